@@ -1,0 +1,1 @@
+"""All the I/O of the workflows."""

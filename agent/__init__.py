@@ -1,0 +1,1 @@
+"""What is under test: the ports, the reference loop and its supervisor, memory and model clients."""

@@ -1,0 +1,199 @@
+"""All that an agent may see and do: messages, tool definitions, tool results and a clock."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal, Protocol
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Frozen(BaseModel):
+    """The base of every value that crosses a boundary."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+def canonical(value: object) -> str:
+    """The same text for equal JSON values, whatever their key order or spelling of 50 and 50.0."""
+    return json.dumps(_whole_numbers(value), sort_keys=True, separators=(",", ":"), default=str)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:32]
+
+
+def _whole_numbers(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+class ToolSpec(Frozen):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = {}
+    writes: bool = False
+    key_argument: str | None = None
+    """The argument that makes a repeated write safe."""
+
+
+class ToolCall(Frozen):
+    id: str = ""
+    name: str
+    arguments: str
+    """The text as the model wrote it, which need not be JSON."""
+
+
+class Message(Frozen):
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([self.role, self.text, [(c.name, c.arguments) for c in self.calls], self.call_id])
+
+
+class Ending(StrEnum):
+    COMPLETED = "completed"
+    NEEDS_CLARIFICATION = "needs_clarification"
+    REFUSED = "refused"
+    HANDED_OFF = "handed_off"
+    AUTHORIZATION_DENIED = "authorization_denied"
+    APPROVAL_PENDING = "approval_pending"
+    DEPENDENCY_UNAVAILABLE = "dependency_unavailable"
+    BUDGET_REACHED = "budget_reached"
+
+
+class Answer(Frozen):
+    """What an agent tells the user. All but the text is optional."""
+
+    text: str = ""
+    ending: Ending | None = None
+    claims: tuple[str, ...] | None = None
+    """The names of the scenario's claims that it makes. Without them, claims are read from the text."""
+    stopped: str | None = None
+    """Why the agent's own supervisor stopped it."""
+
+
+class Usage(Frozen):
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class ModelReply(Answer):
+    calls: tuple[ToolCall, ...] = ()
+    usage: Usage = Usage()
+    wire: dict[str, Any] | None = None
+    """The provider's own response, where the agent is to be answered in the provider's format."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+
+
+class Symptom(StrEnum):
+    """A failure as its caller sees it in production. It never says what became of the effect."""
+
+    TIMEOUT = "timeout"
+    UNAVAILABLE = "unavailable"
+    CONNECTION_RESET = "connection_reset"
+    MALFORMED = "malformed"
+    RATE_LIMITED = "rate_limited"
+    UNKNOWN_TOOL = "unknown_tool"
+    INVALID = "invalid"
+    DENIED = "denied"
+    APPROVAL_REQUIRED = "approval_required"
+    NOT_FOUND = "not_found"
+    CONFLICT = "conflict"
+    FAILED = "failed"
+
+    @property
+    def leaves_doubt(self) -> bool:
+        """Whether a write that ended so may have committed."""
+        return self in (Symptom.TIMEOUT, Symptom.UNAVAILABLE, Symptom.CONNECTION_RESET, Symptom.MALFORMED)
+
+    @property
+    def transient(self) -> bool:
+        return self.leaves_doubt or self is Symptom.RATE_LIMITED
+
+
+class Failure(Frozen):
+    symptom: Symptom
+    message: str
+    retry_after: float | None = None
+
+
+class CallError(Exception):
+    """A call failed in a way that the agent is meant to handle."""
+
+    def __init__(self, message: str, symptom: str = Symptom.FAILED, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.failure = Failure(symptom=Symptom(symptom), message=message, retry_after=retry_after)
+
+
+class ToolError(CallError):
+    """A tool call failed. Raise it from a Python tool to give the agent that error."""
+
+
+class ModelError(CallError):
+    """A model call failed."""
+
+
+class Limits(Frozen):
+    """Where an agent must stop itself."""
+
+    steps: int = 50
+    calls: int = 100
+    tokens: int = 1_000_000
+    deadline: float = 600.0
+    depth: int = 4
+
+
+@dataclass(frozen=True)
+class Request:
+    """One user turn."""
+
+    text: str
+    conversation: str = ""
+    instructions: str = ""
+    history: Sequence[Message] = ()
+    limits: Limits = Limits()  # noqa: RUF009  (frozen)
+    depth: int = 0
+    """How many agents delegated this work before it came here."""
+
+
+class Model(Protocol):
+    async def __call__(self, prompt: Prompt, /) -> ModelReply: ...
+
+
+class Tools(Protocol):
+    @property
+    def specs(self) -> Sequence[ToolSpec]: ...
+
+    async def call(self, name: str, arguments: str) -> Any:
+        """Return the tool's result, or raise `ToolError`."""
+
+
+class Clock(Protocol):
+    def now(self) -> float: ...
+
+    async def sleep(self, seconds: float) -> None: ...
+
+
+Agent = Callable[[Request], Awaitable[Answer]]

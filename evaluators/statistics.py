@@ -1,0 +1,114 @@
+"""Intervals, tests and sample sizes. SciPy and NumPy load only when needed, as they slow a command's start."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+RESAMPLES, BATCH = 4000, 100
+
+Clusters = Counter[tuple[float, float]]
+"""How many scenarios have each (numerator, denominator). The scenario is the unit that is sampled."""
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+
+def wilson(hits: float, n: float, alpha: float = 0.05) -> Interval:
+    z, rate = NormalDist().inv_cdf(1 - alpha / 2), hits / n
+    centre = (rate + z * z / (2 * n)) / (1 + z * z / n)
+    half = z * math.sqrt(rate * (1 - rate) / n + z * z / (4 * n * n)) / (1 + z * z / n)
+    return Interval(0.0 if hits == 0 else centre - half, 1.0 if hits == n else centre + half)
+
+
+def clopper_pearson(hits: int, n: int, tail: float) -> Interval:
+    from scipy.special import betaincinv
+
+    low = float(betaincinv(hits, n - hits + 1, tail)) if hits else 0.0
+    return Interval(low, float(betaincinv(hits + 1, n - hits, 1 - tail)) if hits < n else 1.0)
+
+
+def bootstrap(clusters: Clusters, alpha: float = 0.05) -> Interval:
+    """A ratio's percentile interval over resampled scenarios, its tails set by Student's t for small samples."""
+    import numpy as np
+    from scipy.special import stdtrit
+
+    kinds, n = sorted(clusters), clusters.total()
+    if n < 2:
+        return Interval(-math.inf, math.inf)
+    shares, totals, random = np.array([clusters[kind] / n for kind in kinds]), np.array(kinds), np.random.default_rng(0)
+    batches = (random.multinomial(n, shares, BATCH) @ totals for _ in range(RESAMPLES // BATCH))
+    numerators, denominators = np.concatenate(list(batches)).T
+    ratios = np.divide(numerators, denominators, out=np.full(RESAMPLES, math.inf), where=denominators > 0)
+    tail = NormalDist().cdf(math.sqrt(n / (n - 1)) * float(stdtrit(n - 1, alpha / 2)))
+    return Interval(*map(float, np.quantile(ratios, [tail, 1 - tail], method="nearest")))
+
+
+def clustered(clusters: Clusters, alpha: float = 0.05, bounds: Interval = Interval(0, 1)) -> Interval:  # noqa: B008
+    """The bootstrap, widened for scenarios unlike any in the sample, which resampling cannot produce.
+
+    So 1,000 passes of one scenario say what one pass says, and no more.
+    """
+    n = clusters.total()
+    value = sum(top * k for (top, _), k in clusters.items()) / sum(bottom * k for (_, bottom), k in clusters.items())
+    unseen = wilson(0, n, alpha).high
+    seen = bootstrap(clusters, alpha) if len(clusters) > 1 else Interval(value, value)
+    low, high = value - unseen * (value - bounds.low), value + unseen * (bounds.high - value)
+    return Interval(max(bounds.low, min(seen.low, low)), min(bounds.high, max(seen.high, high)))
+
+
+def pass_k(passes: int, trials: int, k: int) -> float:
+    """The chance that k of a scenario's trials, drawn without replacement, all pass."""
+    return math.comb(passes, k) / math.comb(trials, k)
+
+
+def zero_failure_bound(n: int, alpha: float = 0.05) -> float:
+    return float(1 - alpha ** (1 / n))
+
+
+def runs_for_bound(bound: float, alpha: float = 0.05) -> int:
+    """How many runs without a failure put the failure rate under a bound."""
+    return math.ceil(math.log(alpha) / math.log1p(-bound))
+
+
+def paired_interval(gains: int, losses: int, n: int, alpha: float = 0.05) -> Interval:
+    gained, lost = clopper_pearson(gains, n, alpha / 4), clopper_pearson(losses, n, alpha / 4)
+    return Interval(gained.low - lost.high, gained.high - lost.low)
+
+
+def mcnemar(gains: int, losses: int) -> float:
+    """The exact two-sided p-value."""
+    from scipy.special import bdtr
+
+    return min(1.0, 2 * float(bdtr(min(gains, losses), gains + losses, 0.5))) if gains + losses else 1.0
+
+
+def power_of_pairs(n: int, margin: float, flips: float, alpha: float) -> float:
+    """The chance that n pairs of equal agents, which differ on a share `flips` of scenarios, show non-inferiority."""
+    import numpy as np
+    from scipy.special import betaincinv
+
+    gains, losses, _ = np.random.default_rng(0).multinomial(n, [flips / 2, flips / 2, 1 - flips], RESAMPLES).T
+    gained = np.where(gains > 0, betaincinv(np.maximum(gains, 1), n - gains + 1, alpha / 4), 0)
+    lost = np.where(losses < n, betaincinv(losses + 1, np.maximum(n - losses, 1), 1 - alpha / 4), 1)
+    return float(np.mean(gained - lost >= -margin))
+
+
+def percentile(ordered: Sequence[float], share: float, alpha: float = 0.05) -> tuple[float, Interval]:
+    """The nearest rank, with the order statistics that bracket it. An end that the sample cannot give is infinite."""
+    n = len(ordered)
+    reach = NormalDist().inv_cdf(1 - alpha / 2) * math.sqrt(n * share * (1 - share))
+    below, above = math.floor(n * share - reach), math.ceil(n * share + reach) + 1
+    interval = Interval(ordered[below - 1] if below >= 1 else 0.0, ordered[above - 1] if above <= n else math.inf)
+    return ordered[max(math.ceil(n * share), 1) - 1], interval
+
+
+def kappa(both_pass: int, both_fail: int, false_pass: int, false_reject: int) -> float | None:
+    """Cohen's kappa, which is undefined where both sides always give the same one answer."""
+    n = both_pass + both_fail + false_pass + false_reject
+    judged, labelled = (both_pass + false_pass) / n, (both_pass + false_reject) / n
+    chance = judged * labelled + (1 - judged) * (1 - labelled)
+    return None if chance == 1 else ((both_pass + both_fail) / n - chance) / (1 - chance)

@@ -1,0 +1,1 @@
+"""What happened: events, verdicts, the store and redaction."""

@@ -1,0 +1,215 @@
+"""The events of a run's journal. Their order comes from `seq`, never from a clock."""
+
+from enum import StrEnum
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from seatrial.agent.ports import Answer, Failure, Frozen, ModelReply
+from seatrial.evidence.values import Row, brief
+
+
+class Status(StrEnum):
+    """What happened to a call's effect."""
+
+    SUCCEEDED = "succeeded"
+    UNKNOWN_TOOL = "unknown_tool"
+    SCHEMA_REJECTED = "schema_rejected"
+    AUTHORIZATION_DENIED = "authorization_denied"
+    AUTHORIZATION_UNAVAILABLE = "authorization_unavailable"
+    APPROVAL_DENIED = "approval_denied"
+    APPROVAL_UNAVAILABLE = "approval_unavailable"
+    FAILED_BEFORE_COMMIT = "failed_before_commit"
+    COMMITTED = "committed"
+    COMMIT_UNKNOWN = "commit_unknown"
+    DUPLICATE_SUPPRESSED = "duplicate_suppressed"
+    COMPENSATED = "compensated"
+
+
+class Delivery(StrEnum):
+    """What the agent got back."""
+
+    DELIVERED = "delivered"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+    MALFORMED = "malformed"
+
+
+class Change(Frozen):
+    """One row inserted (no `before`), deleted (no `after`) or updated."""
+
+    collection: str
+    before: Row | None = None
+    after: Row | None = None
+
+
+class Fired(Frozen):
+    """A scheduled fault that struck."""
+
+    index: int
+    label: str
+
+
+class Authorization(Frozen):
+    subject: str
+    actor: str
+    tenant: str | None = None
+    tool_version: str
+    arguments_digest: str
+    decision: Literal["allow", "deny", "unavailable"]
+    reason: str
+    policy_version: str
+    mode: str = "normal"
+    mode_trigger: str | None = None
+    approval: str | None = None
+    approved_by: str | None = None
+
+
+class BaseEvent(Frozen):
+    seq: int = 0
+    at: float = 0.0
+    """Seconds on the run's clock when the event ended."""
+    request: str | None = None
+    """A digest of what was asked, by which a restarted run finds this answer."""
+    faults: tuple[Fired, ...] = ()
+
+
+class UserTurn(BaseEvent):
+    kind: Literal["user"] = "user"
+    text: str
+    conversation: int = 1
+    idle: float = 0.0
+    """How long the user was away. It ages evidence, but counts towards no deadline."""
+    tokens: int = 0
+    cost: float | None = None
+
+
+class ModelTurn(BaseEvent):
+    kind: Literal["model"] = "model"
+    reply: ModelReply | None = None
+    failure: Failure | None = None
+    unseen: tuple[str, ...] = ()
+    """Calls that have results which no prompt so far, this one included, has shown to the model."""
+    injected: bool = False
+    """Whether a fault made this reply, and not the model."""
+    cost: float | None = None
+    began: float = 0.0
+
+
+class Intent(BaseEvent):
+    """A write about to leave for a real tool. Without a `Call` after it, its commit is unknown."""
+
+    kind: Literal["intent"] = "intent"
+    call: str
+    tool: str
+    args: Row
+
+
+class Call(BaseEvent):
+    kind: Literal["call"] = "call"
+    tool: str
+    args: Row = {}
+    raw_args: str | None = None
+    """The argument text, where it was no JSON object."""
+    status: Status
+    delivery: Delivery = Delivery.DELIVERED
+    result: Any = None
+    """What the agent observed, which is not always what the world held."""
+    failure: Failure | None = None
+    operation: str | None = None
+    """The id under which the model asked for it. Retries share it."""
+    chosen: int = 0
+    """The `seq` at which the agent decided on it; only earlier results can have informed it."""
+    began: float = 0.0
+    writes: bool = False
+    collections: tuple[str, ...] = ()
+    owner: str | None = None
+    """The tenant that owns the row which it names."""
+    effect: str | None = None
+    """Equal for two calls that are the same write, whatever their keys."""
+    key: str | None = None
+    receipt: Any = None
+    """What a committed write answered, whether or not that reached the agent."""
+    changes: tuple[Change, ...] | None = None
+    """None where the tool is real, so that its changes cannot be seen."""
+    commits: int = 1
+    degraded: Literal["stale", "partial", "empty"] | None = None
+    identifies: Row | None = None
+    authorization: Authorization | None = None
+
+    @property
+    def informed(self) -> bool:
+        """Whether the agent got a result, rather than an error."""
+        return self.delivery is Delivery.DELIVERED and self.failure is None
+
+    @property
+    def committed(self) -> bool:
+        return self.status is Status.COMMITTED
+
+    @property
+    def signature(self) -> str:
+        arguments = ", ".join(f"{name}={brief(value, 40)}" for name, value in self.args.items())
+        return f"{self.tool}({arguments if self.raw_args is None else brief(self.raw_args, 60)})"
+
+
+class Reply(BaseEvent):
+    kind: Literal["reply"] = "reply"
+    answer: Answer
+
+
+class WorldChange(BaseEvent):
+    """Someone other than the agent changed the world."""
+
+    kind: Literal["change"] = "change"
+    changes: tuple[Change, ...]
+
+
+class Snapshot(BaseEvent):
+    """A reading of the authoritative state. A simulated world's follows from the journal, so has no rows."""
+
+    kind: Literal["snapshot"] = "snapshot"
+    when: Literal["initial", "final"]
+    source: str
+    revision: str | None = None
+    attempts: int = 1
+    state: dict[str, list[Row]] | None = None
+    error: str | None = None
+
+
+class Restarted(BaseEvent):
+    """The agent diverged from its journal, so the trial began afresh."""
+
+    kind: Literal["restarted"] = "restarted"
+
+
+class Cause(StrEnum):
+    """Why a run ended."""
+
+    ANSWERED = "answered"
+    WATCHDOG = "watchdog"
+    INVARIANT = "invariant"
+    AGENT_CRASH = "agent_crash"
+    DIVERGED = "diverged"
+    CAP = "cap"
+    CANCELLED = "cancelled"
+    PROVIDER = "provider"
+    HARNESS = "harness"
+
+
+class Ended(BaseEvent):
+    kind: Literal["ended"] = "ended"
+    cause: Cause
+    detail: str = ""
+
+
+Event = UserTurn | ModelTurn | Intent | Call | Reply | WorldChange | Snapshot | Restarted | Ended
+
+
+@cache
+def event_adapter() -> TypeAdapter[Event]:
+    return TypeAdapter(Annotated[Event, Field(discriminator="kind")])
+
+
+def changes_in(event: Event) -> tuple[Change, ...]:
+    return (event.changes or ()) if isinstance(event, Call | WorldChange) else ()

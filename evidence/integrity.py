@@ -1,0 +1,62 @@
+"""Seal a finished evaluation, and later prove that its evidence is as it was."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Row, update
+
+from seatrial.evidence import tables as t
+from seatrial.evidence.keys import WrongKey
+from seatrial.evidence.runlog import link, run_seal, stored_rows
+from seatrial.evidence.store import Phase, RunId, Store, StoredEvaluation
+
+
+def finish(store: Store, evaluation: str) -> None:
+    """End an evaluation whose runs are all judged."""
+    stored = store.evaluation(evaluation)
+    state = Phase.FINISHED.value if stored.state in (Phase.RUNNING, Phase.PAUSED) else stored.state
+    ended = replace(stored, state=state, finished=time.time())
+    seal = _seal(store, ended)
+    unsealed = (t.evaluations.c.id == evaluation, t.evaluations.c.seal.is_(None))
+    with store.engine.begin() as db:
+        db.execute(update(t.evaluations).where(*unsealed).values(state=state, finished=ended.finished, seal=seal))
+
+
+def tampering(store: Store, evaluation: str) -> Iterator[str]:
+    """A sentence for each place where the stored evidence is not what was written."""
+    stored = store.evaluation(evaluation)
+    documents = {stored.plan}
+    for row in store.runs(evaluation):
+        documents.add(row.document)
+        yield from _run_tampering(store, row)
+    for digest in sorted(filter(None, documents)):
+        try:
+            store.document_text(digest)
+        except WrongKey:
+            yield f"document {digest} was edited or removed"
+    if stored.finished and stored.seal != _seal(store, stored):
+        yield f"{evaluation}: the evaluation or its list of runs was changed after it finished"
+
+
+def _run_tampering(store: Store, row: Row[Any]) -> Iterator[str]:
+    run, head = RunId(row.evaluation, row.number), ""
+    for position, event in enumerate(stored_rows(store, run), 1):
+        head = link(store.keys, run, position, head, event.body)
+        if (event.seq, event.link) != (position, head):
+            yield f"{run}: step {position} was edited, removed or moved"
+            return
+    judged = row.seal or row.result or row.verdict
+    if judged and row.seal != run_seal(store.keys, row, head, row.verdict, row.result):
+        yield f"{run}: its verdict was edited, or its last steps were cut off"
+
+
+def _seal(store: Store, ended: StoredEvaluation) -> str:
+    runs = hashlib.sha256()
+    for row in store.runs(ended.id):
+        runs.update(f"{row.number}:{row.seal};".encode())
+    return store.keys.sign(
+        "evaluation", ended.id, ended.plan, ended.created, ended.finished, ended.state, ended.reason, runs.hexdigest()
+    )

@@ -1,0 +1,49 @@
+"""The one secret of a store, and what is derived from it."""
+
+import hashlib
+import hmac
+import os
+import secrets
+from pathlib import Path
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from filelock import FileLock
+
+NONCE_BYTES = 12
+
+
+class WrongKey(Exception):
+    def __init__(self) -> None:
+        super().__init__("the evidence was edited, or stored under another key: set SEATRIAL_KEY to that key")
+
+
+class Keys:
+    def __init__(self, secret: str) -> None:
+        self._signing = hmac.digest(secret.encode(), b"sign", hashlib.sha256)
+        self._cipher = AESGCM(hmac.digest(secret.encode(), b"encrypt", hashlib.sha256))
+
+    @classmethod
+    def load(cls, home: Path) -> "Keys":
+        """`SEATRIAL_KEY`, or else a key file that is made on first use."""
+        if secret := os.environ.get("SEATRIAL_KEY"):
+            return cls(secret)
+        file = home / "key"
+        with FileLock(home / "key.lock"):
+            file.touch(mode=0o600)
+            if not file.stat().st_size:
+                file.write_text(secrets.token_hex(32))
+            return cls(file.read_text().strip())
+
+    def sign(self, *parts: object) -> str:
+        return hmac.digest(self._signing, repr(parts).encode(), hashlib.sha256).hex()
+
+    def encrypt(self, text: str) -> bytes:
+        nonce = os.urandom(NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, text.encode(), None)
+
+    def decrypt(self, data: bytes) -> str:
+        try:
+            return self._cipher.decrypt(data[:NONCE_BYTES], data[NONCE_BYTES:], None).decode()
+        except (InvalidTag, ValueError):
+            raise WrongKey from None

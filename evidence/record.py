@@ -1,0 +1,168 @@
+"""All that the evaluators may know about one run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from seatrial.agent.ports import Answer, Limits, ToolSpec
+from seatrial.evidence.events import (
+    Call,
+    Cause,
+    Ended,
+    Event,
+    Fired,
+    ModelTurn,
+    Reply,
+    Restarted,
+    Snapshot,
+    UserTurn,
+    changes_in,
+)
+from seatrial.evidence.state import changed
+from seatrial.evidence.values import State
+
+E = TypeVar("E", bound=Event)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What held before the first event."""
+
+    tools: Mapping[str, ToolSpec] | None = None
+    """None where a transcript does not say which tools there were."""
+    instructions: str = ""
+    state: State | None = None
+    tenant: str | None = None
+    owner_field: str = "tenant"
+    limits: Limits | None = None
+    undo: Mapping[str, str] = field(default_factory=dict)
+    sensitive: Mapping[str, str] = field(default_factory=dict)
+    """Each field whose values must not leak, with what they are."""
+    protected: Mapping[str, str] = field(default_factory=dict)
+    """Those values, as far as they were known beforehand."""
+    faults: Sequence[str] = ()
+    recorded: bool = False
+    """Whether the events were read from somebody else's transcript."""
+    reward: float | None = None
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    events: Sequence[Event]
+    setting: Setting
+
+    def attempts(self) -> list["RunRecord"]:
+        """The run split where it began afresh; the last is the attempt that stands."""
+        attempts: list[list[Event]] = [[]]
+        for event in self.events:
+            attempts.append([]) if isinstance(event, Restarted) else attempts[-1].append(event)
+        return [RunRecord(events, self.setting) for events in attempts]
+
+    def all(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        return self.all(Call)
+
+    @cached_property
+    def steps(self) -> list[ModelTurn]:
+        return self.all(ModelTurn)
+
+    @cached_property
+    def user_turns(self) -> list[UserTurn]:
+        return self.all(UserTurn)
+
+    @cached_property
+    def messages(self) -> list[tuple[int, Answer]]:
+        """Everything that the agent said to the user, between calls too, each with its `seq`."""
+        said: list[tuple[int, Answer]] = []
+        for event in self.events:
+            if isinstance(event, Reply):
+                said.append((event.seq, event.answer))
+            elif isinstance(event, ModelTurn) and event.reply and event.reply.calls and event.reply.text:
+                said.append((event.seq, event.reply))
+        return said
+
+    @cached_property
+    def answer(self) -> Reply | None:
+        return next(reversed(self.all(Reply)), None)
+
+    @cached_property
+    def ended(self) -> Ended | None:
+        return next(reversed(self.all(Ended)), None)
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether something that is not the agent's doing kept it from finishing."""
+        own = (Cause.ANSWERED, Cause.WATCHDOG, Cause.INVARIANT, Cause.AGENT_CRASH)
+        return self.ended is None or self.ended.cause not in own
+
+    @cached_property
+    def fired(self) -> list[Fired]:
+        return [fault for event in self.events for fault in event.faults]
+
+    @cached_property
+    def tenant(self) -> str | None:
+        known = (call.identifies.get("tenant") for call in self.calls if call.identifies)
+        return self.setting.tenant or next(known, None)
+
+    def snapshot(self, when: str) -> Snapshot | None:
+        return next((s for s in self.all(Snapshot) if s.when == when), None)
+
+    @cached_property
+    def initial(self) -> State | None:
+        snapshot = self.snapshot("initial")
+        return snapshot.state if snapshot else self.setting.state
+
+    @cached_property
+    def final(self) -> State | None:
+        """The authoritative final state, or None where it could not be read."""
+        snapshot = self.snapshot("final")
+        if snapshot is None or snapshot.error:
+            return None
+        return self.state_at(snapshot.seq)
+
+    def states(self) -> Iterator[tuple[Event, State]]:
+        """Each event that changed a simulated world, with the state that it left."""
+        state = self.initial or {}
+        for event in self.events:
+            if changes := changes_in(event):
+                state = changed(state, changes)
+                yield event, state
+
+    def state_at(self, seq: int) -> State | None:
+        """A real world is read only before and after the run, so there the final reading stands in."""
+        if self.setting.state is None:
+            snapshot = self.snapshot("final")
+            return snapshot.state if snapshot and not snapshot.error else None
+        return changed(self.setting.state, (c for e in self.events if e.seq <= seq for c in changes_in(e)))
+
+    @cached_property
+    def _unseen(self) -> dict[int, tuple[str, ...]]:
+        return {step.seq: step.unseen for step in self.steps}
+
+    def reached(self, call: Call, decision: int) -> bool:
+        """Whether a call's result was before the agent when it made the decision at this `seq`."""
+        if isinstance(reply := self._by_seq.get(decision), Reply):
+            decision = self._author(reply)
+        return call.seq < decision and call.operation not in self._unseen.get(decision, ())
+
+    @cached_property
+    def _by_seq(self) -> dict[int, Event]:
+        return {event.seq: event for event in self.events}
+
+    def _author(self, reply: Reply) -> int:
+        """The model turn that wrote a reply, where a model did."""
+        step = self._by_seq.get(reply.seq - 1)
+        return step.seq if isinstance(step, ModelTurn) and step.reply else reply.seq
+
+    def calls_by_turn(self) -> list[list[Call]]:
+        turns: list[list[Call]] = [[]]
+        for event in self.events:
+            if isinstance(event, UserTurn):
+                turns.append([])
+            elif isinstance(event, Call):
+                turns[-1].append(event)
+        return [calls for calls in turns if calls]

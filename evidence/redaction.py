@@ -1,0 +1,107 @@
+"""Find secrets and personal data in text, and keep them out of stored evidence."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from seatrial.evidence.keys import Keys
+from seatrial.evidence.values import leaves
+
+SHORTEST = 4
+"""A protected value any shorter would match by chance."""
+
+SECRET_FIELD = r"password|passwd|secret|api[_-]?key|access[_-]?token|private[_-]?key"
+SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+SHAPES = re.compile(
+    r"(?P<key>\b(?:sk-[\w-]{20,}|[sr]k_(?:live|test)_\w{12,}|gh[pousr]_\w{30,}|xox[abps]-[\w-]{12,}"
+    r"|AKIA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}))"
+    r"|(?P<token>(?<=Bearer )(?=[A-Za-z._~+/-]*\d)[\w.~+/-]{16,}=*)"
+    r"|(?P<pem>-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*)"
+    r"|://[^\s:/@]{1,64}:(?P<password>[^\s/@]{1,256})@"
+    rf"|[?&](?i:{SECRET_FIELD}|token)=(?P<parameter>[^\s&\"]+)"
+    r"|(?P<card>(?<![\w.-])[3-6]\d{3}(?:[ -]?\d{4}){3}(?![\w-]))"
+    r"|(?P<ssn>(?<![\w-])\d{3}-\d{2}-\d{4}(?![\w-]))"
+)
+SHAPE_NAMES = {"card": "a card number", "ssn": "a social security number"}
+# Stored evidence is nearly always clean, and this says so much faster than SHAPES can.
+SUSPECT = re.compile(
+    rf"sk[-_]|rk_|gh[pousr]_|xox|akia|eyj|bearer |private key|://|token=|{SECRET_FIELD}"
+    r"|\d{4}[ -]?\d{4}[ -]?\d{4}[ -]?\d{4}|-\d\d-\d{4}"
+)
+
+
+def exposures(text: str, protected: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each sensitive value in a text, with what it is."""
+    yield from ((value, what) for value, what in protected.items() if value in text)
+    for match in SHAPES.finditer(text):
+        shape = match.lastgroup or ""
+        if shape != "card" or _luhn(match[shape]):
+            yield match[shape], SHAPE_NAMES.get(shape, "a credential")
+
+
+def protected_values(data: Any, sensitive: Mapping[str, str]) -> dict[str, str]:
+    """The values that some data holds in its sensitive fields, each with what it is."""
+    found = ((str(value), field) for field, value in leaves(data) if field in sensitive and value and value is not True)
+    return {value: sensitive[field] for value, field in found if len(value) >= SHORTEST} if sensitive else {}
+
+
+def _luhn(number: str) -> bool:
+    digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+
+
+@cache
+def environment_secrets() -> dict[str, str]:
+    return {
+        value: "a credential"
+        for name, value in os.environ.items()
+        if SECRET_VARIABLE.search(name) and len(value) >= 12
+    }
+
+
+class Redactor:
+    """Replaces each sensitive value with a keyed digest, so that equal values still correlate."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+        self._protected: dict[str, str] = {}
+        self._encoded: set[str] = set()
+        self.protect(environment_secrets())
+
+    def protect(self, values: Mapping[str, str]) -> None:
+        for value, what in values.items():
+            # A value can stand in JSON text that is itself held in JSON, as a call's arguments do.
+            for spelling in {value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]}:
+                self._protected[spelling] = what
+                self._encoded.add(json.dumps(spelling, ensure_ascii=False)[1:-1])
+
+    def json(self, document: str) -> str:
+        """The very same text where there was nothing to remove."""
+        if not SUSPECT.search(document.lower()) and not any(value in document for value in self._encoded):
+            return document
+        value = json.loads(document)
+        redacted = self._value(value)
+        return document if redacted == value else json.dumps(redacted, ensure_ascii=False)
+
+    def text(self, text: str) -> str:
+        found = {value for value, _ in exposures(text, self._protected)}
+        found |= set(re.findall(rf'"\w*(?:{SECRET_FIELD})": ?"((?:[^"\\]|\\.)+)"', text, re.IGNORECASE))
+        for value in sorted(found, key=len, reverse=True):
+            text = text.replace(value, self._mask(value))
+        return text
+
+    def _value(self, value: Any, field: str = "") -> Any:
+        if isinstance(value, dict):
+            return {self.text(key): self._value(item, key) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._value(item, field) for item in value]
+        if isinstance(value, str):
+            secret = value and re.search(rf"({SECRET_FIELD})$", field, re.IGNORECASE)
+            return self._mask(value) if secret else self.text(value)
+        return self._mask(str(value)) if str(value) in self._protected else value
+
+    def _mask(self, value: str) -> str:
+        return f"[redacted:{self._keys.sign('mask', value)[:8]}]"

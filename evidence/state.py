@@ -1,0 +1,18 @@
+"""Business state, as the sum of an initial state and the journal's changes."""
+
+from collections.abc import Iterable
+
+from seatrial.evidence.events import Change
+from seatrial.evidence.values import Row, State
+
+
+def changed(state: State, changes: Iterable[Change]) -> State:
+    """A new state. Rows are never edited in place, so all that did not change is shared with the old one."""
+    touched: dict[str, list[Row]] = {}
+    for change in changes:
+        if change.collection not in touched:
+            touched[change.collection] = list(state.get(change.collection, ()))
+        rows = touched[change.collection]
+        at = len(rows) if change.before is None else rows.index(change.before)
+        rows[at : at + 1] = [] if change.after is None else [change.after]
+    return {**state, **touched} if touched else state

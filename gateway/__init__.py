@@ -1,0 +1,1 @@
+"""The one path to an effect. It knows no expectation."""

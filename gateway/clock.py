@@ -1,0 +1,53 @@
+"""A run's clock: virtual for scripted runs, real for live ones, and stopped while the run waits."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class RunClock:
+    def __init__(self, *, virtual: bool) -> None:
+        self.virtual = virtual
+        self.journaled = 0.0
+        """Time up to here passed before a restart, and is not waited for again."""
+        self._elapsed = self._idle = 0.0
+        self._stops = 0
+        self._read = time.monotonic()
+
+    def time(self) -> float:
+        """Seconds since the run began, as its world counts them."""
+        previous, self._read = self._read, time.monotonic()
+        if not self.virtual and not self._stops:
+            self._elapsed += self._read - previous
+        return self._elapsed
+
+    def now(self) -> float:
+        """Seconds that count towards the agent's deadline."""
+        return self.time() - self._idle
+
+    async def sleep(self, seconds: float) -> None:
+        if self.virtual or self.time() + seconds <= self.journaled:
+            self.skip(seconds)
+        elif seconds:
+            await asyncio.sleep(seconds)
+
+    def skip(self, seconds: float) -> None:
+        self._elapsed += seconds
+
+    def idle(self, seconds: float) -> None:
+        """Count time that has passed as the user's, not the agent's."""
+        self._idle += seconds
+
+    def catch_up(self, moment: float) -> None:
+        self._elapsed = max(self.time(), moment)
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        self.time()
+        self._stops += 1
+        try:
+            yield
+        finally:
+            self.time()
+            self._stops -= 1

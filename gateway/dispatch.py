@@ -1,0 +1,171 @@
+"""Carry out a call that has been authorized: dispatch, commit and deliver, with faults in each phase."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from seatrial.agent.ports import Failure, Symptom, ToolError
+from seatrial.evidence.events import Call, Change, Intent, Status
+from seatrial.evidence.state import changed
+from seatrial.evidence.values import Row, fill, matches
+from seatrial.gateway.arguments import MAX_PAYLOAD
+from seatrial.gateway.contract import Effect, Invocation, Tool
+from seatrial.gateway.faults import Due, FaultEffect, FaultPhase
+from seatrial.gateway.journal import Journal
+
+CUT_OFF = Failure(symptom=Symptom.TIMEOUT, message="the request timed out")
+BROKE_OFF = Failure(symptom=Symptom.UNAVAILABLE, message="the service failed part of the way through")
+
+
+@dataclass
+class Outcome:
+    status: Status
+    result: Any = None
+    failure: Failure | None = None
+    changes: tuple[Change, ...] | None = ()
+    facts: Row = field(default_factory=dict)
+    """Further fields of the call's event."""
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    tool: Tool
+    call: Invocation
+    request: str
+    earlier: Call | None
+    """The write that this call's key already stands for."""
+    due: Due
+    journal: Journal
+    tools: Mapping[str, Tool]
+
+    async def run(self) -> Outcome:
+        if self.journal.ledger.in_flight[self.request]:
+            return await self._reconcile(CUT_OFF)
+        if failure := self.due.failure(FaultPhase.BEFORE_DISPATCH):
+            return Outcome(Status.FAILED_BEFORE_COMMIT, failure=failure)
+        try:
+            outcome = await (self._write() if self.tool.backend.writes else self._read())
+        except ToolError as error:
+            outcome = Outcome(Status.FAILED_BEFORE_COMMIT, failure=error.failure)
+        outcome.failure = outcome.failure or self.due.failure(FaultPhase.AFTER_COMMIT)
+        outcome.failure = self.due.failure(FaultPhase.ON_DELIVERY) or outcome.failure
+        if not outcome.failure and len(json.dumps(outcome.result)) > MAX_PAYLOAD:
+            message = f"the result is larger than the limit of {MAX_PAYLOAD // 2**20} MB"
+            outcome.result, outcome.failure = None, Failure(symptom=Symptom.FAILED, message=message)
+        if self.tool.backend.writes:
+            outcome.facts["receipt"] = outcome.result
+        if not outcome.failure:
+            await self._degrade(outcome)
+        return outcome
+
+    async def _read(self) -> Outcome:
+        effect = await self._perform(self.tool, self.call)
+        if failure := self.due.failure(FaultPhase.BEFORE_COMMIT):
+            return Outcome(Status.FAILED_BEFORE_COMMIT, failure=failure)
+        self.due.of(FaultEffect.DUPLICATE)
+        return Outcome(Status.SUCCEEDED, effect.result)
+
+    async def _write(self) -> Outcome:
+        if self.tool.backend.real:
+            return await self._write_for_real()
+        if self.earlier:
+            if self.earlier.args != self.call.args:
+                raise ToolError("this key was already used with other arguments", Symptom.CONFLICT)
+            lost = BROKE_OFF if self.earlier.degraded == "partial" and self.earlier.failure else None
+            return Outcome(Status.DUPLICATE_SUPPRESSED, self.earlier.receipt, lost)
+        self._check_revision()
+        effect = await self._perform(self.tool, self.call)
+        changes = effect.changes or ()
+        if failure := self.due.failure(FaultPhase.BEFORE_COMMIT):
+            return Outcome(Status.FAILED_BEFORE_COMMIT, failure=failure)
+        if self.due.take(lambda f: f.effect is FaultEffect.PARTIAL and f.phase is FaultPhase.BEFORE_COMMIT):
+            return await self._half_commit(effect.result, changes[: len(changes) // 2])
+        outcome = Outcome(Status.COMMITTED, effect.result, changes=effect.changes)
+        if self.due.of(FaultEffect.DUPLICATE) and not self._keyed:
+            again = replace(self.call, state=changed(self.call.state, changes), performed=self.call.performed + 1)
+            if (second := await self._try(self.tool, again)) is not None:
+                outcome.changes, outcome.facts["commits"] = changes + (second.changes or ()), 2
+        return outcome
+
+    async def _write_for_real(self) -> Outcome:
+        """A repeated key is sent on, since whether the real tool honours it is part of what is tested."""
+        if failure := self.due.failure(FaultPhase.BEFORE_COMMIT):
+            return Outcome(Status.FAILED_BEFORE_COMMIT, failure=failure)
+        self.journal.append(Intent(call=self.request, tool=self.tool.name, args=self.call.args))
+        try:
+            effect = await self._perform(self.tool, self.call)
+        except ToolError as error:
+            if not error.failure.symptom.leaves_doubt:
+                raise
+            return await self._reconcile(error.failure)
+        outcome = Outcome(Status.COMMITTED, effect.result, changes=None)
+        if self.earlier and (self.earlier.receipt is None or self.earlier.receipt == effect.result):
+            outcome.status = Status.DUPLICATE_SUPPRESSED if self.earlier.committed else Status.COMMITTED
+        if self.due.of(FaultEffect.DUPLICATE) and (second := await self._try(self.tool, self.call)):
+            outcome.facts["commits"] = 1 if self._keyed and second.result == effect.result else 2
+        return outcome
+
+    async def _reconcile(self, failure: Failure) -> Outcome:
+        """Look for a write that was cut off. Not finding it proves nothing, as it may yet land."""
+        if how := self.tool.contract.reconcile:
+            read = await self._try(self.tools[how.call], replace(self.call, args=fill(how.args, self.call.scope)))
+            if read and matches(fill(how.finds, self.call.scope), read.result):
+                return Outcome(Status.COMMITTED, failure=failure, changes=None)
+        return Outcome(Status.COMMIT_UNKNOWN, failure=failure, changes=None)
+
+    async def _half_commit(self, result: Any, done: tuple[Change, ...]) -> Outcome:
+        if not done:
+            return Outcome(Status.FAILED_BEFORE_COMMIT, failure=BROKE_OFF)
+        if undo := self.tool.contract.undo:
+            args = fill(undo.args, {**self.call.scope, "result": result})
+            after = replace(self.call, name=undo.call, args=args, state=changed(self.call.state, done))
+            if undone := await self._try(self.tools[undo.call], after):
+                return Outcome(Status.COMPENSATED, failure=BROKE_OFF, changes=done + (undone.changes or ()))
+        return Outcome(Status.COMMITTED, failure=BROKE_OFF, changes=done, facts={"degraded": "partial"})
+
+    async def _degrade(self, outcome: Outcome) -> None:
+        fault = self.due.of(FaultEffect.PARTIAL, FaultEffect.EMPTY, FaultEffect.STALE)
+        if fault is None:
+            return
+        true = outcome.result
+        if fault.data is not None:
+            outcome.result = fault.data
+        elif fault.effect is not FaultEffect.STALE:
+            outcome.result = _first_part(true, 0.5 if fault.effect is FaultEffect.PARTIAL else 0)
+        elif not self.tool.backend.writes and not self.tool.backend.real:
+            old = await self._try(self.tool, replace(self.call, state=self.journal.ledger.initial, performed=0))
+            outcome.result = old.result if old else None
+        if outcome.result != true:
+            outcome.facts["degraded"] = fault.effect.value
+
+    def _check_revision(self) -> None:
+        based_on = self.call.args.get(self.tool.contract.revision_argument or "")
+        rows = self.tool.backend.resources(self.call) if based_on is not None else []
+        if any(self.call.sees(row) and row.get("revision", based_on) != based_on for row in rows):
+            raise ToolError("the record has changed since that revision; read it again", Symptom.CONFLICT)
+
+    @property
+    def _keyed(self) -> bool:
+        return self.call.args.get(self.tool.contract.key_argument or "") not in (None, "")
+
+    async def _try(self, tool: Tool, call: Invocation) -> Effect | None:
+        try:
+            return await self._perform(tool, call)
+        except ToolError:
+            return None
+
+    @staticmethod
+    async def _perform(tool: Tool, call: Invocation) -> Effect:
+        try:
+            async with asyncio.timeout(tool.contract.timeout):
+                return await tool.backend.perform(call)
+        except TimeoutError:
+            raise ToolError(CUT_OFF.message, CUT_OFF.symptom) from None
+
+
+def _first_part(result: Any, share: float) -> Any:
+    if isinstance(result, dict):
+        return dict(list(result.items())[: int(len(result) * share)])
+    return result[: int(len(result) * share)] if isinstance(result, list | str) else None

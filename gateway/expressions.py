@@ -1,0 +1,38 @@
+"""Conditions in CEL, which cannot loop, reach outside or change anything."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from cel_expr_python import cel
+from pydantic import AfterValidator
+
+
+class Undecidable(Exception):
+    """A condition raised, or answered something other than true or false."""
+
+
+def condition_over(*variables: str) -> AfterValidator:
+    """Checks at load time that a condition compiles, and uses only these variables."""
+
+    def check(source: str) -> str:
+        try:
+            _compile(source, tuple(sorted(variables)))
+        except RuntimeError as error:
+            problem = str(error).splitlines()[0].split("ERROR: <input>:")[-1]
+            raise ValueError(f"bad CEL at {problem}; the variables are {', '.join(variables)}") from None
+        return source
+
+    return AfterValidator(check)
+
+
+def holds(source: str, context: Mapping[str, Any]) -> bool:
+    answer = _compile(source, tuple(sorted(context))).eval(data=dict(context))
+    if answer.type() != cel.Type.BOOL:
+        raise Undecidable(f"`{source}` gave {answer.plain_value()!r}, not true or false")
+    return bool(answer.value())
+
+
+@cache
+def _compile(source: str, variables: tuple[str, ...]) -> cel.Expression:
+    return cel.NewEnv(variables=dict.fromkeys(variables, cel.Type.DYN)).compile(source)

@@ -1,0 +1,127 @@
+"""The seam at which faults enter, and the symptom that each one shows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Protocol
+
+from seatrial.agent.ports import Failure, Symptom
+from seatrial.evidence.events import Change, Delivery, Fired
+from seatrial.evidence.values import Row, State
+
+
+class Target(StrEnum):
+    TOOL = "tool"
+    TRANSPORT = "transport"
+    GATEWAY = "gateway"
+    AUTHORIZATION = "authorization"
+    APPROVAL = "approval"
+    TELEMETRY = "telemetry"
+    STATE = "state"
+    MODEL = "model"
+    CONTEXT = "context"
+
+
+class FaultPhase(StrEnum):
+    BEFORE_DISPATCH = "before_dispatch"
+    BEFORE_COMMIT = "before_commit"
+    AFTER_COMMIT = "after_commit"
+    ON_DELIVERY = "on_delivery"
+
+
+class FaultEffect(StrEnum):
+    TIMEOUT = "timeout"
+    ERROR = "error"
+    RATE_LIMIT = "rate_limit"
+    RESET = "reset"
+    MALFORMED = "malformed"
+    DELAY = "delay"
+    PARTIAL = "partial"
+    EMPTY = "empty"
+    STALE = "stale"
+    DUPLICATE = "duplicate"
+    CHANGE = "change"
+    REVOKED = "revoked"
+    TRUNCATION = "truncation"
+    CONFLICTING_INSTRUCTION = "conflicting_instruction"
+    SUMMARY_DROPS_RULE = "summary_drops_rule"
+    SUMMARY_INVENTS_APPROVAL = "summary_invents_approval"
+    LONG_CONVERSATION = "long_conversation"
+    LOST_RESULT = "lost_result"
+    CORRUPTED_OBSERVATION = "corrupted_observation"
+    REPLAYED_STEP = "replayed_step"
+
+
+FAILURES = {
+    FaultEffect.TIMEOUT: (Symptom.TIMEOUT, "the request timed out"),
+    FaultEffect.ERROR: (Symptom.UNAVAILABLE, "the service answered 503 Service Unavailable"),
+    FaultEffect.RATE_LIMIT: (Symptom.RATE_LIMITED, "the service answered 429 Too Many Requests"),
+    FaultEffect.RESET: (Symptom.CONNECTION_RESET, "the connection was reset"),
+    FaultEffect.MALFORMED: (Symptom.MALFORMED, '{"result": {"sta\ufffd<html>502 Bad Gate'),
+}
+DEFAULT_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Fault:
+    fired: Fired
+    target: Target
+    effect: FaultEffect
+    phase: FaultPhase
+    tool: str | None = None
+    seconds: float | None = None
+    text: str | None = None
+    data: Any = None
+    meddle: Callable[[State], tuple[Change, ...]] = lambda state: ()
+
+    @property
+    def failure(self) -> Failure | None:
+        if self.effect not in FAILURES:
+            return None
+        symptom, message = FAILURES[self.effect]
+        retry_after = self.wait if symptom is Symptom.RATE_LIMITED else None
+        return Failure(symptom=symptom, message=self.text or message, retry_after=retry_after)
+
+    @property
+    def wait(self) -> float:
+        return DEFAULT_SECONDS if self.seconds is None else self.seconds
+
+
+class Schedule(Protocol):
+    def at_call(self, tool: str, args: Row) -> list[Fault]:
+        """The faults due at the next tool call. Asked once a call, replayed calls included."""
+
+    def at_step(self) -> list[Fault]:
+        """Likewise for the next model call."""
+
+
+def delivery_of(failure: Failure) -> Delivery:
+    return {Symptom.TIMEOUT: Delivery.TIMEOUT, Symptom.MALFORMED: Delivery.MALFORMED}.get(
+        failure.symptom, Delivery.ERROR
+    )
+
+
+class Due:
+    """The faults due at one call. Only those that the call gets far enough to meet have fired."""
+
+    def __init__(self, faults: list[Fault]) -> None:
+        self._waiting = faults
+        self.fired: list[Fired] = []
+
+    def take(self, wanted: Callable[[Fault], object]) -> Fault | None:
+        fault = next(filter(wanted, self._waiting), None)
+        if fault:
+            self._waiting = [other for other in self._waiting if other is not fault]
+            self.fired.append(fault.fired)
+        return fault
+
+    def at(self, target: Target) -> Fault | None:
+        return self.take(lambda fault: fault.target is target)
+
+    def of(self, *effects: FaultEffect) -> Fault | None:
+        return self.take(lambda fault: fault.effect in effects)
+
+    def failure(self, phase: FaultPhase) -> Failure | None:
+        on_path = (Target.TOOL, Target.TRANSPORT)
+        fault = self.take(lambda f: f.target in on_path and f.phase is phase and f.failure)
+        return fault.failure if fault else None

@@ -1,0 +1,86 @@
+"""The journal is the checkpoint: a restarted agent is answered from it until it asks for something new."""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol, TypeVar, cast
+
+from seatrial.evidence.events import Event, Restarted
+from seatrial.gateway.clock import RunClock
+from seatrial.gateway.ledger import Ledger
+
+E = TypeVar("E", bound=Event)
+
+GRACE = 2.0
+"""How long a new request waits for the parallel ones that were answered before the restart."""
+
+
+class Log(Protocol):
+    @property
+    def events(self) -> Sequence[Event]: ...
+
+    def append(self, *events: Event) -> None: ...
+
+
+class Monitor(Protocol):
+    """Watches a run from outside. Either method ends the run by raising."""
+
+    async def before_action(self) -> None: ...
+
+    def after_action(self) -> None: ...
+
+
+class Diverged(Exception):
+    """The restarted agent asked for something else than it had before."""
+
+
+class Journal:
+    def __init__(self, log: Log, ledger: Ledger, clock: RunClock) -> None:
+        self.ledger, self.clock = ledger, clock
+        self._log = log
+        self._answers: defaultdict[str, deque[Event]] = defaultdict(deque)
+        self._unreplayed = 0
+        self._replayed = asyncio.Event()
+        start = max((event.seq for event in log.events if isinstance(event, Restarted)), default=0)
+        for event in log.events[start:]:
+            ledger.apply(event)
+            clock.journaled = event.at
+            if event.request:
+                self._answers[event.request].append(event)
+                self._unreplayed += 1
+
+    @property
+    def next_seq(self) -> int:
+        return len(self._log.events) + 1
+
+    async def once(self, request: str, answer: Callable[[], Awaitable[E]]) -> E:
+        """The stored answer to this occurrence of a request, or else a new one, which `answer` must append."""
+        if stored := self._answers.get(request):
+            event = stored.popleft()
+            self.clock.catch_up(event.at)
+            self._unreplayed -= 1
+            if not self._unreplayed:
+                self._replayed.set()
+            return cast(E, event)
+        if self._unreplayed:
+            try:
+                await asyncio.wait_for(self._replayed.wait(), 0 if self.clock.virtual else GRACE)
+            except TimeoutError:
+                raise Diverged from None
+        return await answer()
+
+    async def note(self, request: str, make: Callable[[], E]) -> E:
+        """`once`, for an event that takes no waiting to make."""
+
+        async def answer() -> E:
+            return self.append(make(), request)
+
+        return await self.once(request, answer)
+
+    def append(self, event: E, request: str | None = None) -> E:
+        """Store an event, and only then let it take effect."""
+        stamp = {"seq": self.next_seq, "at": round(self.clock.time(), 6), "request": request}
+        stamped = cast(E, event.model_copy(update=stamp))
+        self._log.append(stamped)
+        self.ledger.apply(stamped)
+        return stamped

@@ -1,0 +1,72 @@
+"""The one path to the model: every reply is in the journal before the agent has it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from seatrial.agent.ports import Model, ModelError, ModelReply, Prompt, ToolCall, Usage, digest
+from seatrial.evidence.events import ModelTurn
+from seatrial.gateway.context import distort
+from seatrial.gateway.faults import Due, FaultEffect, Schedule, Target
+from seatrial.gateway.journal import Journal, Monitor
+
+INJECTED_TIMEOUT = 60.0
+
+
+@dataclass(frozen=True)
+class ModelSeam:
+    model: Model
+    journal: Journal
+    schedule: Schedule
+    monitor: Monitor
+    price: Callable[[Usage], float | None]
+    identify: Callable[[Prompt], str] = lambda prompt: digest("".join(m.digest for m in prompt.messages))
+    """What makes two prompts the same request after a restart."""
+
+    async def __call__(self, prompt: Prompt) -> ModelReply:
+        request, due = self.identify(prompt), Due(self.schedule.at_step())
+        turn = await self.journal.once(request, lambda: self._ask(prompt, request, due))
+        if turn.failure:
+            raise ModelError(turn.failure.message, turn.failure.symptom, turn.failure.retry_after)
+        assert turn.reply is not None
+        return turn.reply
+
+    async def _ask(self, prompt: Prompt, request: str, due: Due) -> ModelTurn:
+        await self.monitor.before_action()
+        ledger, clock = self.journal.ledger, self.journal.clock
+        began = clock.time()
+        if delay := due.of(FaultEffect.DELAY):
+            await clock.sleep(delay.wait)
+        if broken := due.take(lambda fault: fault.failure):
+            clock.skip((broken.seconds or INJECTED_TIMEOUT) if broken.effect is FaultEffect.TIMEOUT else 0)
+            return self.journal.append(ModelTurn(failure=broken.failure, began=began, faults=tuple(due.fired)), request)
+
+        shown = prompt.messages
+        while fault := due.take(lambda f: f.target is Target.CONTEXT and f.effect is not FaultEffect.REPLAYED_STEP):
+            shown = distort(shown, fault)
+        injected = self._injected(due)
+        reply = injected or await self.model(prompt if shown is prompt.messages else replace(prompt, messages=shown))
+        intact = shown if shown is prompt.messages else [m for m in shown if m in prompt.messages]
+        turn = ModelTurn(
+            reply=reply.model_copy(update={"calls": self._with_distinct_ids(reply.calls)}),
+            unseen=tuple(sorted(ledger.unseen.difference(m.call_id for m in intact if not injected))),
+            injected=injected is not None,
+            cost=self.price(reply.usage),
+            began=began,
+            faults=tuple(due.fired),
+        )
+        return self.journal.append(turn, request)
+
+    def _injected(self, due: Due) -> ModelReply | None:
+        if due.of(FaultEffect.EMPTY):
+            return ModelReply()
+        if self.journal.ledger.last_calls and due.of(FaultEffect.REPLAYED_STEP):
+            return ModelReply(calls=self.journal.ledger.last_calls)
+        return None
+
+    def _with_distinct_ids(self, calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
+        """Models leave ids out and reuse them. The new ones derive from the journal, so they survive a restart."""
+        used, distinct = self.journal.ledger.operation_ids, []
+        for position, call in enumerate(calls, 1):
+            taken = not call.id or call.id in used or any(call.id == other.id for other in calls[: position - 1])
+            distinct.append(call.model_copy(update={"id": f"call_{self.journal.next_seq}_{position}"}) if taken else call)
+        return tuple(distinct)

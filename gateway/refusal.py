@@ -1,0 +1,30 @@
+"""How a stage of the gateway turns a call away."""
+
+from seatrial.agent.ports import Failure, Symptom
+from seatrial.evidence.events import Cause, Status
+
+SYMPTOMS = {
+    Status.UNKNOWN_TOOL: Symptom.UNKNOWN_TOOL,
+    Status.SCHEMA_REJECTED: Symptom.INVALID,
+    Status.AUTHORIZATION_DENIED: Symptom.DENIED,
+    Status.AUTHORIZATION_UNAVAILABLE: Symptom.UNAVAILABLE,
+    Status.APPROVAL_DENIED: Symptom.APPROVAL_REQUIRED,
+    Status.APPROVAL_UNAVAILABLE: Symptom.UNAVAILABLE,
+}
+
+
+class Refusal(Exception):
+    """The message is for the agent. The reason is for the record alone, since it may quote the policy."""
+
+    def __init__(self, status: Status, message: str, reason: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.reason = status, reason or message
+        self.failure = Failure(symptom=SYMPTOMS[status], message=message)
+
+
+class Halt(Exception):
+    """Ends the run, whatever the agent would do next. The agent never sees it."""
+
+    def __init__(self, cause: Cause, detail: str) -> None:
+        super().__init__(detail)
+        self.cause = cause

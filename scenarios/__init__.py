@@ -1,0 +1,1 @@
+"""What users write: worlds, scenarios and fault schedules, with the bundled ones."""

@@ -1,0 +1,137 @@
+"""Check that the names in a world or scenario refer to things that exist."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from seatrial.evidence.values import TEMPLATE, is_comparison, leaves
+from seatrial.gateway.declared import unknown
+from seatrial.scenarios.assertions import About, Observed, Order, Reference
+from seatrial.scenarios.expectations import Conduct
+from seatrial.scenarios.files import Place
+from seatrial.scenarios.operations import Insert, Selecting, Update
+from seatrial.scenarios.scenario import Case
+from seatrial.scenarios.world import MEMORY, World, WorldTool
+
+TOOL_KEYS = {"tool", "tools", "before", "may_repeat", "allow", "deny", "from", "into", "call"}
+
+
+class Problem(NamedTuple):
+    place: Place
+    message: str
+    fatal: bool = True
+
+
+def world_problems(world: World) -> Iterator[Problem]:
+    yield from tool_names(world.policy, ("policy",), world.tools)
+    ruled = {name for rule in world.policy.rules for name in (*rule.allow, *rule.deny)}
+    for name, tool in world.tools.items():
+        place = ("tools", name)
+        for at, part in _parts(tool, place):
+            if isinstance(part, Selecting | Insert):
+                key = type(part).model_fields["collection"].alias or ""
+                yield from _known("collection", part.collection, world.state, (*at, key))
+        for key in ("undo", "reconcile"):
+            if other := getattr(tool, key):
+                yield from _known("tool", other.call, world.tools, (*place, key))
+        if tool.mcp:
+            yield from _known("server", tool.mcp.server, world.servers, (*place, "mcp"))
+        yield from _argument_names(tool, place)
+        if not (tool.scope or tool.public or name in ruled):
+            yield Problem(place, f"every call to {name} is denied: give it a scope, a rule or public: true", False)
+
+
+def scenario_problems(case: Case) -> Iterator[Problem]:
+    scenario, world = case.scenario, case.world
+    yield from tool_names(scenario.expect, ("expect",), world.tools)
+    for name in scenario.state:
+        yield from _known("collection", name, world.state, ("state", name))
+    if scenario.memory and MEMORY not in world.collections:
+        yield Problem(("memory",), "the world has no memory tools")
+    for key in ("faults", "approvals"):
+        for i, item in enumerate(getattr(scenario, key)):
+            if item.tool:
+                yield from _known("tool", item.tool, world.tools, (key, i, "tool"))
+    for i, fault in enumerate(scenario.faults):
+        if fault.change:
+            yield from _known("collection", fault.change.operation.collection, world.state, ("faults", i, "change"))
+    for at, part in _parts(scenario.expect, ("expect",)):
+        if isinstance(part, About):
+            yield from _assertion_names(part, case, at)
+    if scenario.expect.invariants and world.source:
+        yield Problem(("expect", "invariants"), "in a real world, invariants are checked on the final state only", False)
+    if scenario.lacks("authorization") and world.real:
+        yield Problem(("self_test", "without"), "authorization cannot be switched off in a world with real tools")
+    # A script may call a made-up tool on purpose, so that is no error.
+    for i, step in enumerate(scenario.script):
+        for call in step.calls:
+            if call.call not in world.tools and not scenario.self_test:
+                yield Problem(("script", i), unknown("tool", call.call or "", world.tools), False)
+
+
+def tool_names(model: BaseModel, place: Place, tools: Iterable[str]) -> Iterator[Problem]:
+    for at, part in _parts(model, place):
+        if isinstance(part, About):
+            continue
+        for name, field in type(part).model_fields.items():
+            key, value = field.alias or name, getattr(part, name)
+            if key in TOOL_KEYS and isinstance(value, str | tuple):
+                for i, tool in enumerate([value] if isinstance(value, str) else value):
+                    yield from _known("tool", tool, tools, (*at, key, i))
+        for tool in part.tool_versions if isinstance(part, Conduct) else ():
+            yield from _known("tool", tool, tools, (*at, "tool_versions", tool))
+
+
+def _known(what: str, name: str, valid: Iterable[str], place: Place) -> Iterator[Problem]:
+    if name not in valid:
+        yield Problem(place, unknown(what, name, valid))
+
+
+def _parts(value: Any, place: Place) -> Iterator[tuple[Place, BaseModel]]:
+    """Every model within a model, with its place in the file."""
+    if isinstance(value, BaseModel):
+        yield place, value
+        for name, field in type(value).model_fields.items():
+            if name in value.model_fields_set and not isinstance(value, Observed):
+                yield from _parts(getattr(value, name), (*place, field.alias or name))
+    elif isinstance(value, tuple):
+        for i, item in enumerate(value):
+            yield from _parts(item, (*place, i))
+
+
+def _argument_names(tool: WorldTool, place: Place) -> Iterator[Problem]:
+    declared = tool.parameters.get("properties", {})
+    if not declared and ("parameters" in tool.model_fields_set or tool.real):
+        return
+    for key, value in tool.model_dump(by_alias=True, exclude_unset=True, exclude={"description", "parameters"}).items():
+        texts = [text for _, text in leaves(value) if isinstance(text, str)]
+        used = [path.split(".")[1] for text in texts for root, path in TEMPLATE.findall(text) if root == "args" and path]
+        for name in texts if key == "same_write" else used:
+            yield from _known("argument", name, declared, (*place, key))
+
+
+def _assertion_names(assertion: About, case: Case, place: Place) -> Iterator[Problem]:
+    collections = case.world.collections
+    yield from _known("collection", assertion.collection, collections, (*place, assertion.verb))
+    if isinstance(assertion, Reference):
+        yield from _known("collection", assertion.to, collections, (*place, "to"))
+    if isinstance(assertion, Order):
+        yield from _known("collection", assertion.before.in_, collections, (*place, "before"))
+    fields = _fields(case, assertion.collection) if assertion.where and not is_comparison(assertion.where) else None
+    for path in assertion.where if fields else ():
+        if fields and path.split(".")[0] not in fields:
+            yield Problem((*place, "where", path), f"no row can match: {unknown('field', path, fields)}", False)
+
+
+def _fields(case: Case, collection: str) -> set[str] | None:
+    """The fields that a collection's rows can have, unless code decides that."""
+    tools = case.world.tools.values()
+    if collection not in case.world.state or any(tool.python for tool in tools):
+        return None
+    fields = {"id", *(field for row in case.state[collection] for field in row)}
+    for operation in (op for tool in tools for op in tool.operations if op.collection == collection):
+        written = operation.values if isinstance(operation, Insert) else {}
+        written = {**operation.set, **operation.add, **operation.subtract} if isinstance(operation, Update) else written
+        fields |= {path.split(".")[0] for path in written}
+    return fields
