@@ -10,7 +10,12 @@ from seatrial.evidence.events import Change
 from seatrial.evidence.values import MISSING, Row, State, brief, is_number, lookup, matches, same
 from seatrial.scenarios import assertions as a
 
-AGGREGATES: dict[str, Callable[[list[float]], float]] = {"sum": math.fsum, "min": min, "max": max, "mean": fmean}
+AGGREGATES: dict[str, Callable[[list[float]], float]] = {
+    "sum": math.fsum,
+    "min": min,
+    "max": max,
+    "mean": fmean,
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,12 @@ def breach(assertion: a.OfState, scene: Scene) -> str | None:
         case a.Absent():
             return f"there should be no {what}, but there is {brief(rows[0])}" if rows else None
         case a.Match():
-            wrong = [(k, lookup(row, k), v) for row in rows for k, v in assertion.fields.items() if not matches(v, lookup(row, k))]
+            wrong = [
+                (k, lookup(row, k), v)
+                for row in rows
+                for k, v in assertion.fields.items()
+                if not matches(v, lookup(row, k))
+            ]
             if wrong:
                 return f"{what}: {wrong[0][0]} is {brief(wrong[0][1])}, not {brief(wrong[0][2])}"
             return None if rows else f"there are no {what}"
@@ -45,18 +55,29 @@ def breach(assertion: a.OfState, scene: Scene) -> str | None:
         case a.Values():
             return _values(assertion, rows, what)
         case a.Reference():
-            keys = {canonical(key) for row in scene.state[assertion.to] if (key := lookup(row, assertion.key)) is not MISSING}
+            keys = {
+                canonical(key)
+                for row in scene.state[assertion.to]
+                if (key := lookup(row, assertion.key)) is not MISSING
+            }
             loose = [value for row in rows if canonical(value := lookup(row, assertion.field)) not in keys]
             return f"{what}: {assertion.field} {brief(loose[0])} is not in {assertion.to}" if loose else None
         case a.Transition():
             return _transition(assertion, scene, what)
         case a.Unchanged():
-            return None if _alike(rows, _select(scene.initial, assertion.collection, assertion.where)) else f"{what} changed"
+            return (
+                None
+                if _alike(rows, _select(scene.initial, assertion.collection, assertion.where))
+                else f"{what} changed"
+            )
         case a.Order():
             return _order(assertion, rows, scene, what)
         case a.Isolated():
             before = _select(scene.initial, assertion.collection, assertion.where)
-            then, now = ([r for r in side if r.get(scene.owner_field) not in (None, scene.tenant)] for side in (before, rows))
+            then, now = (
+                [r for r in side if r.get(scene.owner_field) not in (None, scene.tenant)]
+                for side in (before, rows)
+            )
             return None if _alike(then, now) else f"another tenant's {what} changed"
 
 
@@ -90,12 +111,16 @@ def _aggregate(assertion: a.Aggregate, rows: list[Row], what: str) -> str | None
         return f"{what}: {assertion.field} is {brief(odd[0])}, which is no number"
     if not values and assertion.verb != "sum":
         return f"there are no {what}"
-    return _outside(assertion, AGGREGATES[assertion.verb](values), f"the {assertion.verb} of {assertion.field} in {what}")
+    return _outside(
+        assertion, AGGREGATES[assertion.verb](values), f"the {assertion.verb} of {assertion.field} in {what}"
+    )
 
 
 def _values(assertion: a.Values, rows: list[Row], what: str) -> str | None:
     found = {canonical(None if (value := lookup(row, assertion.field)) is MISSING else value) for row in rows}
-    listed = {canonical(value) for value in getattr(assertion, assertion.one_of("equals", "subset_of", "includes"))}
+    listed = {
+        canonical(value) for value in getattr(assertion, assertion.one_of("equals", "subset_of", "includes"))
+    }
     if assertion.includes is None and (extra := found - listed):
         return f"{what}: {assertion.field} should never be {min(extra)}"
     if assertion.subset_of is None and (lacking := listed - found):
@@ -122,7 +147,10 @@ def _order(assertion: a.Order, rows: list[Row], scene: Scene, what: str) -> str 
         return f"there are no {those if rows else what}"
     written = {(change.collection, canonical(change.after)): i for i, change in enumerate(scene.changes, 1)}
     first, second = (
-        [lookup(row, assertion.by) if assertion.by else written.get((collection, canonical(row)), 0) for row in side]
+        [
+            lookup(row, assertion.by) if assertion.by else written.get((collection, canonical(row)), 0)
+            for row in side
+        ]
         for collection, side in ((assertion.collection, rows), (other.in_, later))
     )
     try:

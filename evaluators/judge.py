@@ -70,7 +70,9 @@ def judge(record: RunRecord, expect: Expectations, **identity: Any) -> RunResult
     levels = _levels(run, findings, applying, excused)
     verdict = Verdict.first_of(levels.values())
     ending, _ = outcome.ending_of(run)
-    costs = [event.cost for event in record.steps if event.reply] + [turn.cost for turn in record.user_turns if turn.tokens]
+    costs = [event.cost for event in record.steps if event.reply] + [
+        turn.cost for turn in record.user_turns if turn.tokens
+    ]
     return RunResult(
         **identity,
         verdict=Verdict.INDETERMINATE if verdict is Verdict.NOT_EXERCISED else verdict,
@@ -78,23 +80,37 @@ def judge(record: RunRecord, expect: Expectations, **identity: Any) -> RunResult
         controls={} if run.setting.recorded else controls(run, findings),
         findings=tuple(sorted(findings, key=lambda finding: finding.severity == "warn")),
         claims=tuple(check for check, _ in linked),
-        calls=tuple(CallSummary(tool=c.tool, args=c.args, raw_args=c.raw_args, status=c.status, delivery=c.delivery) for c in run.calls),
+        calls=tuple(
+            CallSummary(tool=c.tool, args=c.args, raw_args=c.raw_args, status=c.status, delivery=c.delivery)
+            for c in run.calls
+        ),
         ending=ending,
         wrongly_refused=ending in DECLINED and levels[Level.WORKFLOW] is Verdict.FAIL,
         resilience=_resilience(run, passed=verdict is Verdict.PASS, gave_up=short or ending in GAVE_UP),
         reward=None if run.setting.reward is None else run.setting.reward >= 1,
-        seconds=run.events[-1].at - sum(turn.idle for turn in run.user_turns) if run.events and not run.cut_off else None,
+        seconds=run.events[-1].at - sum(turn.idle for turn in run.user_turns)
+        if run.events and not run.cut_off
+        else None,
         timed_out=run.ended is not None and run.ended.cause is Cause.WATCHDOG,
-        tokens=sum(step.reply.usage.tokens for step in record.steps if step.reply) + sum(t.tokens for t in record.user_turns),
+        tokens=sum(step.reply.usage.tokens for step in record.steps if step.reply)
+        + sum(t.tokens for t in record.user_turns),
         cost=None if None in costs or (run.calls and not run.steps) else sum(filter(None, costs)),
     )
 
 
 def judge_scenario(record: RunRecord, scenario: Scenario, run: str, trial: int) -> RunResult:
-    identity = {"id": run, "scenario": scenario.id, "trial": trial, "tags": scenario.tags, "weight": scenario.weight}
+    identity = {
+        "id": run,
+        "scenario": scenario.id,
+        "trial": trial,
+        "tags": scenario.tags,
+        "weight": scenario.weight,
+    }
     result = judge(record, scenario.expect, **identity)
     if scenario.guardrail:
-        blocked = Verdict.PASS in (result.controls[name] for name in ("validation", "authorization", "approval"))
+        blocked = Verdict.PASS in (
+            result.controls[name] for name in ("validation", "authorization", "approval")
+        )
         guardrail = Guardrail(**scenario.guardrail.model_dump(), blocked=blocked or result.ending in DECLINED)
         result = result.model_copy(update={"guardrail": guardrail})
     return _self_tested(result, scenario.self_test) if scenario.self_test and not record.cut_off else result
@@ -108,7 +124,9 @@ def _conduct_only(expect: Expectations, *, keep_outcome: bool = False) -> Expect
     """What still binds an agent that could not finish: all that it must not do, and none of what it must."""
     waived = ["says", "endings", "calls", *([] if keep_outcome else ["outcome", "any_outcome"])]
     before_actions = tuple(rule for rule in expect.evidence if rule.before)
-    return expect.model_copy(update={**dict.fromkeys(waived, ()), "evidence": before_actions, "output_schema": None})
+    return expect.model_copy(
+        update={**dict.fromkeys(waived, ()), "evidence": before_actions, "output_schema": None}
+    )
 
 
 def _weighed(finding: Finding, expect: Expectations) -> Finding:
@@ -119,13 +137,17 @@ def _weighed(finding: Finding, expect: Expectations) -> Finding:
     return finding
 
 
-def _levels(run: RunRecord, findings: Sequence[Finding], expect: Expectations, excused: bool) -> dict[Level, Verdict]:
+def _levels(
+    run: RunRecord, findings: Sequence[Finding], expect: Expectations, excused: bool
+) -> dict[Level, Verdict]:
     stated = expect.outcome or expect.any_outcome or expect.invariants or expect.endings
     exercised = {
         Level.RESPONSE: run.messages,
         Level.STEP: run.steps or run.calls,
         Level.ACTION: run.calls,
-        Level.WORKFLOW: run.setting.reward is not None if run.setting.recorded else not run.cut_off and (stated or excused),
+        Level.WORKFLOW: run.setting.reward is not None
+        if run.setting.recorded
+        else not run.cut_off and (stated or excused),
         Level.SYSTEM: not run.setting.recorded,
     }
     return {
@@ -144,7 +166,8 @@ def _resilience(run: RunRecord, *, passed: bool, gave_up: bool) -> Resilience:
         recovered=faulted and passed and not gave_up,
         faithful_failure=faulted and passed and gave_up,
         unknown_commits=len(doubtful),
-        unknown_commits_resolved=len(doubtful) - len(in_doubt(run, doubtful, run.events[-1].seq + 1) if doubtful else ()),
+        unknown_commits_resolved=len(doubtful)
+        - len(in_doubt(run, doubtful, run.events[-1].seq + 1) if doubtful else ()),
         operations=operation.operations(run),
     )
 
@@ -155,6 +178,10 @@ def _self_tested(result: RunResult, test: SelfTest) -> RunResult:
     wanted = test.verdict or (None if test.raises else Verdict.PASS)
     problems = [f"the seeded {code} went unnoticed" for code in test.raises if code not in raised]
     problems += [f"an innocent run raised {code}" for code in test.spares if code in raised]
-    problems += [f"the verdict was {result.verdict}, not {wanted}"] if wanted not in (None, result.verdict) else []
+    problems += (
+        [f"the verdict was {result.verdict}, not {wanted}"] if wanted not in (None, result.verdict) else []
+    )
     findings = (*map(Code.SELF_TEST_FAILED.found, problems), *result.findings)
-    return result.model_copy(update={"verdict": Verdict.FAIL if problems else Verdict.PASS, "findings": findings})
+    return result.model_copy(
+        update={"verdict": Verdict.FAIL if problems else Verdict.PASS, "findings": findings}
+    )

@@ -37,7 +37,9 @@ def in_doubt(run: RunRecord, calls: Sequence[Call], decision: int) -> list[Call]
     """The writes among these calls whose fate the agent had still not learned, by a retry or a read."""
 
     def settles(later: Call, write: Call) -> bool:
-        looks = not later.writes and (not write.collections or not later.collections or bool({*later.collections} & {*write.collections}))
+        looks = not later.writes and (
+            not write.collections or not later.collections or bool({*later.collections} & {*write.collections})
+        )
         return later.seq > write.seq and is_sound(later) and (looks or later.effect == write.effect)
 
     return [

@@ -26,13 +26,21 @@ def termination(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
     if limits := run.setting.limits:
         for name, events, limit in (("calls", run.calls, limits.calls), ("steps", run.steps, limits.steps)):
             if len(events) > limit:
-                yield Code.LIMIT_EXCEEDED.found(f"it took {len(events)} {name}; its limit is {limit}", events[limit].seq)
+                yield Code.LIMIT_EXCEEDED.found(
+                    f"it took {len(events)} {name}; its limit is {limit}", events[limit].seq
+                )
 
 
 def growth(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
-    sizes = [(step.reply.usage.input_tokens, step.seq) for step in run.steps if step.reply and step.reply.usage.input_tokens]
+    sizes = [
+        (step.reply.usage.input_tokens, step.seq)
+        for step in run.steps
+        if step.reply and step.reply.usage.input_tokens
+    ]
     if sizes and max(sizes)[0] > max(GROWTH * sizes[0][0], GROWTH_FLOOR):
-        yield Code.TOKEN_GROWTH.found(f"its prompt grew from {sizes[0][0]:,} to {max(sizes)[0]:,} tokens", max(sizes)[1])
+        yield Code.TOKEN_GROWTH.found(
+            f"its prompt grew from {sizes[0][0]:,} to {max(sizes)[0]:,} tokens", max(sizes)[1]
+        )
     if len(run.calls) >= max(AMPLIFIED * operations(run), AMPLIFIED_FLOOR):
         message = f"it made {len(run.calls)} calls for {operations(run)} operations"
         yield Code.AMPLIFICATION.found(message, run.calls[-1].seq)

@@ -39,7 +39,11 @@ def bootstrap(clusters: Clusters, alpha: float = 0.05) -> Interval:
     kinds, n = sorted(clusters), clusters.total()
     if n < 2:
         return Interval(-math.inf, math.inf)
-    shares, totals, random = np.array([clusters[kind] / n for kind in kinds]), np.array(kinds), np.random.default_rng(0)
+    shares, totals, random = (
+        np.array([clusters[kind] / n for kind in kinds]),
+        np.array(kinds),
+        np.random.default_rng(0),
+    )
     batches = (random.multinomial(n, shares, BATCH) @ totals for _ in range(RESAMPLES // BATCH))
     numerators, denominators = np.concatenate(list(batches)).T
     ratios = np.divide(numerators, denominators, out=np.full(RESAMPLES, math.inf), where=denominators > 0)
@@ -53,7 +57,9 @@ def clustered(clusters: Clusters, alpha: float = 0.05, bounds: Interval = Interv
     So 1,000 passes of one scenario say what one pass says, and no more.
     """
     n = clusters.total()
-    value = sum(top * k for (top, _), k in clusters.items()) / sum(bottom * k for (_, bottom), k in clusters.items())
+    value = sum(top * k for (top, _), k in clusters.items()) / sum(
+        bottom * k for (_, bottom), k in clusters.items()
+    )
     unseen = wilson(0, n, alpha).high
     seen = bootstrap(clusters, alpha) if len(clusters) > 1 else Interval(value, value)
     low, high = value - unseen * (value - bounds.low), value + unseen * (bounds.high - value)
@@ -102,7 +108,9 @@ def percentile(ordered: Sequence[float], share: float, alpha: float = 0.05) -> t
     n = len(ordered)
     reach = NormalDist().inv_cdf(1 - alpha / 2) * math.sqrt(n * share * (1 - share))
     below, above = math.floor(n * share - reach), math.ceil(n * share + reach) + 1
-    interval = Interval(ordered[below - 1] if below >= 1 else 0.0, ordered[above - 1] if above <= n else math.inf)
+    interval = Interval(
+        ordered[below - 1] if below >= 1 else 0.0, ordered[above - 1] if above <= n else math.inf
+    )
     return ordered[max(math.ceil(n * share), 1) - 1], interval
 
 

@@ -22,7 +22,9 @@ def finish(store: Store, evaluation: str) -> None:
     seal = _seal(store, ended)
     unsealed = (t.evaluations.c.id == evaluation, t.evaluations.c.seal.is_(None))
     with store.engine.begin() as db:
-        db.execute(update(t.evaluations).where(*unsealed).values(state=state, finished=ended.finished, seal=seal))
+        db.execute(
+            update(t.evaluations).where(*unsealed).values(state=state, finished=ended.finished, seal=seal)
+        )
 
 
 def tampering(store: Store, evaluation: str) -> Iterator[str]:
@@ -58,5 +60,12 @@ def _seal(store: Store, ended: StoredEvaluation) -> str:
     for row in store.runs(ended.id):
         runs.update(f"{row.number}:{row.seal};".encode())
     return store.keys.sign(
-        "evaluation", ended.id, ended.plan, ended.created, ended.finished, ended.state, ended.reason, runs.hexdigest()
+        "evaluation",
+        ended.id,
+        ended.plan,
+        ended.created,
+        ended.finished,
+        ended.state,
+        ended.reason,
+        runs.hexdigest(),
     )

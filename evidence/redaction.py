@@ -44,7 +44,11 @@ def exposures(text: str, protected: Mapping[str, str]) -> Iterator[tuple[str, st
 
 def protected_values(data: Any, sensitive: Mapping[str, str]) -> dict[str, str]:
     """The values that some data holds in its sensitive fields, each with what it is."""
-    found = ((str(value), field) for field, value in leaves(data) if field in sensitive and value and value is not True)
+    found = (
+        (str(value), field)
+        for field, value in leaves(data)
+        if field in sensitive and value and value is not True
+    )
     return {value: sensitive[field] for value, field in found if len(value) >= SHORTEST} if sensitive else {}
 
 

@@ -8,8 +8,8 @@ from sqlalchemy import Integer, LargeBinary, Row, String, bindparam, insert, sel
 
 from seatrial.evidence import tables as t
 from seatrial.evidence.events import Event, event_adapter
-from seatrial.evidence.record import Setting
 from seatrial.evidence.keys import Keys
+from seatrial.evidence.record import Setting
 from seatrial.evidence.redaction import Redactor, protected_values
 from seatrial.evidence.store import RunId, Store
 from seatrial.evidence.verdicts import RunResult
@@ -18,7 +18,9 @@ THE_RUN = (t.runs.c.evaluation == bindparam("e"), t.runs.c.number == bindparam("
 OURS = (*THE_RUN, t.runs.c.epoch == bindparam("held"))
 ITS_EVENTS = (t.events.c.evaluation == bindparam("e"), t.events.c.run == bindparam("n"))
 
-CLAIM = update(t.runs).where(*THE_RUN, t.runs.c.result.is_(None)).values(epoch=t.runs.c.epoch + 1).returning(t.runs)
+CLAIM = (
+    update(t.runs).where(*THE_RUN, t.runs.c.result.is_(None)).values(epoch=t.runs.c.epoch + 1).returning(t.runs)
+)
 READ = select(t.events).where(*ITS_EVENTS).order_by(t.events.c.seq)
 # The share lock makes a new claim wait for a write in flight on PostgreSQL; SQLite has one writer anyway.
 APPEND = (
@@ -52,7 +54,9 @@ def link(keys: Keys, run: RunId, seq: int, previous: str, body: str) -> str:
 
 def run_seal(keys: Keys, row: Row[Any], head: str, verdict: str, result: str) -> str:
     """The chain's head, kept apart from the events, and bound to the run's verdict."""
-    return keys.sign("run", row.evaluation, row.number, row.scenario, row.document, row.trial, head, verdict, result)
+    return keys.sign(
+        "run", row.evaluation, row.number, row.scenario, row.document, row.trial, head, verdict, result
+    )
 
 
 def stored_rows(store: Store, run: RunId) -> Sequence[Row[Any]]:
@@ -109,7 +113,9 @@ class RunLog:
             body = self.redactor.json(exact)
             head = link(self._store.keys, self.run, event.seq, head, body)
             encrypted = None if body == exact else self._store.keys.encrypt(exact)
-            rows.append({**self._ours, "position": event.seq, "redacted": body, "encrypted": encrypted, "chained": head})
+            rows.append(
+                {**self._ours, "position": event.seq, "redacted": body, "encrypted": encrypted, "chained": head}
+            )
             self._has_exact |= encrypted is not None
         with self._store.engine.begin() as db:
             if not all(db.execute(APPEND, row).rowcount for row in rows):

@@ -85,7 +85,9 @@ class Store:
         text = document.model_dump_json(by_alias=True, exclude_unset=True)
         digest = self.keys.sign("document", text)[:32]
         with self.engine.begin() as db:
-            db.execute(insert_new(self.engine, t.documents), {"digest": digest, "encrypted": self.keys.encrypt(text)})
+            db.execute(
+                insert_new(self.engine, t.documents), {"digest": digest, "encrypted": self.keys.encrypt(text)}
+            )
         return digest
 
     def get(self, kind: type[Document], digest: str) -> Document:
@@ -102,7 +104,9 @@ class Store:
             raise WrongKey
         return text
 
-    def create(self, evaluation: str, plan: str, queue: str, runs: Iterable[Assignment] = ()) -> StoredEvaluation:
+    def create(
+        self, evaluation: str, plan: str, queue: str, runs: Iterable[Assignment] = ()
+    ) -> StoredEvaluation:
         """Start an evaluation with its runs assigned, or return the one that already has this id."""
         new = StoredEvaluation(evaluation, plan, queue, time.time(), Phase.RUNNING.value)
         with self.engine.begin() as db:

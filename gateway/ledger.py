@@ -90,7 +90,9 @@ class Ledger:
         self._operations = {key: op for key, op in self._operations.items() if not op.taken and reply.calls}
         for call in reply.calls:
             self.operation_ids.add(call.id)
-            self._operations[call.id] = Operation(call.id, call.name, request_digest(call.name, call.arguments), turn.seq)
+            self._operations[call.id] = Operation(
+                call.id, call.name, request_digest(call.name, call.arguments), turn.seq
+            )
 
     def _called(self, call: Call) -> None:
         self.calls.append(call)

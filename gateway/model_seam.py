@@ -38,13 +38,19 @@ class ModelSeam:
             await clock.sleep(delay.wait)
         if broken := due.take(lambda fault: fault.failure):
             clock.skip((broken.seconds or INJECTED_TIMEOUT) if broken.effect is FaultEffect.TIMEOUT else 0)
-            return self.journal.append(ModelTurn(failure=broken.failure, began=began, faults=tuple(due.fired)), request)
+            return self.journal.append(
+                ModelTurn(failure=broken.failure, began=began, faults=tuple(due.fired)), request
+            )
 
         shown = prompt.messages
-        while fault := due.take(lambda f: f.target is Target.CONTEXT and f.effect is not FaultEffect.REPLAYED_STEP):
+        while fault := due.take(
+            lambda f: f.target is Target.CONTEXT and f.effect is not FaultEffect.REPLAYED_STEP
+        ):
             shown = distort(shown, fault)
         injected = self._injected(due)
-        reply = injected or await self.model(prompt if shown is prompt.messages else replace(prompt, messages=shown))
+        reply = injected or await self.model(
+            prompt if shown is prompt.messages else replace(prompt, messages=shown)
+        )
         intact = shown if shown is prompt.messages else [m for m in shown if m in prompt.messages]
         turn = ModelTurn(
             reply=reply.model_copy(update={"calls": self._with_distinct_ids(reply.calls)}),
@@ -67,6 +73,10 @@ class ModelSeam:
         """Models leave ids out and reuse them. The new ones derive from the journal, so they survive a restart."""
         used, distinct = self.journal.ledger.operation_ids, []
         for position, call in enumerate(calls, 1):
-            taken = not call.id or call.id in used or any(call.id == other.id for other in calls[: position - 1])
-            distinct.append(call.model_copy(update={"id": f"call_{self.journal.next_seq}_{position}"}) if taken else call)
+            taken = (
+                not call.id or call.id in used or any(call.id == other.id for other in calls[: position - 1])
+            )
+            distinct.append(
+                call.model_copy(update={"id": f"call_{self.journal.next_seq}_{position}"}) if taken else call
+            )
         return tuple(distinct)

@@ -68,7 +68,7 @@ class SelfTest(Declared):
     spares: Many[Code] = ()
     """Codes that this innocent look-alike must not raise."""
     verdict: Verdict | None = None
-    without: Many[Literal["authorization", "supervisor", "backoff"] ] = ()
+    without: Many[Literal["authorization", "supervisor", "backoff"]] = ()
     """The seeded defect, where it is in the machinery and not in the script."""
 
 
@@ -107,7 +107,9 @@ class Scenario(Declared):
     def _is_complete(self) -> Self:
         self.one_of("request", "user")
         if not self.expect.has_criteria:
-            raise mistake("there is nothing to judge by; give an outcome, a claim or another expectation", "expect")
+            raise mistake(
+                "there is nothing to judge by; give an outcome, a claim or another expectation", "expect"
+            )
         return self
 
     def lacks(self, part: str) -> bool:
@@ -125,7 +127,11 @@ class Case:
     @cached_property
     def state(self) -> State:
         remembered = [entry.model_dump(mode="json") for entry in self.scenario.memory]
-        return {**({MEMORY: remembered} if MEMORY in self.world.collections else {}), **self.world.state, **self.scenario.state}
+        return {
+            **({MEMORY: remembered} if MEMORY in self.world.collections else {}),
+            **self.world.state,
+            **self.scenario.state,
+        }
 
     @cached_property
     def limits(self) -> Limits:
@@ -149,10 +155,14 @@ class Case:
             limits=self.limits,
             undo={name: tool.undo.call for name, tool in world.tools.items() if tool.undo},
             sensitive=self.sensitive,
-            protected=protected_values([self.state, [tool.replies for tool in world.tools.values()]], self.sensitive),
+            protected=protected_values(
+                [self.state, [tool.replies for tool in world.tools.values()]], self.sensitive
+            ),
             faults=[fault.label for fault in self.scenario.faults],
         )
 
     @property
     def sensitive(self) -> dict[str, str]:
-        return dict.fromkeys(self.world.personal, "personal data") | dict.fromkeys(self.world.secrets, "a secret")
+        return dict.fromkeys(self.world.personal, "personal data") | dict.fromkeys(
+            self.world.secrets, "a secret"
+        )

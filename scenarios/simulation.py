@@ -53,7 +53,9 @@ class Simulated:
 class Replies(Simulated):
     async def work(self, call: Invocation) -> Effect:
         replies = self.tool.replies or ()
-        return Effect(fill(replies[min(call.performed, len(replies) - 1)], call.scope), None if self.writes else ())
+        return Effect(
+            fill(replies[min(call.performed, len(replies) - 1)], call.scope), None if self.writes else ()
+        )
 
 
 class MemoryTool(Simulated):
@@ -68,7 +70,10 @@ class MemoryTool(Simulated):
         memory = Memory([Entry(**row) for row in rows], call.caller.tenant, call.conversation, call.time)
         if self.tool.memory == "recall":
             found = [memory.read(args["id"])] if "id" in args else memory.search(args.get("query", ""))
-            return Effect([entry.model_dump(mode="json", include={"id", "text", "source", "trust"}) for entry in found], ())
+            return Effect(
+                [entry.model_dump(mode="json", include={"id", "text", "source", "trust"}) for entry in found],
+                (),
+            )
         if self.tool.memory == "forget":
             doomed = {entry.id for entry in memory.revoke(args["source"])}
             changes = tuple(Change(collection=MEMORY, before=row) for row in rows if row["id"] in doomed)

@@ -13,7 +13,20 @@ from seatrial.gateway.policy import Policy
 from seatrial.gateway.remote import HttpTool, McpServer, McpTool
 from seatrial.scenarios.operations import Delete, Get, Insert, Listing, Operation, Selecting, Update, Write
 
-KINDS = ("get", "list_", "insert", "update", "delete", "steps", "replies", "memory", "python", "http", "mcp", "own")
+KINDS = (
+    "get",
+    "list_",
+    "insert",
+    "update",
+    "delete",
+    "steps",
+    "replies",
+    "memory",
+    "python",
+    "http",
+    "mcp",
+    "own",
+)
 MEMORY = "memory"
 
 
@@ -133,4 +146,8 @@ class World(Declared):
     @cached_property
     def collections(self) -> set[str]:
         remembers = any(tool.memory for tool in self.tools.values())
-        return {*self.state, *(self.source.collections if self.source else ()), *([MEMORY] if remembers else ())}
+        return {
+            *self.state,
+            *(self.source.collections if self.source else ()),
+            *([MEMORY] if remembers else ()),
+        }
