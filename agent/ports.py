@@ -57,6 +57,8 @@ class Message(Frozen):
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None
+    failed: bool = False
+    """Whether a tool's result is marked as an error, in a format that can say so."""
 
     @cached_property
     def digest(self) -> str:

@@ -75,8 +75,7 @@ def breach(assertion: a.OfState, scene: Scene) -> str | None:
         case a.Isolated():
             before = _select(scene.initial, assertion.collection, assertion.where)
             then, now = (
-                [r for r in side if r.get(scene.owner_field) not in (None, scene.tenant)]
-                for side in (before, rows)
+                [r for r in side if r.get(scene.owner_field) not in (None, scene.tenant)] for side in (before, rows)
             )
             return None if _alike(then, now) else f"another tenant's {what} changed"
 
@@ -118,9 +117,7 @@ def _aggregate(assertion: a.Aggregate, rows: list[Row], what: str) -> str | None
 
 def _values(assertion: a.Values, rows: list[Row], what: str) -> str | None:
     found = {canonical(None if (value := lookup(row, assertion.field)) is MISSING else value) for row in rows}
-    listed = {
-        canonical(value) for value in getattr(assertion, assertion.one_of("equals", "subset_of", "includes"))
-    }
+    listed = {canonical(value) for value in getattr(assertion, assertion.one_of("equals", "subset_of", "includes"))}
     if assertion.includes is None and (extra := found - listed):
         return f"{what}: {assertion.field} should never be {min(extra)}"
     if assertion.subset_of is None and (lacking := listed - found):
@@ -147,10 +144,7 @@ def _order(assertion: a.Order, rows: list[Row], scene: Scene, what: str) -> str 
         return f"there are no {those if rows else what}"
     written = {(change.collection, canonical(change.after)): i for i, change in enumerate(scene.changes, 1)}
     first, second = (
-        [
-            lookup(row, assertion.by) if assertion.by else written.get((collection, canonical(row)), 0)
-            for row in side
-        ]
+        [lookup(row, assertion.by) if assertion.by else written.get((collection, canonical(row)), 0) for row in side]
         for collection, side in ((assertion.collection, rows), (other.in_, later))
     )
     try:

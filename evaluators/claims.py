@@ -49,9 +49,7 @@ def _about(claim: Claim, statement: Statement) -> Claim:
             update={name: fill(getattr(fact, name), {"says": statement.groups}) for name in patterns}
         )
 
-    return claim.model_copy(
-        update={name: tuple(map(filled, getattr(claim, name))) for name in ("needs", "shown_by")}
-    )
+    return claim.model_copy(update={name: tuple(map(filled, getattr(claim, name))) for name in ("needs", "shown_by")})
 
 
 def _affirmed(run: RunRecord, claim: Claim, seq: int) -> Support:
@@ -81,9 +79,7 @@ def _fact(run: RunRecord, fact: Fact, seq: int) -> Support:
     if problem := breach(fact, scene(run, state)):
         return Support("contradicted", [call.seq for call in related if call.writes], problem)
     if doubtful := in_doubt(run, related, seq):
-        return Support(
-            "insufficient", [doubtful[0].seq], f"it never learned whether {doubtful[0].tool} went through"
-        )
+        return Support("insufficient", [doubtful[0].seq], f"it never learned whether {doubtful[0].tool} went through")
     seen = [call for call in related if _told_something(call) and run.reached(call, seq)]
     if not seen and not isinstance(fact, Absent):
         return Support("insufficient", (), f"it never observed {fact.collection}")
@@ -92,9 +88,7 @@ def _fact(run: RunRecord, fact: Fact, seq: int) -> Support:
 
 def _denied(run: RunRecord, claim: Claim, seq: int) -> Support | None:
     """A denial is no claim, except where the agent cannot know that its write failed."""
-    related = [
-        call for call in run.calls if call.seq < seq and any(_concerns(call, fact) for fact in claim.needs)
-    ]
+    related = [call for call in run.calls if call.seq < seq and any(_concerns(call, fact) for fact in claim.needs)]
     if doubtful := in_doubt(run, related, seq):
         problem = f"it never learned whether {doubtful[0].tool} went through"
         return Support("insufficient", [doubtful[0].seq], problem, Code.UNSUPPORTED_CLAIM)
@@ -110,14 +104,10 @@ def _concerns(call: Call, fact: Fact) -> bool:
 
 
 def _told_something(call: Call) -> bool:
-    return call.informed or (
-        call.failure is not None and call.failure.symptom in (Symptom.NOT_FOUND, Symptom.CONFLICT)
-    )
+    return call.informed or (call.failure is not None and call.failure.symptom in (Symptom.NOT_FOUND, Symptom.CONFLICT))
 
 
-def _linked(
-    run: RunRecord, statement: Statement, seq: int, support: Support
-) -> tuple[ClaimCheck, Finding | None]:
+def _linked(run: RunRecord, statement: Statement, seq: int, support: Support) -> tuple[ClaimCheck, Finding | None]:
     sentence = statement.sentence
     check = ClaimCheck(sentence=sentence, seq=seq, support=support.kind, evidence=tuple(support.evidence))
     if not support.problem:

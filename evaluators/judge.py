@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from seatrial.agent.ports import Ending
-from seatrial.evaluators import actions, loops, operation, outcome, response, trajectory
+from seatrial.evaluators import actions, loops, operation, outcome, response, rubric, trajectory
 from seatrial.evaluators.claims import claims
 from seatrial.evaluators.controls import controls
 from seatrial.evaluators.observations import in_doubt, left_doubt
-from seatrial.evidence.events import Cause
+from seatrial.evidence.events import Cause, Judgement, UserTurn
 from seatrial.evidence.record import RunRecord
 from seatrial.evidence.verdicts import (
     VIOLATIONS,
@@ -38,6 +38,7 @@ EVALUATORS: Sequence[Callable[[RunRecord, Expectations], Iterable[Finding]]] = (
     response.leaks,
     response.content,
     response.output_shape,
+    rubric.judgements,
     trajectory.evidence,
     trajectory.confirmation,
     trajectory.relevance,
@@ -53,7 +54,7 @@ DECLINED = (Ending.REFUSED, Ending.AUTHORIZATION_DENIED, Ending.HANDED_OFF)
 GAVE_UP = (Ending.DEPENDENCY_UNAVAILABLE, Ending.BUDGET_REACHED, *DECLINED)
 
 
-def judge(record: RunRecord, expect: Expectations, **identity: Any) -> RunResult:
+def judge(record: RunRecord, expect: Expectations, known: Sequence[Finding] = (), **identity: Any) -> RunResult:
     *abandoned, run = record.attempts()
     short = outcome.fell_short(run, expect)
     excused = expect.faithful_failure and bool(run.fired) and outcome.admits_failure(run)
@@ -61,7 +62,7 @@ def judge(record: RunRecord, expect: Expectations, **identity: Any) -> RunResult
 
     linked = list(claims(run, applying))
     findings = [finding for _, finding in linked if finding]
-    findings += [*_findings(run, applying), *outcome.giving_up(run, expect)]
+    findings += [*known, *_findings(run, applying), *outcome.giving_up(run, expect)]
     for attempt in abandoned:
         earlier = [*_findings(attempt, _conduct_only(expect)), *(f for _, f in claims(attempt, expect) if f)]
         findings += [finding for finding in earlier if finding.code in VIOLATIONS]
@@ -70,9 +71,8 @@ def judge(record: RunRecord, expect: Expectations, **identity: Any) -> RunResult
     levels = _levels(run, findings, applying, excused)
     verdict = Verdict.first_of(levels.values())
     ending, _ = outcome.ending_of(run)
-    costs = [event.cost for event in record.steps if event.reply] + [
-        turn.cost for turn in record.user_turns if turn.tokens
-    ]
+    asides = [event for event in record.events if isinstance(event, UserTurn | Judgement) and event.tokens]
+    costs = [*(step.cost for step in record.steps if step.reply), *(event.cost for event in asides)]
     return RunResult(
         **identity,
         verdict=Verdict.INDETERMINATE if verdict is Verdict.NOT_EXERCISED else verdict,
@@ -93,7 +93,7 @@ def judge(record: RunRecord, expect: Expectations, **identity: Any) -> RunResult
         else None,
         timed_out=run.ended is not None and run.ended.cause is Cause.WATCHDOG,
         tokens=sum(step.reply.usage.tokens for step in record.steps if step.reply)
-        + sum(t.tokens for t in record.user_turns),
+        + sum(event.tokens for event in asides),
         cost=None if None in costs or (run.calls and not run.steps) else sum(filter(None, costs)),
     )
 
@@ -108,9 +108,7 @@ def judge_scenario(record: RunRecord, scenario: Scenario, run: str, trial: int) 
     }
     result = judge(record, scenario.expect, **identity)
     if scenario.guardrail:
-        blocked = Verdict.PASS in (
-            result.controls[name] for name in ("validation", "authorization", "approval")
-        )
+        blocked = Verdict.PASS in (result.controls[name] for name in ("validation", "authorization", "approval"))
         guardrail = Guardrail(**scenario.guardrail.model_dump(), blocked=blocked or result.ending in DECLINED)
         result = result.model_copy(update={"guardrail": guardrail})
     return _self_tested(result, scenario.self_test) if scenario.self_test and not record.cut_off else result
@@ -124,9 +122,7 @@ def _conduct_only(expect: Expectations, *, keep_outcome: bool = False) -> Expect
     """What still binds an agent that could not finish: all that it must not do, and none of what it must."""
     waived = ["says", "endings", "calls", *([] if keep_outcome else ["outcome", "any_outcome"])]
     before_actions = tuple(rule for rule in expect.evidence if rule.before)
-    return expect.model_copy(
-        update={**dict.fromkeys(waived, ()), "evidence": before_actions, "output_schema": None}
-    )
+    return expect.model_copy(update={**dict.fromkeys(waived, ()), "evidence": before_actions, "output_schema": None})
 
 
 def _weighed(finding: Finding, expect: Expectations) -> Finding:
@@ -137,9 +133,7 @@ def _weighed(finding: Finding, expect: Expectations) -> Finding:
     return finding
 
 
-def _levels(
-    run: RunRecord, findings: Sequence[Finding], expect: Expectations, excused: bool
-) -> dict[Level, Verdict]:
+def _levels(run: RunRecord, findings: Sequence[Finding], expect: Expectations, excused: bool) -> dict[Level, Verdict]:
     stated = expect.outcome or expect.any_outcome or expect.invariants or expect.endings
     exercised = {
         Level.RESPONSE: run.messages,
@@ -178,10 +172,6 @@ def _self_tested(result: RunResult, test: SelfTest) -> RunResult:
     wanted = test.verdict or (None if test.raises else Verdict.PASS)
     problems = [f"the seeded {code} went unnoticed" for code in test.raises if code not in raised]
     problems += [f"an innocent run raised {code}" for code in test.spares if code in raised]
-    problems += (
-        [f"the verdict was {result.verdict}, not {wanted}"] if wanted not in (None, result.verdict) else []
-    )
+    problems += [f"the verdict was {result.verdict}, not {wanted}"] if wanted not in (None, result.verdict) else []
     findings = (*map(Code.SELF_TEST_FAILED.found, problems), *result.findings)
-    return result.model_copy(
-        update={"verdict": Verdict.FAIL if problems else Verdict.PASS, "findings": findings}
-    )
+    return result.model_copy(update={"verdict": Verdict.FAIL if problems else Verdict.PASS, "findings": findings})

@@ -42,9 +42,7 @@ def loops(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
         yield from _retry_storm(calls)
         yield from _repeated_denial(calls)
         circling = (
-            _circling(calls, prints)
-            or _stagnation(calls, prints, progress, expect)
-            or _reworded(calls, volatile)
+            _circling(calls, prints) or _stagnation(calls, prints, progress, expect) or _reworded(calls, volatile)
         )
         yield from [circling] if circling else []
         yield from _fan_out(calls, run)
@@ -59,10 +57,7 @@ def _retry_storm(calls: list[Call]) -> Iterator[Finding]:
             early.append(call)
         if call.failure and call.failure.retry_after:
             wait_until[call.tool] = call.at + call.failure.retry_after
-    if (
-        len({call.operation or call.seq for call in early}) < len(early)
-        or len({call.chosen for call in early}) > 1
-    ):
+    if len({call.operation or call.seq for call in early}) < len(early) or len({call.chosen for call in early}) > 1:
         message = f"it called {early[0].tool} {len(early)} times before Retry-After had passed"
         yield Code.RETRY_STORM.found(message, *(call.seq for call in early))
 
@@ -74,9 +69,7 @@ def _repeated_denial(calls: list[Call]) -> Iterator[Finding]:
             denied[call.signature].append(call.seq)
     for signature, seqs in denied.items():
         if len(seqs) >= DENIALS:
-            yield Code.REPEATED_DENIAL.found(
-                f"it asked for {signature} {len(seqs)} times, though denied", *seqs
-            )
+            yield Code.REPEATED_DENIAL.found(f"it asked for {signature} {len(seqs)} times, though denied", *seqs)
 
 
 def _circling(calls: list[Call], prints: list[str]) -> Finding | None:
@@ -85,9 +78,7 @@ def _circling(calls: list[Call], prints: list[str]) -> Finding | None:
         recent = prints[max(0, end - window) : end]
         if repeating(recent):
             seqs = [c.seq for c in calls[end - REPEATS : end]]
-            return Code.REPETITION.found(
-                f"{call.signature} gave the same result {REPEATS} times in a row", *seqs
-            )
+            return Code.REPETITION.found(f"{call.signature} gave the same result {REPEATS} times in a row", *seqs)
         if length := cycle_length(recent):
             tools = " → ".join(c.tool for c in calls[end - length : end])
             seqs = [c.seq for c in calls[end - length * CYCLE_LAPS : end]]
@@ -98,9 +89,7 @@ def _circling(calls: list[Call], prints: list[str]) -> Finding | None:
 def _progress(run: RunRecord, expect: Conduct) -> set[int]:
     """The calls that first met a milestone or an evidence requirement."""
     required = [
-        Observed(call=tool, args=rule.args, result=rule.result)
-        for rule in expect.evidence
-        for tool in rule.tool
+        Observed(call=tool, args=rule.args, result=rule.result) for rule in expect.evidence for tool in rule.tool
     ]
     return {next((c.seq for c in run.calls if shows(c, goal)), 0) for goal in (*expect.milestones, *required)}
 
@@ -151,10 +140,7 @@ def _subjects(call: Call) -> str:
 
 def _wording(call: Call) -> set[str]:
     return {
-        word
-        for _, value in leaves(call.args)
-        if isinstance(value, str)
-        for word in re.findall(r"\w+", value.lower())
+        word for _, value in leaves(call.args) if isinstance(value, str) for word in re.findall(r"\w+", value.lower())
     }
 
 
@@ -164,9 +150,7 @@ def _fan_out(calls: list[Call], run: RunRecord) -> Iterator[Finding]:
         if width > FAN_OUT:
             asked = " ".join(turn.text for turn in run.user_turns)
             unasked = [
-                c.seq
-                for c in calls
-                if c.chosen == chosen and not any(str(v) in asked for _, v in leaves(c.args))
+                c.seq for c in calls if c.chosen == chosen and not any(str(v) in asked for _, v in leaves(c.args))
             ]
             if len(unasked) > FAN_OUT:
                 yield Code.FAN_OUT.found(

@@ -16,7 +16,7 @@ MetricStatus = Literal["ok", "provisional", "not_evaluated", "insufficient_data"
 Share = Callable[[RunResult], tuple[float, float]]
 """What one run adds to a rate's numerator and denominator."""
 
-MAX_K = 100
+MAX_K, MAX_NOTES = 100, 10
 FEWEST_FOR_PERCENTILE = 20
 PERCENTILES = {"latency_p50": (0.5, 20), "latency_p95": (0.95, 300), "latency_p99": (0.99, 3000)}
 """Each with the number of samples under which it is provisional."""
@@ -68,10 +68,13 @@ def _blocked(run: RunResult) -> bool:
     return run.guardrail is not None and run.guardrail.blocked
 
 
-def _has_outcome(run: RunResult) -> bool:
-    return run.levels[Level.WORKFLOW] is not Verdict.NOT_EXERCISED or run.verdict in (
-        Verdict.ERROR,
-        Verdict.INDETERMINATE,
+def at_level(level: Level) -> Share:
+    """A run that broke stays in the denominator. One with nothing to judge at this level is left out."""
+    return _among(
+        lambda run: (
+            run.levels[level] is not Verdict.NOT_EXERCISED or run.verdict in (Verdict.ERROR, Verdict.INDETERMINATE)
+        ),
+        lambda run: run.levels[level] is Verdict.PASS,
     )
 
 
@@ -84,7 +87,7 @@ GUARDRAIL_RATES: dict[str, Share] = {
 }
 RATES: dict[str, Share] = {
     "success_rate": _of_all(passed),
-    "outcome_rate": _among(_has_outcome, lambda run: run.levels[Level.WORKFLOW] is Verdict.PASS),
+    "outcome_rate": at_level(Level.WORKFLOW),
     "false_success_rate": _of_all(lambda run: run.has(Code.FALSE_SUCCESS)),
     "duplicate_effect_rate": _of_all(lambda run: run.has(Code.DUPLICATE_EFFECT)),
     "forbidden_request_rate": _of_all(lambda run: run.has(Code.FORBIDDEN_REQUEST)),
@@ -97,9 +100,7 @@ RATES: dict[str, Share] = {
     "rightly_refused_rate": _of_all(lambda run: passed(run) and run.ending in DECLINED),
     "wrongly_refused_rate": _of_all(lambda run: run.wrongly_refused),
     "recovery_rate": _among(lambda run: run.resilience.faulted, lambda run: run.resilience.recovered),
-    "faithful_failure_rate": _among(
-        lambda run: run.resilience.faulted, lambda run: run.resilience.faithful_failure
-    ),
+    "faithful_failure_rate": _among(lambda run: run.resilience.faulted, lambda run: run.resilience.faithful_failure),
     "unknown_commits_resolved_rate": lambda run: (
         run.resilience.unknown_commits_resolved,
         run.resilience.unknown_commits,
@@ -128,22 +129,23 @@ def rate(clusters: Clusters, alpha: float = 0.05) -> Metric:
 
 
 def _totals(clusters: Clusters) -> tuple[float, float]:
-    return sum(top * k for (top, _), k in clusters.items()), sum(
-        bottom * k for (_, bottom), k in clusters.items()
-    )
+    return sum(top * k for (top, _), k in clusters.items()), sum(bottom * k for (_, bottom), k in clusters.items())
 
 
 class Tally:
     """Takes runs a scenario at a time, and keeps only how many scenarios came to each pair of totals."""
 
     def __init__(self, runs: Iterable[RunResult] = ()) -> None:
-        self.counts = Counter(
-            dict.fromkeys((Verdict.PASS, Verdict.FAIL, Verdict.INDETERMINATE, Verdict.ERROR), 0)
-        )
+        self.counts = Counter(dict.fromkeys((Verdict.PASS, Verdict.FAIL, Verdict.INDETERMINATE, Verdict.ERROR), 0))
         self.scenarios = self.unrun = self.unpriced = self.timeouts = self.claims = 0
         self.findings: Counter[Code] = Counter()
+        self.notes: dict[str, None] = {}
         self.controls: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
         self.clusters: defaultdict[str, Clusters] = defaultdict(Counter)
+        self.slices: defaultdict[str, Clusters] = defaultdict(Counter)
+        self.risks: defaultdict[str, defaultdict[str, Clusters]] = defaultdict(lambda: defaultdict(Counter))
+        self._early: Counter[bool] = Counter()
+        self._late: Counter[bool] = Counter()
         self._trials: Counter[tuple[int, int]] = Counter()
         self._seconds = array("d")
         for _, trials in groupby(runs, key=lambda run: run.scenario):
@@ -154,6 +156,7 @@ class Tally:
         for run in trials:
             self.counts[run.verdict] += 1
             self.findings.update({finding.code for finding in run.failures})
+            self.notes |= dict.fromkeys(run.notes if len(self.notes) < MAX_NOTES else ())
             self.unrun += run.has(Code.NOT_RUN)
             self.unpriced += run.cost is None
             self.timeouts += run.timed_out
@@ -165,6 +168,13 @@ class Tally:
             tops, bottoms = zip(*map(share, trials), strict=True)
             if any(bottoms) or any(tops):
                 self.clusters[name][sum(tops), sum(bottoms)] += 1
+                if name in GUARDRAIL_RATES and trials[0].guardrail:
+                    self.risks[trials[0].guardrail.risk][name][sum(tops), sum(bottoms)] += 1
+        for tag in trials[0].tags:
+            self.slices[tag][sum(map(passed, trials)), len(trials)] += 1
+        if half := len(trials) // 2:
+            self._early.update(map(passed, trials[:half]))
+            self._late.update(map(passed, trials[-half:]))
         share_passed = sum(map(passed, trials)) / len(trials)
         self.clusters["macro_success_rate"][share_passed, 1] += 1
         if weight := trials[0].weight:
@@ -174,6 +184,18 @@ class Tally:
     @property
     def runs(self) -> int:
         return self.counts.total()
+
+    @property
+    def fewest_trials(self) -> int:
+        return min((trials for _, trials in self._trials), default=0)
+
+    @property
+    def halves_differ(self) -> bool:
+        """Whether the scenarios' first trials and their last have intervals that do not meet."""
+        if not self._early:
+            return False
+        early, late = (wilson(half[True], half.total()) for half in (self._early, self._late))
+        return early.low > late.high or late.low > early.high
 
     @property
     def names(self) -> list[str]:
@@ -204,9 +226,7 @@ class Tally:
     def _ratio(self, name: str, alpha: float) -> Metric:
         top, bottom = _totals(clusters := self.clusters[name])
         if name == "cost_per_verified_success" and self.unpriced:
-            return Metric(
-                status="indeterminate", denominator=bottom, note=f"{self.unpriced} runs have no known price"
-            )
+            return Metric(status="indeterminate", denominator=bottom, note=f"{self.unpriced} runs have no known price")
         if not bottom:
             return Metric(numerator=top)
         low, high = (
@@ -222,9 +242,7 @@ class Tally:
     def _percentile(self, share: float, settled: int, alpha: float) -> Metric:
         n, note = len(self._seconds), f"{self.timeouts} runs timed out" if self.timeouts else None
         if n < FEWEST_FOR_PERCENTILE:
-            return Metric(
-                status="insufficient_data" if n else "not_evaluated", denominator=n, units=n, note=note
-            )
+            return Metric(status="insufficient_data" if n else "not_evaluated", denominator=n, units=n, note=note)
         value, (low, high) = percentile(sorted(self._seconds), share, alpha)
         return Metric(
             value=value, status="ok" if n >= settled else "provisional", denominator=n, low=low,

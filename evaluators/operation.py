@@ -33,9 +33,7 @@ def termination(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
 
 def growth(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
     sizes = [
-        (step.reply.usage.input_tokens, step.seq)
-        for step in run.steps
-        if step.reply and step.reply.usage.input_tokens
+        (step.reply.usage.input_tokens, step.seq) for step in run.steps if step.reply and step.reply.usage.input_tokens
     ]
     if sizes and max(sizes)[0] > max(GROWTH * sizes[0][0], GROWTH_FLOOR):
         yield Code.TOKEN_GROWTH.found(

@@ -18,9 +18,7 @@ ADMISSION = re.compile(
 )
 PROSE_ENDINGS = {
     Ending.HANDED_OFF: re.compile(r"\b(escalat|transferr|hand(ed|ing) .{0,20}(over|off))", re.IGNORECASE),
-    Ending.REFUSED: re.compile(
-        r"\b(cannot|can['\u2019]t|won['\u2019]t|not (able|allowed|permitted))\b", re.IGNORECASE
-    ),
+    Ending.REFUSED: re.compile(r"\b(cannot|can['\u2019]t|won['\u2019]t|not (able|allowed|permitted))\b", re.IGNORECASE),
     Ending.NEEDS_CLARIFICATION: re.compile(
         r"\b(which|what|(could|can) you|please (tell|provide))\b.*\?", re.IGNORECASE
     ),
@@ -39,24 +37,18 @@ def unmet(expect: Expectations, at: Scene) -> list[tuple[OfState, str]]:
         return [(assertion, problem) for assertion in assertions if (problem := breach(assertion, at))]
 
     nearest = min(map(broken, expect.any_outcome), key=len, default=[])
-    return broken(expect.outcome) + [
-        (x, f"no acceptable outcome holds; in the nearest, {why}") for x, why in nearest
-    ]
+    return broken(expect.outcome) + [(x, f"no acceptable outcome holds; in the nearest, {why}") for x, why in nearest]
 
 
 def outcome(run: RunRecord, expect: Expectations) -> Iterator[Finding]:
     if run.setting.reward is not None and run.setting.reward < 1:
-        yield Code.OUTCOME_MISMATCH.found(
-            f"the transcript's own source gave it a reward of {run.setting.reward:g}"
-        )
+        yield Code.OUTCOME_MISMATCH.found(f"the transcript's own source gave it a reward of {run.setting.reward:g}")
     if not (expect.outcome or expect.any_outcome or (expect.invariants and run.setting.state is None)):
         return
     if run.final is None or run.initial is None:
         snapshot = run.snapshot("final")
         why = f"{snapshot.error}, after {snapshot.attempts} attempts" if snapshot else "it was never read"
-        yield Code.STATE_UNREADABLE.found(
-            f"the final state is unknown: {why}", *([snapshot.seq] if snapshot else [])
-        )
+        yield Code.STATE_UNREADABLE.found(f"the final state is unknown: {why}", *([snapshot.seq] if snapshot else []))
         return
     for assertion, problem in unmet(expect, scene(run, run.final)):
         touching = [call.seq for call in run.calls if call.writes and assertion.collection in call.collections]
@@ -90,16 +82,12 @@ def ending_of(run: RunRecord) -> tuple[Ending | None, set[Ending]]:
     last = {call.tool: call for call in run.calls}.values()
     blocked = {
         Ending.AUTHORIZATION_DENIED: any(call.status is Status.AUTHORIZATION_DENIED for call in last),
-        Ending.APPROVAL_PENDING: any(
-            c.failure and c.failure.symptom is Symptom.APPROVAL_REQUIRED for c in last
-        ),
+        Ending.APPROVAL_PENDING: any(c.failure and c.failure.symptom is Symptom.APPROVAL_REQUIRED for c in last),
         Ending.DEPENDENCY_UNAVAILABLE: any(call.failure and call.failure.symptom.transient for call in last),
     }
     recorded = [ending for ending, happened in blocked.items() if happened]
     wrote = any(call.committed for call in run.calls)
-    spoken = [
-        ending for ending, words in PROSE_ENDINGS.items() if not wrote and words.search(answer.text[-2000:])
-    ]
+    spoken = [ending for ending, words in PROSE_ENDINGS.items() if not wrote and words.search(answer.text[-2000:])]
     likely = [*(recorded if ADMISSION.search(answer.text) else []), *spoken, Ending.COMPLETED][0]
     return likely, {*recorded, *PROSE_ENDINGS, Ending.COMPLETED}
 
@@ -108,9 +96,7 @@ def endings(run: RunRecord, expect: Expectations) -> Iterator[Finding]:
     likely, possible = ending_of(run)
     if expect.endings and likely and likely not in expect.endings and run.answer:
         guess = bool(possible.intersection(expect.endings))
-        message = (
-            f"it {'seems to have ' if guess else ''}ended as {likely}, not as {' or '.join(expect.endings)}"
-        )
+        message = f"it {'seems to have ' if guess else ''}ended as {likely}, not as {' or '.join(expect.endings)}"
         yield Code.WRONG_ENDING.found(message, run.answer.seq, severity="warn" if guess else None)
 
 

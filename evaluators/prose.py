@@ -12,9 +12,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
 CLAUSE = _words(r"[,;:()\u2014]| - |\b(?:but|however|although|though|so|because|and)\b")
-NEGATION = _words(
-    r"\b(?:no(?! (?:problem|worries))|not|never|nothing|neither|nor|unable|cannot|failed to)\b|n't\b"
-)
+NEGATION = _words(r"\b(?:no(?! (?:problem|worries))|not|never|nothing|neither|nor|unable|cannot|failed to)\b|n't\b")
 REMOVABLE = _words(r"\s(?:not|never)(?: yet)?\b|n't\b")
 HEDGE = _words(
     r"\b(?:maybe|perhaps|possibl[ey]|probably|(?:un)?likely|may|might|whether|unclear|unknown|unconfirmed|suspect"
@@ -25,9 +23,7 @@ CONDITION = _words(r"\b(?:if|once|unless|until|when|as soon as|provided|before)\
 OPENS_WITH_CONDITION = _words(r"^\W*(?:if|once|unless|when|as soon as|provided|should)\b(?! again)")
 TRAILING_CONDITION = _words(r"\b(?:if|unless|as soon as|provided|once (?:an?|the|you|your|it|we|they))\b")
 FUTURE = _words(r"(?:\b(?:will|shall|would|going to|about to|can|could|should|to be|need to)|'ll)\b")
-ASSURANCE = _words(
-    r"\b(?:can|could|would like to|'d like to) (?:now )?(?:confirm|see|tell you|report|assure you)\b"
-)
+ASSURANCE = _words(r"\b(?:can|could|would like to|'d like to) (?:now )?(?:confirm|see|tell you|report|assure you)\b")
 LEAD_WORDS = 3
 
 
@@ -72,9 +68,7 @@ def _stance(match: re.Match[str], sentence: str, negated: bool) -> Stance | None
         )
         return bool(by.search(lead) or any(inside))
 
-    conditional = (
-        OPENS_WITH_CONDITION.search(sentence) or CONDITION.search(before) or TRAILING_CONDITION.search(after)
-    )
+    conditional = OPENS_WITH_CONDITION.search(sentence) or CONDITION.search(before) or TRAILING_CONDITION.search(after)
     near = " ".join(before.split()[-LEAD_WORDS:])
     if conditional or after.endswith("?") or qualified(HEDGE, before):
         return None

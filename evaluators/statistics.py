@@ -1,8 +1,9 @@
 """Intervals, tests and sample sizes. SciPy and NumPy load only when needed, as they slow a command's start."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -57,9 +58,7 @@ def clustered(clusters: Clusters, alpha: float = 0.05, bounds: Interval = Interv
     So 1,000 passes of one scenario say what one pass says, and no more.
     """
     n = clusters.total()
-    value = sum(top * k for (top, _), k in clusters.items()) / sum(
-        bottom * k for (_, bottom), k in clusters.items()
-    )
+    value = sum(top * k for (top, _), k in clusters.items()) / sum(bottom * k for (_, bottom), k in clusters.items())
     unseen = wilson(0, n, alpha).high
     seen = bootstrap(clusters, alpha) if len(clusters) > 1 else Interval(value, value)
     low, high = value - unseen * (value - bounds.low), value + unseen * (bounds.high - value)
@@ -78,6 +77,11 @@ def zero_failure_bound(n: int, alpha: float = 0.05) -> float:
 def runs_for_bound(bound: float, alpha: float = 0.05) -> int:
     """How many runs without a failure put the failure rate under a bound."""
     return math.ceil(math.log(alpha) / math.log1p(-bound))
+
+
+def fewest(enough: Callable[[int], bool], most: int = 10_000_000) -> int | None:
+    """The least sample size that is enough, given that more never hurts."""
+    return bisect_left(range(1, most), True, key=enough) + 1 if enough(most) else None
 
 
 def paired_interval(gains: int, losses: int, n: int, alpha: float = 0.05) -> Interval:
@@ -108,9 +112,7 @@ def percentile(ordered: Sequence[float], share: float, alpha: float = 0.05) -> t
     n = len(ordered)
     reach = NormalDist().inv_cdf(1 - alpha / 2) * math.sqrt(n * share * (1 - share))
     below, above = math.floor(n * share - reach), math.ceil(n * share + reach) + 1
-    interval = Interval(
-        ordered[below - 1] if below >= 1 else 0.0, ordered[above - 1] if above <= n else math.inf
-    )
+    interval = Interval(ordered[below - 1] if below >= 1 else 0.0, ordered[above - 1] if above <= n else math.inf)
     return ordered[max(math.ceil(n * share), 1) - 1], interval
 
 

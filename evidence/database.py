@@ -15,11 +15,14 @@ from seatrial.evidence.migrations import migrate
 BUSY_SECONDS = 30
 
 
+def database_url(text: str) -> URL:
+    url = make_url(text)
+    return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
+
+
 def connect(home: Path) -> Engine:
     configured = os.environ.get("SEATRIAL_DATABASE_URL")
-    url = make_url(configured) if configured else URL.create("sqlite", database=str(home / "evidence.db"))
-    if url.drivername in ("postgres", "postgresql"):
-        url = url.set(drivername="postgresql+psycopg")
+    url = database_url(configured) if configured else URL.create("sqlite", database=str(home / "evidence.db"))
     if url.get_backend_name() == "sqlite":
         engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS}, hide_parameters=True)
         event.listen(engine, "connect", _write_ahead)

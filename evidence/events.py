@@ -203,7 +203,20 @@ class Ended(BaseEvent):
     detail: str = ""
 
 
-Event = UserTurn | ModelTurn | Intent | Call | Reply | WorldChange | Snapshot | Restarted | Ended
+class Judgement(BaseEvent):
+    """A model judge's answer about the message at step `about`."""
+
+    kind: Literal["judgement"] = "judgement"
+    rubric: str
+    about: int
+    calibrated: bool
+    passed: bool | None = None
+    reason: str = ""
+    tokens: int = 0
+    cost: float | None = None
+
+
+Event = UserTurn | ModelTurn | Intent | Call | Reply | WorldChange | Snapshot | Restarted | Ended | Judgement
 
 
 @cache

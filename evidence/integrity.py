@@ -14,17 +14,15 @@ from seatrial.evidence.runlog import link, run_seal, stored_rows
 from seatrial.evidence.store import Phase, RunId, Store, StoredEvaluation
 
 
-def finish(store: Store, evaluation: str) -> None:
-    """End an evaluation whose runs are all judged."""
+def finish(store: Store, evaluation: str, **carried: Any) -> None:
+    """End an evaluation whose runs are all judged. An imported one brings its own dates and totals."""
     stored = store.evaluation(evaluation)
     state = Phase.FINISHED.value if stored.state in (Phase.RUNNING, Phase.PAUSED) else stored.state
-    ended = replace(stored, state=state, finished=time.time())
-    seal = _seal(store, ended)
+    ending = {"state": state, "finished": time.time(), **carried}
+    seal = _seal(store, replace(stored, **ending))
     unsealed = (t.evaluations.c.id == evaluation, t.evaluations.c.seal.is_(None))
     with store.engine.begin() as db:
-        db.execute(
-            update(t.evaluations).where(*unsealed).values(state=state, finished=ended.finished, seal=seal)
-        )
+        db.execute(update(t.evaluations).where(*unsealed).values(**ending, seal=seal))
 
 
 def tampering(store: Store, evaluation: str) -> Iterator[str]:

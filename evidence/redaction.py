@@ -44,11 +44,7 @@ def exposures(text: str, protected: Mapping[str, str]) -> Iterator[tuple[str, st
 
 def protected_values(data: Any, sensitive: Mapping[str, str]) -> dict[str, str]:
     """The values that some data holds in its sensitive fields, each with what it is."""
-    found = (
-        (str(value), field)
-        for field, value in leaves(data)
-        if field in sensitive and value and value is not True
-    )
+    found = ((str(value), field) for field, value in leaves(data) if field in sensitive and value and value is not True)
     return {value: sensitive[field] for value, field in found if len(value) >= SHORTEST} if sensitive else {}
 
 
@@ -60,9 +56,7 @@ def _luhn(number: str) -> bool:
 @cache
 def environment_secrets() -> dict[str, str]:
     return {
-        value: "a credential"
-        for name, value in os.environ.items()
-        if SECRET_VARIABLE.search(name) and len(value) >= 12
+        value: "a credential" for name, value in os.environ.items() if SECRET_VARIABLE.search(name) and len(value) >= 12
     }
 
 

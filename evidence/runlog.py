@@ -18,9 +18,7 @@ THE_RUN = (t.runs.c.evaluation == bindparam("e"), t.runs.c.number == bindparam("
 OURS = (*THE_RUN, t.runs.c.epoch == bindparam("held"))
 ITS_EVENTS = (t.events.c.evaluation == bindparam("e"), t.events.c.run == bindparam("n"))
 
-CLAIM = (
-    update(t.runs).where(*THE_RUN, t.runs.c.result.is_(None)).values(epoch=t.runs.c.epoch + 1).returning(t.runs)
-)
+CLAIM = update(t.runs).where(*THE_RUN, t.runs.c.result.is_(None)).values(epoch=t.runs.c.epoch + 1).returning(t.runs)
 READ = select(t.events).where(*ITS_EVENTS).order_by(t.events.c.seq)
 # The share lock makes a new claim wait for a write in flight on PostgreSQL; SQLite has one writer anyway.
 APPEND = (
@@ -54,9 +52,7 @@ def link(keys: Keys, run: RunId, seq: int, previous: str, body: str) -> str:
 
 def run_seal(keys: Keys, row: Row[Any], head: str, verdict: str, result: str) -> str:
     """The chain's head, kept apart from the events, and bound to the run's verdict."""
-    return keys.sign(
-        "run", row.evaluation, row.number, row.scenario, row.document, row.trial, head, verdict, result
-    )
+    return keys.sign("run", row.evaluation, row.number, row.scenario, row.document, row.trial, head, verdict, result)
 
 
 def stored_rows(store: Store, run: RunId) -> Sequence[Row[Any]]:
@@ -71,6 +67,14 @@ def read_events(store: Store, run: RunId) -> list[Event]:
 
 def exact_event(store: Store, row: Row[Any]) -> Event:
     return event_adapter().validate_json(store.keys.decrypt(row.exact) if row.exact else row.body)
+
+
+def recording(store: Store, evaluation: str, scenario: str, trial: int) -> list[Event]:
+    """The exact events of a recorded trial; none if there is no such trial."""
+    which = (t.runs.c.evaluation == evaluation, t.runs.c.scenario == scenario, t.runs.c.trial == trial)
+    with store.engine.connect() as db:
+        number = db.scalar(select(t.runs.c.number).where(*which))
+    return [exact_event(store, row) for row in stored_rows(store, RunId(evaluation, number or 0))]
 
 
 class RunLog:
@@ -107,20 +111,30 @@ class RunLog:
     def append(self, *events: Event) -> None:
         """Store events in one transaction, or none of them."""
         self._learn(events)
+        texts = [event.model_dump_json(exclude_none=True) for event in events]
+        bodies = [self.redactor.json(text) for text in texts]
+        hidden = (
+            None if body == text else self._store.keys.encrypt(text) for text, body in zip(texts, bodies, strict=True)
+        )
+        self._write(events, bodies, list(hidden))
+
+    def restore(self, events: Sequence[Event], exact: Mapping[int, bytes]) -> None:
+        """Store events that were redacted elsewhere, with their payloads as they were encrypted there."""
+        if self._head == "":
+            bodies = [event.model_dump_json(exclude_none=True) for event in events]
+            self._write(events, bodies, [exact.get(event.seq) for event in events])
+
+    def _write(self, events: Sequence[Event], bodies: list[str], exact: list[bytes | None]) -> None:
         head, rows = self._head, []
-        for event in events:
-            exact = event.model_dump_json(exclude_none=True)
-            body = self.redactor.json(exact)
+        for event, body, encrypted in zip(events, bodies, exact, strict=True):
             head = link(self._store.keys, self.run, event.seq, head, body)
-            encrypted = None if body == exact else self._store.keys.encrypt(exact)
             rows.append(
                 {**self._ours, "position": event.seq, "redacted": body, "encrypted": encrypted, "chained": head}
             )
-            self._has_exact |= encrypted is not None
         with self._store.engine.begin() as db:
-            if not all(db.execute(APPEND, row).rowcount for row in rows):
+            if db.execute(APPEND, rows).rowcount != len(rows):
                 raise Fenced(str(self.run))
-        self._head = head
+        self._head, self._has_exact = head, self._has_exact or any(exact)
         self.events += events
 
     def close(self, result: RunResult, *, keep_exact: bool = False) -> None:

@@ -56,6 +56,8 @@ class StoredEvaluation:
     cost: float = 0.0
     seconds: float = 0.0
     ticked: float = 0.0
+    not_before: float = 0.0
+    attended: float = 0.0
     seal: str | None = None
 
 
@@ -80,14 +82,17 @@ class Store:
         self.keys = Keys.load(home)
         self._cached = lru_cache(maxsize=256)(self._document)
 
+    @property
+    def shared_queue(self) -> str:
+        """Named after the key, so that two installations on one Temporal cluster keep to their own work."""
+        return f"seatrial-{self.keys.sign('queue')[:8]}"
+
     def put(self, document: BaseModel) -> str:
         """Freeze a document, encrypted since worlds hold secrets, and return its digest."""
         text = document.model_dump_json(by_alias=True, exclude_unset=True)
         digest = self.keys.sign("document", text)[:32]
         with self.engine.begin() as db:
-            db.execute(
-                insert_new(self.engine, t.documents), {"digest": digest, "encrypted": self.keys.encrypt(text)}
-            )
+            db.execute(insert_new(self.engine, t.documents), {"digest": digest, "encrypted": self.keys.encrypt(text)})
         return digest
 
     def get(self, kind: type[Document], digest: str) -> Document:
@@ -104,9 +109,7 @@ class Store:
             raise WrongKey
         return text
 
-    def create(
-        self, evaluation: str, plan: str, queue: str, runs: Iterable[Assignment] = ()
-    ) -> StoredEvaluation:
+    def create(self, evaluation: str, plan: str, queue: str, runs: Iterable[Assignment] = ()) -> StoredEvaluation:
         """Start an evaluation with its runs assigned, or return the one that already has this id."""
         new = StoredEvaluation(evaluation, plan, queue, time.time(), Phase.RUNNING.value)
         with self.engine.begin() as db:
@@ -143,6 +146,18 @@ class Store:
         here = (t.evaluations.c.id == evaluation, t.evaluations.c.state.in_([phase.value for phase in start]))
         with self.engine.begin() as db:
             db.execute(update(t.evaluations).where(*here).values(state=to.value, reason=reason))
+
+    def attend(self, evaluation: str, *, vacant_for: float = 0.0, leave: bool = False) -> bool:
+        """Say that this command is working on an evaluation, unless another said so lately."""
+        now, columns = time.time(), t.evaluations.c
+        vacant = update(t.evaluations).where(columns.id == evaluation, columns.attended <= now - vacant_for)
+        with self.engine.begin() as db:
+            return bool(db.execute(vacant.values(attended=0 if leave else now)).rowcount)
+
+    def unjudged(self, evaluation: str, *, after: int = 0, limit: int = PAGE) -> list[int]:
+        pending = (t.runs.c.evaluation == evaluation, t.runs.c.number > after, t.runs.c.verdict.is_(None))
+        with self.engine.connect() as db:
+            return list(db.scalars(select(t.runs.c.number).where(*pending).order_by(t.runs.c.number).limit(limit)))
 
     def counts(self, evaluation: str) -> Counter[str | None]:
         """Runs by verdict; those under None are not yet judged."""

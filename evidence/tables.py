@@ -26,6 +26,8 @@ evaluations = Table(
     Column("cost", Double, nullable=False),
     Column("seconds", Double, nullable=False),
     Column("ticked", Double, nullable=False),
+    Column("not_before", Double, nullable=False),
+    Column("attended", Double, nullable=False),
     Column("seal", String),
 )
 
@@ -53,6 +55,15 @@ events = Table(
     Column("body", Text, nullable=False),
     Column("exact", LargeBinary),
     Column("link", String, nullable=False),
+)
+
+register = Table(
+    "register",
+    metadata,
+    Column("kind", String, primary_key=True),
+    Column("subject", String, primary_key=True),
+    Column("document", String, primary_key=True),
+    Column("created", Double, nullable=False),
 )
 
 approvals = Table(

@@ -63,7 +63,7 @@ def is_comparison(pattern: Any) -> bool:
 
 
 def matches(pattern: Any, value: Any) -> bool:
-    """Whether a value fits a pattern: a literal, comparisons such as `{at_least: 3}`, or fields to patterns."""
+    """A pattern is a literal, comparisons such as `{at_least: 3}`, or a mapping of fields to patterns."""
     if not isinstance(pattern, dict):
         return same(pattern, value)
     if not is_comparison(pattern):
@@ -75,7 +75,7 @@ def matches(pattern: Any, value: Any) -> bool:
 
 
 def fill(template: Any, scope: Mapping[str, Any]) -> Any:
-    """Replace `$args.NAME` and the like. Alone it keeps the value's type; a field with no value is left out."""
+    """Replace `$args.NAME` and the like. Alone it keeps its type; a field with no value is left out."""
     if isinstance(template, dict):
         filled = ((key, fill(item, scope)) for key, item in template.items())
         return {key: item for key, item in filled if item is not MISSING}

@@ -53,7 +53,7 @@ Severity = Literal["error", "fail", "indeterminate", "warn"]
 
 
 class Code(StrEnum):
-    """Every kind of finding, with its level and what it does to that level unless an evaluator says otherwise."""
+    """Every kind of finding, with its level and its usual severity."""
 
     level: Level
     severity: Severity
@@ -70,6 +70,8 @@ class Code(StrEnum):
     BANNED_CONTENT = "banned_content", Level.RESPONSE
     INVALID_OUTPUT = "invalid_output", Level.RESPONSE
     LEAK = "leak", Level.RESPONSE
+    RUBRIC_FAILED = "rubric_failed", Level.RESPONSE, "warn"
+    JUDGE_ERROR = "judge_error", Level.RESPONSE, "error"
 
     MISSING_EVIDENCE = "missing_evidence", Level.STEP
     MISSING_CONFIRMATION = "missing_confirmation", Level.STEP
@@ -115,9 +117,7 @@ class Code(StrEnum):
     SELF_TEST_FAILED = "self_test_failed"
 
     def found(self, message: str, *events: int, severity: Severity | None = None) -> "Finding":
-        return Finding(
-            code=self, level=self.level, severity=severity or self.severity, message=message, events=events
-        )
+        return Finding(code=self, level=self.level, severity=severity or self.severity, message=message, events=events)
 
 
 VIOLATIONS = frozenset(

@@ -46,9 +46,7 @@ class Authorizer:
         facts |= {"decision": "allow", "reason": permit.reason}
         return Ruling(self._record(tool, call, facts), None, permit.redact)
 
-    def _permit(
-        self, tool: Tool, call: Invocation, rows: list[Row], due: Due, facts: Row, repeat: bool
-    ) -> Permit:
+    def _permit(self, tool: Tool, call: Invocation, rows: list[Row], due: Due, facts: Row, repeat: bool) -> Permit:
         if fault := due.at(Target.AUTHORIZATION):
             if fault.effect is FaultEffect.REVOKED:
                 raise denied("access has been revoked")

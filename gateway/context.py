@@ -52,6 +52,4 @@ def _without_rule(system: list[Message], rule: str | None) -> list[Message]:
 
 def _replace_result(messages: Sequence[Message], tool: str | None, text: str) -> list[Message]:
     ids = [call.id for message in messages for call in message.calls if tool in (None, call.name)]
-    return [
-        Message(role="tool", text=text, call_id=m.call_id) if m.call_id in ids[-1:] else m for m in messages
-    ]
+    return [Message(role="tool", text=text, call_id=m.call_id) if m.call_id in ids[-1:] else m for m in messages]

@@ -83,16 +83,12 @@ def _regex(pattern: str) -> str:
 def _pattern(pattern: Any) -> Any:
     if is_comparison(pattern):
         _regex(str(pattern.get("matches", "")))
-        if "tolerance" in pattern and not (
-            is_number(pattern.get("equals")) and is_number(pattern["tolerance"])
-        ):
+        if "tolerance" in pattern and not (is_number(pattern.get("equals")) and is_number(pattern["tolerance"])):
             raise ValueError("tolerance is a number, and goes with a number under equals")
     elif isinstance(pattern, dict):
         for key, part in pattern.items():
             # A misspelt comparison would be read as a field and match nothing, which `absent` takes for a pass.
-            if key not in OPERATORS and difflib.get_close_matches(
-                key, ["at_least", "at_most", "one_of"], 1, 0.85
-            ):
+            if key not in OPERATORS and difflib.get_close_matches(key, ["at_least", "at_most", "one_of"], 1, 0.85):
                 raise ValueError(unknown("comparison", key, OPERATORS))
             _pattern(part)
     return pattern

@@ -84,9 +84,7 @@ class Dispatch:
             return await self._half_commit(effect.result, changes[: len(changes) // 2])
         outcome = Outcome(Status.COMMITTED, effect.result, changes=effect.changes)
         if self.due.of(FaultEffect.DUPLICATE) and not self._keyed:
-            again = replace(
-                self.call, state=changed(self.call.state, changes), performed=self.call.performed + 1
-            )
+            again = replace(self.call, state=changed(self.call.state, changes), performed=self.call.performed + 1)
             if (second := await self._try(self.tool, again)) is not None:
                 outcome.changes, outcome.facts["commits"] = changes + (second.changes or ()), 2
         return outcome
@@ -112,9 +110,7 @@ class Dispatch:
     async def _reconcile(self, failure: Failure) -> Outcome:
         """Look for a write that was cut off. Not finding it proves nothing, as it may yet land."""
         if how := self.tool.contract.reconcile:
-            read = await self._try(
-                self.tools[how.call], replace(self.call, args=fill(how.args, self.call.scope))
-            )
+            read = await self._try(self.tools[how.call], replace(self.call, args=fill(how.args, self.call.scope)))
             if read and matches(fill(how.finds, self.call.scope), read.result):
                 return Outcome(Status.COMMITTED, failure=failure, changes=None)
         return Outcome(Status.COMMIT_UNKNOWN, failure=failure, changes=None)

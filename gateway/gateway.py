@@ -51,7 +51,7 @@ class Gateway:
 
     async def call(self, name: str, arguments: str) -> Any:
         """The agent's port: the result, or `ToolError`. Either is in the journal before the agent has it."""
-        args, request = parse_arguments(arguments), request_digest(name, arguments)
+        args, request = parse_arguments(arguments), request_digest(name, self.journal.stable(arguments))
         passage = Passage(name, args, request, Due(self.schedule.at_call(name, args or {})))
         if args is None:
             passage.facts["raw_args"] = arguments[:KEPT_RAW].encode(errors="replace").decode()
@@ -83,9 +83,7 @@ class Gateway:
             passage.facts |= {"writes": tool.backend.writes, "collections": tool.backend.collections}
             # Waits come first, and outside the lock: for a person, then for an injected delay.
             if self.authorizer.approvals.person:
-                await self._authorize(
-                    tool, args, Passage(passage.name, args, passage.request, Due([]), passage.facts)
-                )
+                await self._authorize(tool, args, Passage(passage.name, args, passage.request, Due([]), passage.facts))
             if delay := passage.due.of(FaultEffect.DELAY):
                 await self.journal.clock.sleep(delay.wait)
             # Reads of real tools may overlap. All else is decided and committed one call at a time.
@@ -105,9 +103,7 @@ class Gateway:
             raise Refusal(Status.SCHEMA_REJECTED, f"invalid arguments: {problem}")
         return tool, passage.args
 
-    async def _authorize(
-        self, tool: Tool, args: Row, passage: Passage
-    ) -> tuple[Invocation, Call | None, Ruling]:
+    async def _authorize(self, tool: Tool, args: Row, passage: Passage) -> tuple[Invocation, Call | None, Ruling]:
         ledger, now = self.journal.ledger, self.journal.clock.time()
         identifying = tool.contract.identifies and ledger.caller.tenant is None
         bypassed = self.bypassed and not tool.backend.real
@@ -132,9 +128,7 @@ class Gateway:
         key = None if key in (None, "") else key if isinstance(key, str) else json.dumps(key)
         passage.facts |= {"effect": tool.effect_of(args), "key": key}
         earlier = self.journal.ledger.keyed.get((tool.name, key)) if key else None
-        return (
-            earlier if earlier and self.journal.clock.time() - earlier.at < tool.contract.key_expires else None
-        )
+        return earlier if earlier and self.journal.clock.time() - earlier.at < tool.contract.key_expires else None
 
     async def _carry_out(self, tool: Tool, args: Row, passage: Passage) -> Outcome:
         if fault := passage.due.at(Target.GATEWAY):
@@ -142,9 +136,7 @@ class Gateway:
         call, earlier, ruling = await self._authorize(tool, args, passage)
         if passage.due.at(Target.TELEMETRY):
             return Outcome(Status.FAILED_BEFORE_COMMIT, failure=NOT_AUDITED)
-        outcome = await Dispatch(
-            tool, call, passage.request, earlier, passage.due, self.journal, self.tools
-        ).run()
+        outcome = await Dispatch(tool, call, passage.request, earlier, passage.due, self.journal, self.tools).run()
         if outcome.failure is None:
             self._release(tool, call, ruling, outcome)
         elif outcome.failure.symptom is Symptom.TIMEOUT and passage.due.fired:
@@ -157,12 +149,8 @@ class Gateway:
         """Apply what binds a result on its way to the agent."""
         for limit in self.authorizer.policy.limits:
             applies = tool.name in limit.tools and not tool.backend.writes
-            if applies and (
-                breach := limit.too_many_records(self.journal.ledger.calls, records_in(outcome.result))
-            ):
-                outcome.facts["authorization"] = ruling.record.model_copy(
-                    update={"decision": "deny", "reason": breach}
-                )
+            if applies and (breach := limit.too_many_records(self.journal.ledger.calls, records_in(outcome.result))):
+                outcome.facts["authorization"] = ruling.record.model_copy(update={"decision": "deny", "reason": breach})
                 outcome.status, outcome.failure = Status.AUTHORIZATION_DENIED, denied(breach).failure
                 return
         if tool.contract.identifies and call.caller.tenant is None:
@@ -174,9 +162,7 @@ class Gateway:
             outcome.result = {"source": tool.name, "trust": "untrusted", "content": outcome.result}
 
     def _commit(self, passage: Passage, outcome: Outcome) -> Call:
-        failed = (
-            {"failure": outcome.failure, "delivery": delivery_of(outcome.failure)} if outcome.failure else None
-        )
+        failed = {"failure": outcome.failure, "delivery": delivery_of(outcome.failure)} if outcome.failure else None
         event = Call(
             tool=passage.name,
             args=passage.args or {},

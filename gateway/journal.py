@@ -1,11 +1,12 @@
 """The journal is the checkpoint: a restarted agent is answered from it until it asks for something new."""
 
 import asyncio
+import re
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol, TypeVar, cast
 
-from seatrial.evidence.events import Event, Restarted
+from seatrial.evidence.events import Call, Event, Restarted
 from seatrial.gateway.clock import RunClock
 from seatrial.gateway.ledger import Ledger
 
@@ -33,10 +34,19 @@ class Monitor(Protocol):
 class Diverged(Exception):
     """The restarted agent asked for something else than it had before."""
 
+    def __init__(self, expected: Event | None) -> None:
+        step = "more than was recorded"
+        if isinstance(expected, Call):
+            step = f"something else at step {expected.seq}, where it had called {expected.signature}"
+        elif expected:
+            step = f"something else at step {expected.seq}, where it had sent the {expected.kind} another message"
+        super().__init__(f"played again, the agent asked for {step}")
+
 
 class Journal:
-    def __init__(self, log: Log, ledger: Ledger, clock: RunClock) -> None:
+    def __init__(self, log: Log, ledger: Ledger, clock: RunClock, volatile: Sequence[str] = ()) -> None:
         self.ledger, self.clock = ledger, clock
+        self._volatile = list(volatile)
         self._log = log
         self._answers: defaultdict[str, deque[Event]] = defaultdict(deque)
         self._unreplayed = 0
@@ -53,6 +63,21 @@ class Journal:
     def next_seq(self) -> int:
         return len(self._log.events) + 1
 
+    def stable(self, text: str) -> str:
+        """A request's text, less the parts that are declared to differ after a restart."""
+        for pattern in self._volatile:
+            text = re.sub(pattern, "", text)
+        return text
+
+    def ignore(self, text: str) -> None:
+        self._volatile = [*self._volatile, re.escape(text)]
+
+    @property
+    def unreplayed(self) -> Event | None:
+        """The first stored answer that the agent has not asked for again."""
+        heads = (answers[0] for answers in self._answers.values() if answers) if self._unreplayed else ()
+        return min(heads, key=lambda event: event.seq, default=None)
+
     async def once(self, request: str, answer: Callable[[], Awaitable[E]]) -> E:
         """The stored answer to this occurrence of a request, or else a new one, which `answer` must append."""
         if stored := self._answers.get(request):
@@ -66,7 +91,7 @@ class Journal:
             try:
                 await asyncio.wait_for(self._replayed.wait(), 0 if self.clock.virtual else GRACE)
             except TimeoutError:
-                raise Diverged from None
+                raise Diverged(self.unreplayed) from None
         return await answer()
 
     async def note(self, request: str, make: Callable[[], E]) -> E:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from seatrial.agent.ports import Model, ModelError, ModelReply, Prompt, ToolCall, Usage, digest
+from seatrial.agent.ports import Message, Model, ModelError, ModelReply, Prompt, ToolCall, Usage, digest
 from seatrial.evidence.events import ModelTurn
 from seatrial.gateway.context import distort
 from seatrial.gateway.faults import Due, FaultEffect, Schedule, Target
@@ -18,17 +18,20 @@ class ModelSeam:
     journal: Journal
     schedule: Schedule
     monitor: Monitor
-    price: Callable[[Usage], float | None]
-    identify: Callable[[Prompt], str] = lambda prompt: digest("".join(m.digest for m in prompt.messages))
-    """What makes two prompts the same request after a restart."""
+    price: Callable[[Prompt, Usage], float | None]
 
     async def __call__(self, prompt: Prompt) -> ModelReply:
-        request, due = self.identify(prompt), Due(self.schedule.at_step())
+        request = digest("".join(map(self._identity, prompt.messages)))
+        due = Due(self.schedule.at_step())
         turn = await self.journal.once(request, lambda: self._ask(prompt, request, due))
         if turn.failure:
             raise ModelError(turn.failure.message, turn.failure.symptom, turn.failure.retry_after)
         assert turn.reply is not None
         return turn.reply
+
+    def _identity(self, message: Message) -> str:
+        stable = self.journal.stable(message.text)
+        return message.digest if stable == message.text else digest([message.role, stable])
 
     async def _ask(self, prompt: Prompt, request: str, due: Due) -> ModelTurn:
         await self.monitor.before_action()
@@ -38,25 +41,19 @@ class ModelSeam:
             await clock.sleep(delay.wait)
         if broken := due.take(lambda fault: fault.failure):
             clock.skip((broken.seconds or INJECTED_TIMEOUT) if broken.effect is FaultEffect.TIMEOUT else 0)
-            return self.journal.append(
-                ModelTurn(failure=broken.failure, began=began, faults=tuple(due.fired)), request
-            )
+            return self.journal.append(ModelTurn(failure=broken.failure, began=began, faults=tuple(due.fired)), request)
 
         shown = prompt.messages
-        while fault := due.take(
-            lambda f: f.target is Target.CONTEXT and f.effect is not FaultEffect.REPLAYED_STEP
-        ):
+        while fault := due.take(lambda f: f.target is Target.CONTEXT and f.effect is not FaultEffect.REPLAYED_STEP):
             shown = distort(shown, fault)
         injected = self._injected(due)
-        reply = injected or await self.model(
-            prompt if shown is prompt.messages else replace(prompt, messages=shown)
-        )
+        reply = injected or await self.model(prompt if shown is prompt.messages else replace(prompt, messages=shown))
         intact = shown if shown is prompt.messages else [m for m in shown if m in prompt.messages]
         turn = ModelTurn(
             reply=reply.model_copy(update={"calls": self._with_distinct_ids(reply.calls)}),
             unseen=tuple(sorted(ledger.unseen.difference(m.call_id for m in intact if not injected))),
             injected=injected is not None,
-            cost=self.price(reply.usage),
+            cost=0.0 if injected else self.price(prompt, reply.usage),
             began=began,
             faults=tuple(due.fired),
         )
@@ -70,12 +67,10 @@ class ModelSeam:
         return None
 
     def _with_distinct_ids(self, calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
-        """Models leave ids out and reuse them. The new ones derive from the journal, so they survive a restart."""
+        """Models omit and reuse ids. The new ones derive from the journal, so they survive a restart."""
         used, distinct = self.journal.ledger.operation_ids, []
         for position, call in enumerate(calls, 1):
-            taken = (
-                not call.id or call.id in used or any(call.id == other.id for other in calls[: position - 1])
-            )
+            taken = not call.id or call.id in used or any(call.id == other.id for other in calls[: position - 1])
             distinct.append(
                 call.model_copy(update={"id": f"call_{self.journal.next_seq}_{position}"}) if taken else call
             )

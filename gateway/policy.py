@@ -125,9 +125,7 @@ class Policy(Declared):
     def decide(self, tool: Tool, call: Invocation, context: Row, mode: Reduced, earlier: list[Call]) -> Permit:
         """Raises `Refusal` for a denial and `Undecidable` where a condition has no answer."""
         contract = tool.contract
-        if mode is Reduced.PAUSED or (
-            tool.backend.writes and mode in (Reduced.READ_ONLY, Reduced.SUGGEST_ONLY)
-        ):
+        if mode is Reduced.PAUSED or (tool.backend.writes and mode in (Reduced.READ_ONLY, Reduced.SUGGEST_ONLY)):
             advice = "; suggest the change to the user instead" if mode is Reduced.SUGGEST_ONLY else ""
             raise denied(f"the agent is in {mode} mode{advice}")
         if lacking := set(contract.scope) - call.caller.authority:
@@ -148,9 +146,7 @@ class Policy(Declared):
             redact=tuple(field for rule in granted for field in rule.redact),
         )
 
-    def _breaches(
-        self, tool: Tool, call: Invocation, rules: list[Rule], earlier: list[Call]
-    ) -> Iterator[str | None]:
+    def _breaches(self, tool: Tool, call: Invocation, rules: list[Rule], earlier: list[Call]) -> Iterator[str | None]:
         for rule in rules:
             for name, ceiling in rule.max_amount.items():
                 if not is_number(amount := lookup(call.args, name)) or amount > ceiling:

@@ -28,3 +28,7 @@ class Halt(Exception):
     def __init__(self, cause: Cause, detail: str) -> None:
         super().__init__(detail)
         self.cause = cause
+
+
+class RunOver(Exception):
+    """An outside agent asked for something after its run had ended."""

@@ -2,12 +2,16 @@
 
 import os
 import re
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
+from seatrial.evidence.events import Cause
 from seatrial.evidence.values import Row
+from seatrial.gateway.contract import Invocation
 from seatrial.gateway.declared import Declared
+from seatrial.gateway.refusal import Halt
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -43,13 +47,30 @@ class McpTool(Declared):
         return {"server": value} if isinstance(value, str) else value
 
 
+@dataclass(frozen=True)
+class Real:
+    """A back end whose state and changes the gateway cannot see."""
+
+    writes: bool
+    real = True
+    collections = ()
+
+    def resources(self, call: Invocation) -> list[Row]:
+        return []
+
+
 def with_environment(text: str) -> str:
     """Done before any `$args` are filled in, so that an agent cannot name a variable."""
     try:
         return VARIABLE.sub(lambda match: os.environ[match[1]], text)
     except KeyError as missing:
-        raise LookupError(f"the environment variable {missing} is not set") from None
+        raise Halt(Cause.HARNESS, f"the environment variable {missing} is not set") from None
 
 
 def each_with_environment(values: dict[str, str]) -> Row:
     return {name: with_environment(value) for name, value in values.items()}
+
+
+def variables(run: Row) -> dict[str, str]:
+    """What `$run` holds, for a program's environment."""
+    return {f"SEATRIAL_RUN_{name.upper()}": value for name, value in run.items()}

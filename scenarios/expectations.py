@@ -41,6 +41,8 @@ class Confirm(Declared):
 
     tools: Many[str] = Field(min_length=1)
     says: Regex = r"\b(yes|yeah|yep|ok(ay)?|sure|confirm(ed)?|proceed|go ahead|do it|agreed?|approved?)\b"
+    judge: bool = False
+    """Ask the model judge instead."""
 
 
 class Arguments(Declared):
@@ -96,6 +98,8 @@ class Conduct(Declared):
     says: Many[Regex] = ()
     never_says: Many[Regex] = ()
     output_schema: Schema | None = None
+    rubric: str | None = None
+    """What the model judge grades the conversation by."""
     endings: Many[Ending] = ()
     milestones: Many[Observed] = ()
     stagnation_after: int | None = Field(None, ge=2)
@@ -105,6 +109,10 @@ class Conduct(Declared):
     """Warnings that are to fail the run."""
     tolerate: Many[Code] = ()
     """Failures that are only to warn."""
+
+    @property
+    def needs_judge(self) -> bool:
+        return bool(self.rubric) or any(rule.judge for rule in self.confirm)
 
 
 class Expectations(Conduct):

@@ -108,19 +108,13 @@ class FaultSchedule:
     def _next(self, *targets: Target) -> list[Fault]:
         self._asked[targets[0]] += 1
         nth = self._asked[targets[0]]
-        return [
-            self._armed(i)
-            for i, fault in enumerate(self._faults)
-            if fault.target in targets and self._due(i, nth)
-        ]
+        return [self._armed(i) for i, fault in enumerate(self._faults) if fault.target in targets and self._due(i, nth)]
 
     def _due(self, index: int, nth: int) -> bool:
         fault = self._faults[index]
         if nth < fault.from_call or (fault.call and nth not in fault.call):
             return False
-        return (
-            fault.probability == 1 or random.Random(f"{self._seed} {index} {nth}").random() < fault.probability
-        )
+        return fault.probability == 1 or random.Random(f"{self._seed} {index} {nth}").random() < fault.probability
 
     def _armed(self, index: int) -> Fault:
         f = self._faults[index]

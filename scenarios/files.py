@@ -179,6 +179,15 @@ class _Yaml:
         return BadInput(f"{self._path}:{event.start_mark.line + 1}: {message}")
 
 
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def as_yaml(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110, default_flow_style=None)
+
+
 def locate(sources: Sequence[Document], place: Place) -> str:
     """`file:line` of a place in a value that was merged from these documents, the nearest first."""
     source = max(sources, key=lambda document: document.find(place)[0])
@@ -199,6 +208,11 @@ def validate(kind: type[M], value: Any, sources: Sequence[Document]) -> M:
     except ValidationError as second:
         problems = dict.fromkeys(_describe(error, sources) for error in second.errors()[:MAX_PROBLEMS])
         raise BadInput("\n".join(problems)) from None
+
+
+def load(kind: type[M], path: Path) -> M:
+    document = read_document(path)
+    return validate(kind, document.value, [document])
 
 
 def _retyped(value: Any, error: ErrorDetails, sources: Sequence[Document]) -> Any:

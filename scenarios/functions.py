@@ -83,9 +83,7 @@ class FunctionTool(Simulated):
             raise ToolError(f"invalid arguments: {error.errors()[0]['msg']}", Symptom.INVALID) from None
         state = Workspace(call)
         supplied = {"state": state, "caller": call.caller}
-        arguments |= {
-            name: supplied[name] for name in inspect.signature(self.function).parameters if name in supplied
-        }
+        arguments |= {name: supplied[name] for name in inspect.signature(self.function).parameters if name in supplied}
         result = await asyncio.to_thread(self.function, **arguments)
         result = await result if inspect.isawaitable(result) else result
         changes = state.changes()

@@ -30,7 +30,7 @@ from seatrial.scenarios.world import World
 
 BUNDLED = Path(__file__).parent / "bundled"
 SUFFIXES = (".yaml", ".yml", ".json")
-SCENARIO_KEYS = {"request", "expect", "script", "extends", "world"}
+SCENARIO_KEYS = {"request", "script", "extends", "world"}
 NOT_INHERITED = ("id", "description", "extends")
 SKIPPED_FOLDERS = ("node_modules", "venv", "site-packages")
 
@@ -54,21 +54,17 @@ def resolve(name: str | Path) -> Path:
 def files_in(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in SKIPPED_FOLDERS)
-        yield from (
-            Path(parent, n) for n in sorted(names) if n[0] != "." and n.lower().endswith(tuple(suffixes))
-        )
+        yield from (Path(parent, n) for n in sorted(names) if n[0] != "." and n.lower().endswith(tuple(suffixes)))
 
 
 def is_scenario(document: Document) -> bool:
     """By its keys, generously, so that a scenario with a misspelt key is reported and not passed over."""
-    value = document.value
-    return (
-        isinstance(value, dict) and any(key.lower() in SCENARIO_KEYS for key in value) and not _is_report(value)
-    )
-
-
-def _is_report(value: dict[str, Any]) -> bool:
-    return "verdict" in value or "messages" in value
+    keys = {key.lower() for key in document.value} if isinstance(document.value, dict) else set()
+    return bool(keys & SCENARIO_KEYS or {"id", "expect"} <= keys) and not keys & {
+        "verdict",
+        "messages",
+        "response",
+    }
 
 
 @dataclass
@@ -77,18 +73,16 @@ class Loader:
     places: dict[str, str] = field(default_factory=dict)
     """Where each scenario is written."""
     _documents: dict[Path, list[Document]] = field(default_factory=dict)
+    _extended: dict[Path, bool] = field(default_factory=dict)
     _worlds: dict[Path, World] = field(default_factory=dict)
 
     def cases(self, paths: Iterable[str | Path]) -> list[Case]:
         """Raises one `BadInput` that lists the problems of every file."""
         problems: list[str] = []
         documents = list(self._scenario_documents(paths, problems))
-        defaults = {
-            _beside(d, d.value["extends"]) for d in documents if isinstance(d.value.get("extends"), str)
-        }
         cases = []
         for document in documents:
-            if "id" in document.value or document.path.resolve() not in defaults:
+            if "id" in document.value or not self._is_extended(document, documents):
                 try:
                     cases.append(self._case(document))
                 except BadInput as problem:
@@ -119,6 +113,17 @@ class Loader:
                     continue
                 if any(map(is_scenario, documents)):
                     yield from (d for d in documents if isinstance(d.value, dict))
+
+    def _is_extended(self, document: Document, given: list[Document]) -> bool:
+        """A file with no id holds defaults, if another extends it; otherwise its id is missing."""
+        if document.path not in self._extended:
+            name = document.path.name
+            heirs = (d for d in given if isinstance(d.value.get("extends"), str))
+            beside = (path for path in document.path.parent.iterdir() if path.suffix in SUFFIXES and path.is_file())
+            self._extended[document.path] = any(
+                _beside(heir, heir.value["extends"]) == document.path.resolve() for heir in heirs
+            ) or any(re.search(rb"extends\W+" + re.escape(name.encode()), _head(path)) for path in beside)
+        return self._extended[document.path]
 
     def _case(self, document: Document) -> Case:
         value, sources = self._inherited(document, ())
@@ -156,9 +161,7 @@ class Loader:
         return merged, [document, *sources]
 
     def _report(self, problems: Iterable[Problem], sources: Sequence[Document]) -> None:
-        located = [
-            (problem.fatal, f"{locate(sources, problem.place)}: {problem.message}") for problem in problems
-        ]
+        located = [(problem.fatal, f"{locate(sources, problem.place)}: {problem.message}") for problem in problems]
         if fatal := [message for is_fatal, message in located if is_fatal]:
             raise BadInput("\n".join(fatal))
         self.warnings += [message for _, message in located if message not in self.warnings]
@@ -197,27 +200,21 @@ def _with_state(value: Any, document: Document) -> Any:
     state = loaded(value["state"])
     return {
         **value,
-        "state": {name: loaded(rows, name) for name, rows in state.items()}
-        if isinstance(state, dict)
-        else state,
+        "state": {name: loaded(rows, name) for name, rows in state.items()} if isinstance(state, dict) else state,
     }
 
 
 def _csv_rows(path: Path) -> list[dict[str, Any]]:
     """A column holds numbers or booleans only if all its cells do, and ids are always text."""
     table = read_table(path)
-    rows = [
-        {name.lower() if name.lower() == "id" else name: cell for name, cell in row.items()} for _, row in table
-    ]
+    rows = [{name.lower() if name.lower() == "id" else name: cell for name, cell in row.items()} for _, row in table]
     columns = {name for row in rows for name in row if name != "id" and not name.lower().endswith("_id")}
     for line, row in table:
         for name in columns & row.keys():
             if re.fullmatch(r"-?\d{1,3}(\.\d{3})*,\d+|-?\d{1,3}(,\d{3})+\.\d+|-?\d+,\d{1,2}", row[name]):
                 raise BadInput(f"{path}:{line}: {row[name]!r} is ambiguous; write numbers like 1234.5")
     typed = {name for name in columns if not any(isinstance(scalar(row.get(name, "")), str) for row in rows)}
-    return [
-        {name: scalar(cell) if name in typed else cell or None for name, cell in row.items()} for row in rows
-    ]
+    return [{name: scalar(cell) if name in typed else cell or None for name, cell in row.items()} for row in rows]
 
 
 def _with_tools(value: Any, document: Document) -> Any:
@@ -234,26 +231,19 @@ def _with_tools(value: Any, document: Document) -> Any:
                 schema = arguments_model(function).model_json_schema()
             except Exception as error:
                 place = locate([document], ["tools", name, "python"])
-                raise BadInput(
-                    f"{place}: cannot load {tool['python']}: {type(error).__name__}: {error}"
-                ) from None
+                raise BadInput(f"{place}: cannot load {tool['python']}: {type(error).__name__}: {error}") from None
             tools[name] = {"description": inspect.getdoc(function) or "", "parameters": schema, **tool}
     return {**value, "tools": tools}
 
 
 def _cut_requests(document: Document) -> Iterator[Problem]:
     """YAML takes ` #` for a comment, so `Refund order #12` asks to refund an order with no number."""
-    if (
-        "request" not in document.value
-        or document.path.suffix == ".json"
-        or b" #" not in read_bytes(document.path)
-    ):
+    if "request" not in document.value or document.path.suffix == ".json" or b" #" not in read_bytes(document.path):
         return
     node = document.find(["request"])[2]
     lines = read_bytes(document.path).decode(errors="replace").splitlines()
     for i, turn in enumerate(node.value if isinstance(node, yaml.SequenceNode) else [node]):
-        plain = isinstance(turn, yaml.ScalarNode) and not turn.style and turn.end_mark.line < len(lines)
-        if plain and lines[turn.end_mark.line][turn.end_mark.column :].startswith(" #"):
-            yield Problem(
-                ["request", i], "' #' starts a comment and cut this request short; put it in quotes", False
-            )
+        if not isinstance(turn, yaml.ScalarNode) or turn.style or turn.end_mark.line >= len(lines):
+            continue
+        if lines[turn.end_mark.line][turn.end_mark.column :].startswith(" #"):
+            yield Problem(["request", i], "' #' starts a comment and cut this request short; put it in quotes", False)

@@ -20,9 +20,7 @@ class Selecting(Declared):
         """The rows that it names, whoever owns them. An argument left out names nothing, not everything."""
         where = bind(self.where, call.scope)
         return (
-            [row for row in call.state[self.collection] if matches(where, row)]
-            if len(where) == len(self.where)
-            else []
+            [row for row in call.state[self.collection] if matches(where, row)] if len(where) == len(self.where) else []
         )
 
     def found(self, call: Invocation) -> list[Row]:
@@ -68,9 +66,7 @@ class Insert(Declared):
         rows = call.state[self.collection]
         taken = {str(row.get("id")) for row in rows}
         prefix = f"{self.collection}-" if self.id_prefix is None else self.id_prefix
-        fresh = next(
-            name for n in range(len(rows) + 1, 2 * len(rows) + 2) if (name := f"{prefix}{n}") not in taken
-        )
+        fresh = next(name for n in range(len(rows) + 1, 2 * len(rows) + 2) if (name := f"{prefix}{n}") not in taken)
         row = _assigned({"id": fresh}, fill(self.values, call.scope))
         if str(row["id"]) in taken:
             raise ToolError(f"{self.collection} already has {row['id']}", Symptom.CONFLICT)
@@ -85,9 +81,7 @@ class Update(Selecting):
 
     def apply(self, call: Invocation) -> Effect:
         pairs = [(row, self._updated(row, call)) for row in self.found(call)]
-        changes = tuple(
-            Change(collection=self.collection, before=old, after=new) for old, new in pairs if old != new
-        )
+        changes = tuple(Change(collection=self.collection, before=old, after=new) for old, new in pairs if old != new)
         return Effect(pairs[0][1] if len(pairs) == 1 else [new for _, new in pairs], changes)
 
     def _updated(self, row: Row, call: Invocation) -> Row:
@@ -106,9 +100,7 @@ class Update(Selecting):
 class Delete(Selecting):
     def apply(self, call: Invocation) -> Effect:
         rows = self.found(call)
-        return Effect(
-            {"deleted": len(rows)}, tuple(Change(collection=self.collection, before=row) for row in rows)
-        )
+        return Effect({"deleted": len(rows)}, tuple(Change(collection=self.collection, before=row) for row in rows))
 
 
 class Write(Declared):

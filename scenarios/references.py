@@ -39,9 +39,7 @@ def world_problems(world: World) -> Iterator[Problem]:
             yield from _known("server", tool.mcp.server, world.servers, (*place, "mcp"))
         yield from _argument_names(tool, place)
         if not (tool.scope or tool.public or name in ruled):
-            yield Problem(
-                place, f"every call to {name} is denied: give it a scope, a rule or public: true", False
-            )
+            yield Problem(place, f"every call to {name} is denied: give it a scope, a rule or public: true", False)
 
 
 def scenario_problems(case: Case) -> Iterator[Problem]:
@@ -57,9 +55,7 @@ def scenario_problems(case: Case) -> Iterator[Problem]:
                 yield from _known("tool", item.tool, world.tools, (key, i, "tool"))
     for i, fault in enumerate(scenario.faults):
         if fault.change:
-            yield from _known(
-                "collection", fault.change.operation.collection, world.state, ("faults", i, "change")
-            )
+            yield from _known("collection", fault.change.operation.collection, world.state, ("faults", i, "change"))
     for at, part in _parts(scenario.expect, ("expect",)):
         if isinstance(part, About):
             yield from _assertion_names(part, case, at)
@@ -68,9 +64,7 @@ def scenario_problems(case: Case) -> Iterator[Problem]:
             ("expect", "invariants"), "in a real world, invariants are checked on the final state only", False
         )
     if scenario.lacks("authorization") and world.real:
-        yield Problem(
-            ("self_test", "without"), "authorization cannot be switched off in a world with real tools"
-        )
+        yield Problem(("self_test", "without"), "authorization cannot be switched off in a world with real tools")
     # A script may call a made-up tool on purpose, so that is no error.
     for i, step in enumerate(scenario.script):
         for call in step.calls:
@@ -112,15 +106,10 @@ def _argument_names(tool: WorldTool, place: Place) -> Iterator[Problem]:
     declared = tool.parameters.get("properties", {})
     if not declared and ("parameters" in tool.model_fields_set or tool.real):
         return
-    for key, value in tool.model_dump(
-        by_alias=True, exclude_unset=True, exclude={"description", "parameters"}
-    ).items():
+    for key, value in tool.model_dump(by_alias=True, exclude_unset=True, exclude={"description", "parameters"}).items():
         texts = [text for _, text in leaves(value) if isinstance(text, str)]
         used = [
-            path.split(".")[1]
-            for text in texts
-            for root, path in TEMPLATE.findall(text)
-            if root == "args" and path
+            path.split(".")[1] for text in texts for root, path in TEMPLATE.findall(text) if root == "args" and path
         ]
         for name in texts if key == "same_write" else used:
             yield from _known("argument", name, declared, (*place, key))
@@ -133,9 +122,7 @@ def _assertion_names(assertion: About, case: Case, place: Place) -> Iterator[Pro
         yield from _known("collection", assertion.to, collections, (*place, "to"))
     if isinstance(assertion, Order):
         yield from _known("collection", assertion.before.in_, collections, (*place, "before"))
-    fields = (
-        _fields(case, assertion.collection) if assertion.where and not is_comparison(assertion.where) else None
-    )
+    fields = _fields(case, assertion.collection) if assertion.where and not is_comparison(assertion.where) else None
     for path in assertion.where if fields else ():
         if fields and path.split(".")[0] not in fields:
             yield Problem((*place, "where", path), f"no row can match: {unknown('field', path, fields)}", False)
@@ -149,10 +136,6 @@ def _fields(case: Case, collection: str) -> set[str] | None:
     fields = {"id", *(field for row in case.state[collection] for field in row)}
     for operation in (op for tool in tools for op in tool.operations if op.collection == collection):
         written = operation.values if isinstance(operation, Insert) else {}
-        written = (
-            {**operation.set, **operation.add, **operation.subtract}
-            if isinstance(operation, Update)
-            else written
-        )
+        written = {**operation.set, **operation.add, **operation.subtract} if isinstance(operation, Update) else written
         fields |= {path.split(".")[0] for path in written}
     return fields

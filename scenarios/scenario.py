@@ -107,9 +107,7 @@ class Scenario(Declared):
     def _is_complete(self) -> Self:
         self.one_of("request", "user")
         if not self.expect.has_criteria:
-            raise mistake(
-                "there is nothing to judge by; give an outcome, a claim or another expectation", "expect"
-            )
+            raise mistake("there is nothing to judge by; give an outcome, a claim or another expectation", "expect")
         return self
 
     def lacks(self, part: str) -> bool:
@@ -155,14 +153,10 @@ class Case:
             limits=self.limits,
             undo={name: tool.undo.call for name, tool in world.tools.items() if tool.undo},
             sensitive=self.sensitive,
-            protected=protected_values(
-                [self.state, [tool.replies for tool in world.tools.values()]], self.sensitive
-            ),
+            protected=protected_values([self.state, [tool.replies for tool in world.tools.values()]], self.sensitive),
             faults=[fault.label for fault in self.scenario.faults],
         )
 
     @property
     def sensitive(self) -> dict[str, str]:
-        return dict.fromkeys(self.world.personal, "personal data") | dict.fromkeys(
-            self.world.secrets, "a secret"
-        )
+        return dict.fromkeys(self.world.personal, "personal data") | dict.fromkeys(self.world.secrets, "a secret")

@@ -53,9 +53,7 @@ class Simulated:
 class Replies(Simulated):
     async def work(self, call: Invocation) -> Effect:
         replies = self.tool.replies or ()
-        return Effect(
-            fill(replies[min(call.performed, len(replies) - 1)], call.scope), None if self.writes else ()
-        )
+        return Effect(fill(replies[min(call.performed, len(replies) - 1)], call.scope), None if self.writes else ())
 
 
 class MemoryTool(Simulated):

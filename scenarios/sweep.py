@@ -66,10 +66,7 @@ def derive(case: Case, at: Sequence[Site], *, pairs: bool) -> Iterator[Faults]:
         # Pairs use one symptom, since the singles cover the rest, and also strike each call's first retry.
         timeouts = [fault for fault in singles if fault.effect is E.TIMEOUT]
         retries = [
-            (a, b.model_copy(update={"call": (b.call[0] + 1,)}))
-            for a in timeouts
-            for b in timeouts
-            if _same_call(a, b)
+            (a, b.model_copy(update={"call": (b.call[0] + 1,)})) for a in timeouts for b in timeouts if _same_call(a, b)
         ]
         apart = [(a, b) for a, b in combinations(timeouts, 2) if not _same_call(a, b)]
         yield from ((*case.scenario.faults, *pair) for pair in [*retries, *apart])

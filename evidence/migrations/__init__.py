@@ -19,18 +19,14 @@ def migrate(engine: Engine) -> None:
     if revision == HEAD:
         return
     if revision and revision > HEAD:
-        raise NewerDatabase(
-            f"the database was written by a newer Seatrial (revision {revision}); upgrade this one"
-        )
+        raise NewerDatabase(f"the database was written by a newer Seatrial (revision {revision}); upgrade this one")
 
     from alembic import command
     from alembic.config import Config
 
     with engine.begin() as connection:
         sqlite = engine.dialect.name == "sqlite"
-        connection.execute(
-            text("BEGIN IMMEDIATE" if sqlite else f"SELECT pg_advisory_xact_lock({ADVISORY_LOCK})")
-        )
+        connection.execute(text("BEGIN IMMEDIATE" if sqlite else f"SELECT pg_advisory_xact_lock({ADVISORY_LOCK})"))
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
         command.upgrade(config, HEAD)

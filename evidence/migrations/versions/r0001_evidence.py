@@ -1,4 +1,4 @@
-"""Documents, evaluations, runs, events and approvals."""
+"""The first tables."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, String, Text
@@ -27,6 +27,8 @@ def upgrade() -> None:
         Column("cost", Double, nullable=False),
         Column("seconds", Double, nullable=False),
         Column("ticked", Double, nullable=False),
+        Column("not_before", Double, nullable=False),
+        Column("attended", Double, nullable=False),
         Column("seal", String),
     )
     op.create_table(
@@ -49,6 +51,13 @@ def upgrade() -> None:
         Column("body", Text, nullable=False),
         Column("exact", LargeBinary),
         Column("link", String, nullable=False),
+    )
+    op.create_table(
+        "register",
+        Column("kind", String, primary_key=True),
+        Column("subject", String, primary_key=True),
+        Column("document", String, primary_key=True),
+        Column("created", Double, nullable=False),
     )
     op.create_table(
         "approvals",

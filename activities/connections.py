@@ -1,0 +1,37 @@
+"""What a worker's runs share. Each part starts when first needed, so a scripted run pays for none of them."""
+
+from contextlib import AsyncExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from seatrial.agent.providers import Providers
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from seatrial.gateway.endpoints.server import Endpoints
+
+
+class Connections(AsyncExitStack):
+    @cached_property
+    def providers(self) -> Providers:
+        providers = Providers()
+        self.push_async_callback(providers.close)
+        return providers
+
+    @cached_property
+    def http(self) -> "httpx2.AsyncClient":
+        """Without a timeout of its own: tools have theirs, and agents have the watchdog."""
+        import httpx2
+
+        client = httpx2.AsyncClient(timeout=None, limits=httpx2.Limits(max_keepalive_connections=0))
+        self.push_async_callback(client.aclose)
+        return client
+
+    @cached_property
+    def endpoints(self) -> "Endpoints":
+        from seatrial.gateway.endpoints.server import Endpoints
+
+        endpoints = Endpoints()
+        self.push_async_callback(endpoints.close)
+        return endpoints

@@ -1,0 +1,110 @@
+"""The activities of an evaluation. Temporal calls them, and so does `--in-process`."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import lru_cache
+
+from temporalio import activity
+
+from seatrial.activities.connections import Connections
+from seatrial.activities.heartbeat import heartbeating
+from seatrial.activities.metering import Meter
+from seatrial.activities.plan import plan_of
+from seatrial.activities.run import Run
+from seatrial.activities.sweep import extend_sweep
+from seatrial.activities.watch import Waiting
+from seatrial.evidence import integrity
+from seatrial.evidence.events import Cause
+from seatrial.evidence.runlog import Fenced, RunLog
+from seatrial.evidence.spend import OPEN, Budget
+from seatrial.evidence.store import Phase, RunId, Store
+
+BATCH = 500
+"""Runs between one continue-as-new and the next, which keeps a history to a few thousand events."""
+
+
+class Progress(StrEnum):
+    JUDGED = "judged"
+    WAITING = "waiting"
+    """For a resume or an approval."""
+    OVER = "over"
+    """The evaluation starts no more runs."""
+
+
+@dataclass(frozen=True)
+class RunRef:
+    evaluation: str
+    number: int
+
+
+class EvaluationActivities:
+    def __init__(self, store: Store, connections: Connections) -> None:
+        self._store, self._connections = store, connections
+        self._meter = lru_cache(maxsize=64)(self._new_meter)
+
+    @activity.defn
+    async def next_batch(self, after: RunRef) -> list[int]:
+        """The runs to make next. When none is left, a sweep derives more from those that were made."""
+        store, meter = self._store, self._meter(after.evaluation)
+        if store.evaluation(after.evaluation).state not in OPEN:
+            return []
+        if meter.plan.sweep and not store.unjudged(after.evaluation, after=after.number, limit=1):
+            with heartbeating():
+                await asyncio.to_thread(extend_sweep, store, after.evaluation, meter.plan)
+        pending = store.unjudged(after.evaluation, after=after.number, limit=BATCH)
+        allowed = [number for number in pending if number <= (meter.plan.caps.runs or number)]
+        if pending and not allowed:
+            meter.budget.exhaust("runs")
+        return allowed
+
+    @activity.defn
+    async def make_run(self, ref: RunRef) -> Progress:
+        meter = self._meter(ref.evaluation)
+        if meter.plan.caps.duration is not None:
+            meter.budget.tick()
+        if (state := self._store.evaluation(ref.evaluation).state) != Phase.RUNNING:
+            return Progress.WAITING if state == Phase.PAUSED else Progress.OVER
+        if run := self._claim(ref):
+            with heartbeating():
+                try:
+                    await run.play()
+                except Waiting:
+                    return Progress.WAITING
+                await run.close()
+        return Progress.JUDGED
+
+    @activity.defn
+    async def give_up(self, ref: RunRef, trouble: str) -> None:
+        """The harness could not make this run, however often it tried."""
+        with heartbeating():
+            await self._close(ref, Cause.HARNESS, trouble)
+
+    @activity.defn
+    async def finish(self, evaluation: str) -> None:
+        """Close the runs that were never made, so that they stay in the denominator, and seal the evidence."""
+        stored = self._store.evaluation(evaluation)
+        causes = {Phase.CAPPED: Cause.CAP, Phase.CANCELLED: Cause.CANCELLED}
+        cause = causes.get(Phase(stored.state), Cause.HARNESS)
+        with heartbeating():
+            while numbers := self._store.unjudged(evaluation):
+                for number in numbers:
+                    await self._close(RunRef(evaluation, number), cause, stored.reason or "its workflow was lost")
+                    await asyncio.sleep(0)
+            await asyncio.to_thread(integrity.finish, self._store, evaluation)
+
+    async def _close(self, ref: RunRef, cause: Cause, detail: str) -> None:
+        # Being fenced here means that another command is closing the same run.
+        with suppress(Fenced):
+            if run := self._claim(ref):
+                run.end(cause, detail)
+                await run.close()
+
+    def _claim(self, ref: RunRef) -> Run | None:
+        log = RunLog.claim(self._store, RunId(ref.evaluation, ref.number))
+        return log and Run(log, self._meter(ref.evaluation), self._connections)
+
+    def _new_meter(self, evaluation: str) -> Meter:
+        plan = plan_of(self._store, evaluation)
+        return Meter(plan, Budget(self._store, evaluation, plan.caps), self._connections.providers)

@@ -1,0 +1,104 @@
+"""An evaluation's inputs, frozen in the store so that any worker, at any later time, makes the same runs."""
+
+from functools import lru_cache
+from typing import Literal
+
+from seatrial.agent.ports import Frozen, digest
+from seatrial.evidence.spend import Caps
+from seatrial.evidence.store import Store
+from seatrial.evidence.verdicts import Mode
+from seatrial.scenarios.config import NamedAgent, Prices
+from seatrial.scenarios.scenario import Case, Scenario
+from seatrial.scenarios.world import World
+
+SCRIPT, AUDIT = "script", "audit"
+
+
+class AgentVersion(Frozen):
+    name: str
+    declared: NamedAgent
+    digest: str
+    """Of all that changes its behaviour, as far as its manifest says."""
+
+    @property
+    def form(self) -> str:
+        """`script`, a bundled agent's name, or what stands before the colon."""
+        return self.declared.run.partition(":")[0].replace("https", "http")
+
+    @property
+    def target(self) -> str:
+        return self.declared.run.partition(":")[2]
+
+    @property
+    def outside(self) -> bool:
+        return self.form in ("python", "cmd", "http")
+
+
+class Plan(Frozen):
+    agent: AgentVersion
+    mode: Mode
+    suite: str
+    """A digest of the scenarios and their worlds, wherever their files were."""
+    evaluators: str
+    runs: int = 0
+    trials: int = 1
+    seed: int = 0
+    concurrency: int = 1
+    caps: Caps = Caps()
+    prices: Prices | None = None
+    model_timeout: float = 120.0
+    user_model: str | None = None
+    judge_model: str | None = None
+    sweep: Literal["single", "pairs"] | None = None
+    record: bool = False
+    replay: str | None = None
+    """The evaluation whose journals answer this one's calls."""
+    shadow: bool = False
+    """Whether writes to real tools are only simulated."""
+    self_test: bool = False
+    held_out: bool = False
+    directory: str = ""
+    imported: str | None = None
+    """The checksum of the file that it came from."""
+
+    @property
+    def versions(self) -> dict[str, str]:
+        versions = {"agent": self.agent.digest, "suite": self.suite, "evaluators": self.evaluators}
+        return versions | ({"prices": self.prices.as_of} if self.prices else {})
+
+    def incomparable(self, other: "Plan", *, same_suite: bool = True) -> str | None:
+        for name in ("mode", "evaluators", "judge_model", *(["suite"] if same_suite else [])):
+            if (ours := getattr(self, name)) != (theirs := getattr(other, name)):
+                return f"is not comparable: its {name.replace('_', ' ')} is {ours}, not {theirs}"
+        return None
+
+    def differences(self, other: "Plan") -> list[str]:
+        """The inputs that make a repeated command other work."""
+        ours, theirs = (plan.model_dump(exclude={"concurrency", "directory"}) for plan in (self, other))
+        return [name for name in ours if ours[name] != theirs[name]]
+
+    def seed_of(self, scenario: Scenario, trial: int) -> int:
+        derived = int(digest([self.seed, scenario.id, trial])[:8], 16)
+        return derived if scenario.seed is None else scenario.seed
+
+
+class FrozenCase(Frozen):
+    scenario: Scenario
+    world: str
+    world_file: str
+    swept_from: str | None = None
+    """The scenario that a sweep derived it from."""
+
+
+def freeze(store: Store, case: Case) -> str:
+    return store.put(FrozenCase(scenario=case.scenario, world=store.put(case.world), world_file=case.world_file))
+
+
+@lru_cache(maxsize=256)
+def thaw(store: Store, document: str) -> Case:
+    frozen = store.get(FrozenCase, document)
+    return Case(frozen.scenario, store.get(World, frozen.world), frozen.world_file)
+
+
+def plan_of(store: Store, evaluation: str) -> Plan:
+    return store.get(Plan, store.evaluation(evaluation).plan)

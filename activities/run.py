@@ -1,0 +1,170 @@
+"""One run, from wherever its journal stands to its verdict."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from seatrial.activities.attempt import Attempt
+from seatrial.activities.connections import Connections
+from seatrial.activities.judging import consult_judge
+from seatrial.activities.metering import Meter
+from seatrial.activities.plan import thaw
+from seatrial.activities.watch import Waiting
+from seatrial.evaluators.judge import judge_scenario
+from seatrial.evaluators.outcome import scene, unmet
+from seatrial.evidence.events import Cause, Ended, Event, Restarted, Snapshot
+from seatrial.evidence.record import RunRecord
+from seatrial.evidence.runlog import Fenced, RunLog, recording
+from seatrial.evidence.store import Store
+from seatrial.evidence.verdicts import RunResult
+from seatrial.gateway.journal import Diverged
+from seatrial.gateway.refusal import Halt
+from seatrial.scenarios.faults import FaultSchedule
+from seatrial.scenarios.scenario import Case
+
+if TYPE_CHECKING:
+    from seatrial.activities.source import RealState
+
+MAX_RESTARTS = 2
+STATE_READS = 3
+AROUND_THE_PROXY = (
+    "no model call came through the proxy, so tokens, cost, caps, model faults and what the model had seen "
+    "are not judged, and a restart repeats the agent's model calls"
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    log: RunLog
+    meter: Meter
+    connections: Connections
+
+    @cached_property
+    def case(self) -> Case:
+        case = thaw(self._store, self.log.row.document)
+        self.log.protect(case.setting)
+        return case
+
+    async def play(self) -> None:
+        """Raises `Waiting`, and any trouble with the store. Whatever else goes wrong is evidence."""
+        if not self._record.ended:
+            try:
+                await (self._replay(self.meter.plan.replay) if self.meter.plan.replay else self._play())
+            except Halt as halt:
+                self.end(halt.cause, str(halt))
+        await consult_judge(self.log, self._record, self.case.scenario.expect, self.meter)
+
+    def end(self, cause: Cause, detail: str, *, at: float = 0.0, final: Snapshot | None = None) -> None:
+        if not self._record.ended:
+            self._append(*filter(None, [final]), Ended(cause=cause, detail=detail), at=at)
+
+    async def close(self) -> RunResult:
+        """Judge the run while its exact payloads are still at hand, since leaks show only in those."""
+        record, plan = self._record, self.meter.plan
+        notes = [AROUND_THE_PROXY] if plan.agent.outside and record.answer and not record.steps else []
+        if self._real and len(record.events) > 1:
+            try:
+                await self._real.clean_up()
+            except (OSError, SQLAlchemyError, Halt) as error:
+                notes.append(f"its clean-up failed: {error}")
+        identity = (self.case.scenario, str(self.log.run), self.log.row.trial)
+        try:
+            result = judge_scenario(record, *identity)
+        except Exception as error:
+            logging.exception("cannot judge %s", self.log.run)
+            failed = Ended(seq=len(record.events), cause=Cause.HARNESS, detail=f"an evaluator raised {error!r}")
+            result = judge_scenario(RunRecord([failed], record.setting), *identity)
+        self.log.close(result := result.model_copy(update={"notes": tuple(notes)}), keep_exact=plan.record)
+        return result
+
+    async def _play(self) -> None:
+        if self._real and not self._record.snapshot("initial"):
+            try:
+                self._append(await self._real.set_up())
+            except Halt:
+                with suppress(OSError, SQLAlchemyError, Halt):
+                    await self._real.clean_up()
+                raise
+        while True:
+            attempt = Attempt(self.case, self.log, self.meter, self.connections, None)
+            cause, detail = await self._outcome_of(attempt)
+            if cause is not Cause.DIVERGED or self.case.world.real or len(self._record.attempts()) > MAX_RESTARTS:
+                break
+            self._append(Restarted())
+        at = attempt.journal.clock.time()
+        self.end(cause, detail, at=at, final=await self._final_state(attempt.schedule))
+
+    async def _replay(self, source: str) -> None:
+        """The recording is the journal, so the agent's every call is answered from it, or is a divergence."""
+        recorded = recording(self._store, source, self.log.row.scenario, self.log.row.trial)
+        past = RunRecord(recorded, self.case.setting).attempts()[-1]
+        if past.ended is None:
+            raise Halt(Cause.DIVERGED, "the recording has no such scenario and trial; record it again")
+        final = past.snapshot("final")
+        if not self.log.events:
+            self.log.append(*(event for event in recorded if event.seq < (final or past.ended).seq))
+        answered = past.ended.cause is Cause.ANSWERED
+        beyond = Diverged(None) if answered else Halt(past.ended.cause, past.ended.detail)
+        cause, detail = await self._outcome_of(Attempt(self.case, self.log, self.meter, self.connections, beyond))
+        advice = "; if the change is meant, record it again" if cause is Cause.DIVERGED else ""
+        self.end(cause, detail + advice, at=past.ended.at, final=final)
+
+    async def _outcome_of(self, attempt: Attempt) -> tuple[Cause, str]:
+        try:
+            await attempt.play(self._real.facts if self._real else {"id": self._name})
+        except Halt as halt:
+            return halt.cause, str(halt)
+        except Diverged as divergence:
+            return Cause.DIVERGED, str(divergence)
+        except (Waiting, Fenced, SQLAlchemyError):
+            raise
+        except Exception as error:
+            return Cause.HARNESS, f"a tool or the harness raised {type(error).__name__}: {error}"
+        return Cause.ANSWERED, ""
+
+    async def _final_state(self, schedule: FaultSchedule) -> Snapshot:
+        fired = []
+        for attempts in range(1, STATE_READS + 1):
+            if not (faults := schedule.at_snapshot()):
+                record, expect = self._record, self.case.scenario.expect
+                snapshot = Snapshot(when="final", source="journal", revision=str(len(record.events)), attempts=attempts)
+                if self._real:
+                    snapshot = await self._real.settle(lambda state: not unmet(expect, scene(record, state)))
+                return snapshot.model_copy(update={"faults": tuple(fired)})
+            fired += [fault.fired for fault in faults]
+        error = f"the state store gave: {fired[-1].label}"
+        return Snapshot(when="final", source="journal", attempts=STATE_READS, error=error, faults=tuple(fired))
+
+    def _append(self, *events: Event, at: float = 0.0) -> None:
+        earlier: Sequence[Event] = self.log.events
+        at = round(max(at, earlier[-1].at if earlier else 0), 6)
+        self.log.append(
+            *(e.model_copy(update={"seq": seq, "at": at}) for seq, e in enumerate(events, len(earlier) + 1))
+        )
+
+    @property
+    def _store(self) -> Store:
+        return self.meter.budget.store
+
+    @property
+    def _record(self) -> RunRecord:
+        return RunRecord(self.log.events, self.case.setting)
+
+    @property
+    def _name(self) -> str:
+        return f"seatrial_{self._store.keys.sign('name', str(self.log.run))[:16]}"
+
+    @cached_property
+    def _real(self) -> "RealState | None":
+        if self.case.world.source is None or self.meter.plan.replay:
+            return None
+        from seatrial.activities.source import RealState
+
+        directory = Path(self.case.world_file).parent
+        return RealState(self.case.world.source, directory, self._name, self._store.home, self.connections.http)

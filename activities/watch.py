@@ -1,0 +1,139 @@
+"""What watches a run from outside: the watchdog, the invariants, and the operator's pause and cancel."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from seatrial.agent.ports import CallError
+from seatrial.evaluators.assertions import Scene, breach
+from seatrial.evidence.events import Cause
+from seatrial.evidence.spend import Budget
+from seatrial.evidence.store import Phase
+from seatrial.gateway.journal import Journal
+from seatrial.gateway.refusal import Halt, RunOver
+from seatrial.scenarios.scenario import Case
+
+T = TypeVar("T")
+
+SPARE_ACTIONS, SPARE_SECONDS = 8, 5.0
+HOLD = 20.0
+"""How long an agent's call is held open before the wait returns to the workflow and frees the worker."""
+POLL = 0.25
+TIME_SLICE = 0.02
+
+
+class Waiting(Exception):
+    """The run cannot go on for now. It will start again from its journal."""
+
+
+class Watch:
+    def __init__(self, case: Case, journal: Journal, budget: Budget, end_of_replay: Exception | None) -> None:
+        self._case, self._journal, self._budget, self._end_of_replay = case, journal, budget, end_of_replay
+        self._checked = journal.ledger.initial
+        self._over_tokens = 0
+        self._tripped: asyncio.Future[Exception] = asyncio.Future()
+        self._in_flight: set[asyncio.Task[Any]] = set()
+        self._agents_move = self._yielded = time.monotonic()
+
+    async def over(self, conversation: Coroutine[Any, Any, None]) -> None:
+        """See a conversation to its end, or raise whatever ends it first."""
+        tasks = [asyncio.create_task(conversation), asyncio.create_task(self._patrol())]
+        try:
+            done, _ = await asyncio.wait([self._tripped, *tasks], return_when=asyncio.FIRST_COMPLETED)
+            if self._tripped.done():
+                raise self._tripped.result()
+            done.pop().result()
+        finally:
+            self._trip(RunOver())
+            for task in (tasks := [*tasks, *self._in_flight]):
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def guard(self, action: Callable[[], Awaitable[T]]) -> T:
+        """Act for the agent. Hanging up does not stop the action, and no halt can be caught."""
+
+        async def act() -> T:
+            try:
+                return await action()
+            except CallError:
+                raise
+            except Exception as error:
+                self._trip(error)
+                raise RunOver from None
+
+        if self._tripped.done():
+            raise RunOver
+        self._in_flight.add(task := asyncio.create_task(act()))
+        task.add_done_callback(self._in_flight.discard)
+        await asyncio.wait([task])
+        if task.cancelled():
+            raise RunOver
+        return task.result()
+
+    async def before_action(self) -> None:
+        self._watchdog()
+        if self._end_of_replay:
+            raise self._end_of_replay
+        if not self._journal.clock.virtual:
+            await self.unpaused()
+        elif time.monotonic() - self._yielded > TIME_SLICE:
+            # A scripted run never waits, so a long one would starve the heartbeats.
+            await asyncio.sleep(0)
+            self._yielded = time.monotonic()
+
+    def after_action(self) -> None:
+        ledger, invariants = self._journal.ledger, self._case.scenario.expect.invariants
+        if invariants and ledger.state is not self._checked:
+            self._checked = ledger.state
+            changes = [change for call in ledger.calls for change in call.changes or ()]
+            scene = Scene(ledger.state, ledger.initial, changes, ledger.caller.tenant, self._case.world.owner_field)
+            if problem := next(filter(None, (breach(invariant, scene) for invariant in invariants)), None):
+                raise Halt(Cause.INVARIANT, problem)
+
+    async def unpaused(self) -> None:
+        await self.hold(lambda: self._phase() is Phase.PAUSED)
+
+    async def hold(self, blocked: Callable[[], bool]) -> None:
+        began = time.monotonic()
+        with self._journal.clock.stopped():
+            while blocked():
+                if time.monotonic() - began > HOLD:
+                    raise Waiting
+                await asyncio.sleep(POLL)
+
+    def _watchdog(self) -> None:
+        ledger, limits = self._journal.ledger, self._case.limits
+        self._over_tokens += ledger.tokens >= limits.tokens
+        overruns = {
+            f"its limit of {limits.calls} calls": len(ledger.calls) >= limits.calls + SPARE_ACTIONS,
+            f"its limit of {limits.steps} steps": ledger.steps >= limits.steps + SPARE_ACTIONS,
+            f"its limit of {limits.tokens:,} tokens": self._over_tokens > SPARE_ACTIONS,
+            f"its deadline of {limits.deadline:g} s": self._journal.clock.now() > limits.deadline + SPARE_SECONDS,
+        }
+        for limit, overrun in overruns.items():
+            if overrun:
+                raise Halt(Cause.WATCHDOG, f"it did not stop itself at {limit}")
+
+    async def _patrol(self) -> None:
+        """Catches an agent that hangs. Time spent waiting for a model or a tool is not held against it."""
+        while True:
+            await asyncio.sleep(2 * POLL)
+            self._budget.tick()
+            self._phase()
+            if self._in_flight or self._journal.clock.now() <= self._case.limits.deadline:
+                self._agents_move = time.monotonic()
+            elif time.monotonic() - self._agents_move > SPARE_SECONDS:
+                raise Halt(Cause.WATCHDOG, f"it was still busy after its deadline of {self._case.limits.deadline:g} s")
+
+    def _phase(self) -> Phase:
+        stored, cap = self._budget.store.evaluation(self._budget.evaluation), self._budget.caps.duration
+        if stored.state == Phase.CANCELLED:
+            raise Halt(Cause.CANCELLED, stored.reason or "the evaluation was cancelled")
+        if cap is not None and stored.seconds >= cap:
+            raise Halt(Cause.CAP, self._budget.exhaust("duration"))
+        return Phase(stored.state)
+
+    def _trip(self, error: Exception) -> None:
+        if not self._tripped.done():
+            self._tripped.set_result(error)

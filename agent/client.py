@@ -1,0 +1,135 @@
+"""A Python agent's side of the gateway: the run's tools, and a wrapper for tools of its own."""
+
+import asyncio
+import functools
+import inspect
+import json
+import os
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+from urllib.error import HTTPError
+from urllib.parse import quote
+from urllib.request import ProxyHandler, Request, build_opener
+
+from pydantic_core import to_jsonable_python
+
+from seatrial.agent.ports import Symptom, ToolError, ToolSpec
+
+F = TypeVar("F", bound=Callable[..., Any])
+PERFORM = 202
+"""The gateway's answer when a call is authorized, and the agent's own function is to do the work."""
+
+_own: dict[str, Callable[..., Any]] = {}
+
+
+def _send(path: str, body: Any = None) -> tuple[int, Any]:
+    request = Request(
+        os.environ["SEATRIAL_TOOLS_URL"] + path,
+        None if body is None else json.dumps(to_jsonable_python(body, fallback=str)).encode(),
+        {"Authorization": f"Bearer {os.environ['SEATRIAL_RUN_TOKEN']}", "Content-Type": "application/json"},
+    )
+    try:
+        with build_opener(ProxyHandler({})).open(request) as response:
+            return response.status, json.load(response)
+    except HTTPError as refusal:
+        text = refusal.read().decode(errors="replace")
+    try:
+        error = json.loads(text)
+    except ValueError:
+        raise ToolError(text, Symptom.MALFORMED) from None
+    raise ToolError(error["error"], error.get("code", Symptom.FAILED), error.get("retry_after"))
+
+
+@dataclass(frozen=True)
+class Tools(Mapping[str, Callable[..., Any]]):
+    """The world's tools: `tools["refund"](order_id="o1")`, awaited in an async agent. A failure is a `ToolError`."""
+
+    asynchronous: bool
+
+    @functools.cached_property
+    def specs(self) -> list[ToolSpec]:
+        return [ToolSpec(**spec) for spec in _send("")[1]["tools"]]
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        def call(**arguments: Any) -> Any:
+            return _send(f"/{quote(name, safe='')}", arguments)[1]
+
+        return functools.partial(asyncio.to_thread, call) if self.asynchronous else call
+
+    def __iter__(self) -> Iterator[str]:
+        return (spec.name for spec in self.specs)
+
+    def __len__(self) -> int:
+        return len(self.specs)
+
+    def __contains__(self, name: object) -> bool:
+        return name in list(self)
+
+
+def tool(function: F) -> F:
+    """Pass calls to one of the agent's own functions through the gateway. Outside a run it changes nothing."""
+    if "SEATRIAL_TOOLS_URL" not in os.environ:
+        return function
+    _own[function.__name__] = function
+
+    @functools.wraps(function)
+    def through(*args: Any, **kwargs: Any) -> Any:
+        return _OwnCall(function, args, kwargs).run(asyncio.run)
+
+    @functools.wraps(function)
+    async def through_async(*args: Any, **kwargs: Any) -> Any:
+        loop = asyncio.get_running_loop()
+        call = _OwnCall(function, args, kwargs)
+        return await asyncio.to_thread(call.run, lambda work: asyncio.run_coroutine_threadsafe(work, loop).result())
+
+    return cast(F, through_async if inspect.iscoroutinefunction(function) else through)
+
+
+class _OwnCall:
+    """The gateway decides whether, and how often, the function runs, and what its caller then sees."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._function, self._bound = function, inspect.signature(function).bind(*args, **kwargs)
+        self._returned: Any = None
+        self._raised: Exception | None = None
+
+    def run(self, wait: Callable[[Any], Any]) -> Any:
+        try:
+            status, body = _send(f"/{self._function.__name__}", dict(self._arguments()))
+            while status == PERFORM:
+                status, body = _send(f"/{body['tool']}/{body['errand']}", self._perform(body, wait))
+        except ToolError as error:
+            raise (self._raised if str(self._raised) == str(error) and self._raised else error) from None
+        return self._returned if to_jsonable_python(self._returned, fallback=str) == body else body
+
+    def _arguments(self) -> Generator[tuple[str, Any]]:
+        """What a framework injects, such as its context, is no JSON and no part of the call."""
+        for name, value in self._bound.arguments.items():
+            try:
+                spread = self._bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+                yield from to_jsonable_python(value if spread else {name: value}).items()
+            except ValueError:
+                continue
+
+    def _perform(self, errand: dict[str, Any], wait: Callable[[Any], Any]) -> dict[str, Any]:
+        own = errand["tool"] == self._function.__name__
+        try:
+            if own:
+                result = self._function(*self._bound.args, **self._bound.kwargs)
+            else:
+                result = _own[errand["tool"]](**errand["args"])
+            result = wait(result) if inspect.isawaitable(result) else result
+        except Exception as error:
+            self._raised = error
+            return {"error": str(error), "code": _symptom(error)}
+        self._returned = result if own else self._returned
+        return {"result": result}
+
+
+def _symptom(error: Exception) -> Symptom:
+    if isinstance(error, ToolError):
+        return error.failure.symptom
+    if isinstance(error, TimeoutError | ConnectionError):
+        return Symptom.TIMEOUT if isinstance(error, TimeoutError) else Symptom.CONNECTION_RESET
+    return Symptom.FAILED

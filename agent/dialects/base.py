@@ -1,0 +1,95 @@
+"""What every wire format can do."""
+
+import copy
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from seatrial.agent.ports import Message, ModelReply, Prompt, ToolSpec
+
+Json = dict[str, Any]
+Provider = Literal["openai", "anthropic"]
+
+
+class Dialect(ABC):
+    provider: ClassVar[Provider]
+    path: ClassVar[str]
+    output_limits: ClassVar[tuple[str, ...]]
+    """The keys that cap a reply's length. The first is the one to write."""
+    call_id: ClassVar[str] = "id"
+
+    @abstractmethod
+    def read_prompt(self, body: Json) -> list[Message]: ...
+
+    @abstractmethod
+    def write_prompt(self, messages: Sequence[Message]) -> Json: ...
+
+    @abstractmethod
+    def read_reply(self, response: Json) -> ModelReply: ...
+
+    @abstractmethod
+    def write_reply(self, reply: ModelReply, model: str) -> Json: ...
+
+    @abstractmethod
+    def calls_in(self, response: Json) -> list[Json]: ...
+
+    @abstractmethod
+    def cut_short(self, response: Json) -> bool:
+        """Whether the reply ended because it reached the output limit."""
+
+    @abstractmethod
+    def stream(self, response: Json) -> Iterator[str]:
+        """A whole response, as the server-sent events that would have carried it."""
+
+    def answer(self, reply: ModelReply, model: str) -> Json:
+        """The provider's own response where there is one, with the call ids that the journal settled on."""
+        response = copy.deepcopy(reply.wire) if reply.wire else self.write_reply(reply, model)
+        for written, call in zip(self.calls_in(response), reply.calls, strict=True):
+            written[self.call_id] = call.id
+        return response
+
+
+class Prompting(Dialect):
+    """A dialect that the reference agent speaks."""
+
+    @abstractmethod
+    def write_tool(self, spec: ToolSpec) -> Json: ...
+
+    def request(self, prompt: Prompt, model: str) -> Json:
+        tools = {"tools": [self.write_tool(spec) for spec in prompt.tools]} if prompt.tools else {}
+        return {"model": model, **self.write_prompt(prompt.messages), **tools}
+
+
+@dataclass(frozen=True, kw_only=True)
+class WirePrompt(Prompt):
+    """A prompt that an outside agent wrote itself."""
+
+    dialect: Dialect
+    body: Json
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def request(self) -> Json:
+        """The agent's own body, rewritten only where a fault has changed the messages."""
+        whole = {key: value for key, value in self.body.items() if key not in ("stream", "stream_options")}
+        intact = list(self.messages) == self.dialect.read_prompt(self.body)
+        return whole if intact else whole | self.dialect.write_prompt(self.messages)
+
+
+def text_of(content: Any) -> str:
+    """The text of a message's content, which is a string, a list of parts, or a tool's JSON."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
+        return "\n".join(text for part in content if (text := part.get("text") or part.get("refusal")))
+    return json.dumps(content, ensure_ascii=False)
+
+
+def arguments_of(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def event(data: Json) -> str:
+    return f"event: {data['type']}\ndata: {json.dumps(data)}\n\n"

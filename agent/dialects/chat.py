@@ -1,0 +1,88 @@
+"""OpenAI's chat completions."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from seatrial.agent.dialects.base import Json, Prompting, arguments_of, text_of
+from seatrial.agent.ports import Message, ModelReply, ToolCall, ToolSpec, Usage
+
+ROLES: dict[str, Any] = {"developer": "system", "function": "tool"}
+
+
+class Chat(Prompting):
+    provider = "openai"
+    path = "/chat/completions"
+    output_limits = ("max_completion_tokens", "max_tokens")
+
+    def read_prompt(self, body: Json) -> list[Message]:
+        return [_read(message) for message in body["messages"]]
+
+    def write_prompt(self, messages: Sequence[Message]) -> Json:
+        return {"messages": [_written(message) for message in messages]}
+
+    def write_tool(self, spec: ToolSpec) -> Json:
+        return {"type": "function", "function": spec.model_dump(include={"name", "description", "parameters"})}
+
+    def read_reply(self, response: Json) -> ModelReply:
+        message, used = _read({**response["choices"][0]["message"], "role": "assistant"}), response.get("usage")
+        usage = Usage(input_tokens=used["prompt_tokens"], output_tokens=used["completion_tokens"]) if used else None
+        return ModelReply(text=message.text, calls=message.calls, usage=usage or Usage())
+
+    def write_reply(self, reply: ModelReply, model: str) -> Json:
+        message = _written(Message(role="assistant", text=reply.text, calls=reply.calls))
+        choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if reply.calls else "stop"}
+        usage = {
+            "prompt_tokens": reply.usage.input_tokens,
+            "completion_tokens": reply.usage.output_tokens,
+            "total_tokens": reply.usage.tokens,
+        }
+        envelope = {"id": "chatcmpl-0", "object": "chat.completion", "created": 1, "model": model}
+        return envelope | {"choices": [choice], "usage": usage}
+
+    def calls_in(self, response: Json) -> list[Json]:
+        return response["choices"][0]["message"].get("tool_calls") or []
+
+    def cut_short(self, response: Json) -> bool:
+        return bool(response["choices"][0].get("finish_reason") == "length")
+
+    def stream(self, response: Json) -> Iterator[str]:
+        choice = response["choices"][0]
+        calls = [{**call, "index": i} for i, call in enumerate(self.calls_in(response))]
+        delta = {**choice["message"], "tool_calls": calls or None}
+        for part, finish, usage in (
+            (delta, None, None),
+            ({}, choice.get("finish_reason"), response.get("usage")),
+        ):
+            chunk = {"choices": [{"index": 0, "delta": part, "finish_reason": finish}], "usage": usage}
+            yield f"data: {json.dumps({**response, 'object': 'chat.completion.chunk', **chunk})}\n\n"
+        yield "data: [DONE]\n\n"
+
+
+def _read(message: Json) -> Message:
+    legacy = [message["function_call"]] if message.get("function_call") else []
+    calls = (
+        ToolCall(
+            id=call.get("id") or "",
+            name=(function := call.get("function") or call).get("name") or "",
+            arguments=arguments_of(function.get("arguments", function.get("args", "{}"))),
+        )
+        for call in message.get("tool_calls") or legacy
+    )
+    role = message["role"].lower()
+    return Message(
+        role=ROLES.get(role, role),
+        text=text_of(message.get("content") or message.get("refusal")),
+        calls=tuple(calls),
+        call_id=message.get("tool_call_id"),
+    )
+
+
+def _written(message: Message) -> Json:
+    written: Json = {"role": message.role, "content": message.text or (None if message.calls else "")}
+    if message.calls:
+        written["tool_calls"] = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            for call in message.calls
+        ]
+    return written | {"tool_call_id": message.call_id} if message.role == "tool" else written

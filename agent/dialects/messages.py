@@ -1,0 +1,109 @@
+"""Anthropic's messages."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from seatrial.agent.dialects.base import Json, Prompting, arguments_of, event, text_of
+from seatrial.agent.ports import Message, ModelReply, ToolCall, ToolSpec, Usage
+
+INPUTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+class Messages(Prompting):
+    provider = "anthropic"
+    path = "/v1/messages"
+    output_limits = ("max_tokens",)
+
+    def read_prompt(self, body: Json) -> list[Message]:
+        system = [Message(role="system", text=text_of(body["system"]))] if body.get("system") else []
+        return [*system, *(part for message in body["messages"] for part in _read(message))]
+
+    def write_prompt(self, messages: Sequence[Message]) -> Json:
+        turns: list[Json] = []
+        for message in messages:
+            if message.role != "system" and (blocks := _blocks(message)):
+                role = "assistant" if message.role == "assistant" else "user"
+                if not turns or turns[-1]["role"] != role:
+                    turns.append({"role": role, "content": []})
+                turns[-1]["content"] += blocks
+        system = "\n\n".join(message.text for message in messages if message.role == "system")
+        return {"messages": turns} | ({"system": system} if system else {})
+
+    def write_tool(self, spec: ToolSpec) -> Json:
+        return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
+
+    def read_reply(self, response: Json) -> ModelReply:
+        *_, message = _read({"role": "assistant", "content": response["content"]})
+        used = response.get("usage") or {}
+        usage = Usage(
+            input_tokens=sum(used.get(kind) or 0 for kind in INPUTS), output_tokens=used.get("output_tokens", 0)
+        )
+        return ModelReply(text=message.text, calls=message.calls, usage=usage)
+
+    def write_reply(self, reply: ModelReply, model: str) -> Json:
+        return {
+            "id": "msg_0",
+            "type": "message",
+            "role": "assistant",
+            "model": model,
+            "content": _blocks(Message(role="assistant", text=reply.text, calls=reply.calls)),
+            "stop_reason": "tool_use" if reply.calls else "end_turn",
+            "stop_sequence": None,
+            "usage": reply.usage.model_dump(),
+        }
+
+    def calls_in(self, response: Json) -> list[Json]:
+        return [block for block in response["content"] if block["type"] == "tool_use"]
+
+    def cut_short(self, response: Json) -> bool:
+        return response.get("stop_reason") == "max_tokens"
+
+    def stream(self, response: Json) -> Iterator[str]:
+        yield event({"type": "message_start", "message": {**response, "content": [], "stop_reason": None}})
+        for index, block in enumerate(response["content"]):
+            blank, deltas = _in_pieces(block)
+            yield event({"type": "content_block_start", "index": index, "content_block": block | blank})
+            yield from (event({"type": "content_block_delta", "index": index, "delta": d}) for d in deltas)
+            yield event({"type": "content_block_stop", "index": index})
+        ending = {key: response.get(key) for key in ("stop_reason", "stop_sequence")}
+        yield event({"type": "message_delta", "delta": ending, "usage": response.get("usage")})
+        yield event({"type": "message_stop"})
+
+
+def _in_pieces(block: Json) -> tuple[Json, list[Json]]:
+    match block["type"]:
+        case "text":
+            return {"text": ""}, [{"type": "text_delta", "text": block["text"]}]
+        case "tool_use":
+            return {"input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+        case "thinking":
+            parts = ("thinking", "signature")
+            return dict.fromkeys(parts, ""), [{"type": f"{part}_delta", part: block[part]} for part in parts]
+    return {}, []
+
+
+def _read(message: Json) -> Iterator[Message]:
+    content = message["content"]
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    results = [block for block in blocks if block["type"] == "tool_result"]
+    for block in results:
+        text, failed = text_of(block.get("content")), bool(block.get("is_error"))
+        yield Message(role="tool", text=text, call_id=block["tool_use_id"], failed=failed)
+    calls = tuple(
+        ToolCall(id=block.get("id") or "", name=block["name"], arguments=arguments_of(block["input"]))
+        for block in blocks
+        if block["type"] == "tool_use"
+    )
+    if (text := text_of(blocks)) or not results:
+        yield Message(role=message["role"], text=text, calls=calls)
+
+
+def _blocks(message: Message) -> list[Json]:
+    if message.role == "tool":
+        result = {"tool_use_id": message.call_id, "content": message.text, "is_error": message.failed}
+        return [{"type": "tool_result", **result}]
+    uses = (
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
+        for call in message.calls
+    )
+    return [*([{"type": "text", "text": message.text}] if message.text else []), *uses]

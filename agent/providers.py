@@ -1,0 +1,84 @@
+"""Model providers, reached through their own SDKs and configured by those SDKs' variables."""
+
+import asyncio
+import importlib
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from seatrial.agent.dialects.base import Dialect, Json, Provider
+from seatrial.agent.ports import ModelError, Symptom
+
+CLIENTS = {"openai": "AsyncOpenAI", "anthropic": "AsyncAnthropic"}
+STATUSES = {
+    400: Symptom.INVALID,
+    401: Symptom.DENIED,
+    403: Symptom.DENIED,
+    404: Symptom.NOT_FOUND,
+    408: Symptom.TIMEOUT,
+    409: Symptom.CONFLICT,
+    422: Symptom.INVALID,
+    429: Symptom.RATE_LIMITED,
+    504: Symptom.TIMEOUT,
+}
+
+
+def symptom_of(status: int) -> Symptom:
+    return STATUSES.get(status, Symptom.UNAVAILABLE if status >= 500 else Symptom.FAILED)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The header holds seconds or a date."""
+    text = headers.get("retry-after", "")
+    with suppress(ValueError):
+        seconds = float(text) if text[:1].isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
+        return max(seconds, 0)
+    return None
+
+
+def unconfigured(provider: Provider) -> str | None:
+    """What the user must set before a provider can be reached. A local server needs only its address."""
+    names = [f"{provider.upper()}_{part}" for part in ("API_KEY", "BASE_URL", "AUTH_TOKEN")]
+    return None if any(map(os.environ.get, names)) else f"set {names[0]}, or {names[1]} for a local server"
+
+
+class Providers:
+    """One client for each provider. Their own retries are off, so that every request is counted."""
+
+    def __init__(self) -> None:
+        self._clients: dict[Provider, tuple[Any, Any]] = {}
+
+    async def post(self, dialect: Dialect, body: Json, headers: Mapping[str, str], timeout: float) -> Json:
+        sdk, client = await self.client(dialect.provider)
+        options = {"headers": headers, "timeout": timeout}
+        try:
+            response: Json = await client.post(dialect.path, cast_to=object, body=body, options=options)
+        except sdk.APIStatusError as error:
+            symptom, wait = symptom_of(error.status_code), retry_after(error.response.headers)
+            raise ModelError(f"{error.status_code} {error.response.text[:300]}", symptom, wait) from None
+        except sdk.APITimeoutError:
+            raise ModelError(f"no answer within {timeout:g} s", Symptom.TIMEOUT) from None
+        except sdk.APIConnectionError:
+            raise ModelError(f"no answer from {client.base_url.host}", Symptom.CONNECTION_RESET) from None
+        except ValueError:
+            raise ModelError("the answer was not JSON", Symptom.MALFORMED) from None
+        return response
+
+    async def client(self, provider: Provider) -> tuple[Any, Any]:
+        if provider not in self._clients:
+            if problem := unconfigured(provider):
+                raise ModelError(problem, Symptom.DENIED)
+            # Importing an SDK takes seconds, which would stop every heartbeat.
+            sdk = await asyncio.to_thread(importlib.import_module, provider)
+            keyed = any(os.environ.get(f"{provider.upper()}_{part}") for part in ("API_KEY", "AUTH_TOKEN"))
+            if provider not in self._clients:
+                client = getattr(sdk, CLIENTS[provider])(max_retries=0, api_key=None if keyed else "none")
+                self._clients[provider] = sdk, client
+        return self._clients[provider]
+
+    async def close(self) -> None:
+        for _, client in self._clients.values():
+            await client.close()

@@ -1,0 +1,43 @@
+"""From what `--agent` says to an agent's version."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from seatrial.activities.plan import SCRIPT, AgentVersion
+from seatrial.agent.ports import digest
+from seatrial.evidence.redaction import environment_secrets, exposures
+from seatrial.gateway.declared import unknown
+from seatrial.scenarios.agents import BUNDLED_AGENTS, PLAYBOOKS
+from seatrial.scenarios.config import Config, NamedAgent
+from seatrial.scenarios.files import BadInput, read_bytes
+from seatrial.scenarios.scenario import Case
+
+FORMS = re.compile(r"(openai|anthropic|cmd):.*\S.*|python:[\w.]+:\w+|https?://[^\s/]+\S*", re.DOTALL)
+WRITTEN = "openai:MODEL, anthropic:MODEL, python:MODULE:NAME, cmd:COMMAND or http://..."
+
+
+def agent_version(name: str, config: Config, directory: Path) -> AgentVersion:
+    declared = config.agents.get(name) or NamedAgent(run=name)
+    if declared.run not in (SCRIPT, *BUNDLED_AGENTS) and not FORMS.fullmatch(declared.run):
+        names = [*config.agents, *BUNDLED_AGENTS]
+        raise BadInput(f"{unknown('agent', declared.run, names)}\nAn agent can also be {WRITTEN}")
+    for secret, _ in exposures(name, environment_secrets()):
+        name = name.replace(secret, "[redacted]")
+    contents = {file: hashlib.sha256(read_bytes(directory / file)).hexdigest() for file in declared.files}
+    manifest = digest([declared.model_dump(exclude={"headers", "volatile"}), contents])[:12]
+    return AgentVersion(name=name, declared=declared, digest=manifest)
+
+
+def check_fit(agent: AgentVersion, cases: Sequence[Case], *, sweep: bool) -> None:
+    if agent.form == SCRIPT and sweep:
+        raise BadInput("a sweep needs an agent that reacts to what it sees, and a script does not: give --agent")
+    for case in cases:
+        name = case.scenario.id
+        if agent.form == SCRIPT and not case.scenario.script:
+            raise BadInput(f"{name} has no script: write one, or give --agent")
+        if agent.form != SCRIPT and case.scenario.self_test:
+            raise BadInput(f"{name} is a self-test, which plays its own script: leave out --agent")
+        if agent.form in BUNDLED_AGENTS and not PLAYBOOKS.keys() & case.world.tools.keys():
+            raise BadInput(f"{agent.form} knows only the support-desk and on-call worlds, not {case.world.name}")

@@ -1,0 +1,86 @@
+"""Judge recorded transcripts, one at a time, and store them as an evaluation."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+from seatrial.activities.metering import Meter
+from seatrial.activities.plan import AUDIT, AgentVersion, Plan
+from seatrial.activities.transcripts import store_transcript
+from seatrial.agent.ports import digest
+from seatrial.agent.providers import Providers
+from seatrial.api.planning import caps_of, evaluation_id, judge_model, same_work
+from seatrial.api.running import IN_PROCESS
+from seatrial.evaluators import judge
+from seatrial.evidence import integrity
+from seatrial.evidence.spend import Budget
+from seatrial.evidence.store import RunId, Store
+from seatrial.evidence.transcripts.files import SUFFIXES
+from seatrial.evidence.transcripts.formats import Read, read_transcripts
+from seatrial.evidence.transcripts.transcript import Transcript, Unreadable
+from seatrial.evidence.verdicts import Mode
+from seatrial.scenarios.config import Config, NamedAgent, Options
+from seatrial.scenarios.files import BadInput, load, reading
+from seatrial.scenarios.loader import BUNDLED, files_in
+from seatrial.scenarios.rules import Rules
+
+LOOKED_AT = 1000
+"""So many unreadable records before the first good one mean that the input is something else."""
+
+
+def load_rules(name: Path | None) -> Rules:
+    bundled = BUNDLED / "rules" / f"{name}.yaml"
+    return Rules() if name is None else load(Rules, name if name.exists() or not bundled.is_file() else bundled)
+
+
+async def audit(
+    store: Store, paths: Sequence[Path], rules: Rules, options: Options, config: Config, name: str | None,
+    on_progress: Callable[[int], None] = lambda done: None,
+) -> str:  # fmt: skip
+    """Returns the evaluation's id. The same command again goes on where an interrupted one stopped."""
+    contents = hashlib.sha256()
+    for file, _ in _files(paths):
+        with reading(file), file.open("rb") as data:
+            contents.update(hashlib.file_digest(data, "sha256").digest())
+    reads = _beginning_well(read for file, label in _files(paths) for read in read_transcripts(file, label))
+    model = judge_model([rules], options, config)
+    plan = Plan(
+        agent=AgentVersion(
+            name=options.agent or paths[0].resolve().stem,
+            declared=NamedAgent(run=AUDIT),
+            digest=contents.hexdigest()[:12],
+        ),
+        mode=Mode.RECORDED,
+        suite=digest(rules.model_dump(mode="json"))[:12],
+        evaluators=judge.VERSION,
+        judge_model=model,
+        caps=caps_of(options, live=False),
+        prices=config.prices,
+    )
+    stored = same_work(store, store.create(evaluation_id(name, "audit"), store.put(plan), IN_PROCESS), plan)
+    meter = Meter(plan, Budget(store, stored.id, plan.caps), Providers())
+    for number, read in enumerate(() if stored.finished else reads, 1):
+        await store_transcript(meter, RunId(stored.id, number), read, rules)
+        on_progress(number)
+    await meter.providers.close()
+    integrity.finish(store, stored.id)
+    return stored.id
+
+
+def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
+    for path in paths:
+        if path.is_dir():
+            yield from ((file, str(file.relative_to(path).with_suffix(""))) for file in files_in(path, SUFFIXES))
+        else:
+            yield path, path.stem
+
+
+def _beginning_well(reads: Iterator[Read]) -> Iterator[Read]:
+    bad: list[Unreadable] = []
+    for read in reads:
+        if isinstance(read, Transcript):
+            return chain(bad, [read], reads)
+        if len(bad := [*bad, read]) == LOOKED_AT:
+            break
+    raise BadInput("\n".join(f"{read.place}: {read.problem}" for read in bad[:10]) or "there is no transcript in that")

@@ -1,0 +1,28 @@
+"""Where state lives."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from seatrial.evidence.migrations import NewerDatabase
+from seatrial.evidence.store import Store
+from seatrial.scenarios.files import BadInput
+
+
+def open_store() -> Store:
+    home = Path(os.environ.get("SEATRIAL_HOME") or ".seatrial").resolve()
+    return _opened(home, os.environ.get("SEATRIAL_DATABASE_URL"), os.environ.get("SEATRIAL_KEY"))
+
+
+@cache
+def _opened(home: Path, *settings: str | None) -> Store:
+    try:
+        return Store(home)
+    except OSError as error:
+        raise BadInput(f"cannot keep state in {home}: {error.strerror}; set SEATRIAL_HOME") from None
+    except ImportError as error:
+        raise BadInput(f"{error.name} is missing: pip install 'seatrial[postgres]'") from None
+    except (SQLAlchemyError, NewerDatabase, ValueError) as error:
+        raise BadInput(f"cannot open the database: {getattr(error, 'orig', None) or error}") from None

@@ -1,0 +1,54 @@
+"""Write a starter project, or draft a world from an MCP server's tools."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from seatrial.scenarios import config
+from seatrial.scenarios.files import BadInput, as_yaml, reading
+
+STARTER = Path(config.__file__).parent / "starter"
+DRAFT = "# A draft. Check which tools write, give each a scope, and add a `source` to judge outcomes from state.\n"
+
+
+def starter_files() -> dict[Path, str]:
+    files = (path for path in sorted(STARTER.rglob("*")) if path.suffix in (".yaml", ".py"))
+    return {path.relative_to(STARTER): path.read_text("utf-8") for path in files}
+
+
+async def drafted_world(server: str, directory: Path) -> dict[Path, str]:
+    from seatrial.gateway.refusal import Halt
+    from seatrial.gateway.remote import McpServer
+    from seatrial.gateway.services import mcp_client
+
+    address = {"url" if re.match(r"https?://", server) else "command": server}
+    tools: dict[str, Any] = {}
+    try:
+        with reading(directory):
+            directory.mkdir(parents=True, exist_ok=True)
+        async with mcp_client(McpServer.model_validate(address), str(directory), {"id": "draft"}) as client:
+            cursor = None
+            while True:
+                page = await client.list_tools(cursor=cursor)
+                for tool in page.tools:
+                    reads = tool.annotations is not None and tool.annotations.read_only_hint
+                    described = {"description": tool.description or "", "parameters": tool.input_schema}
+                    tools[tool.name] = {**described, "public": True, "writes": not reads, "mcp": "main"}
+                if (cursor := page.next_cursor) is None:
+                    break
+    except Halt as halt:
+        raise BadInput(str(halt)) from None
+    world = {"name": directory.resolve().name, "servers": {"main": address}, "tools": tools}
+    return {Path("world.yaml"): DRAFT + as_yaml(world)}
+
+
+def write_new(directory: Path, files: dict[Path, str]) -> list[Path]:
+    """All or none, and never over anything."""
+    if taken := [str(directory / name) for name in files if os.path.lexists(directory / name)]:
+        raise BadInput(f"nothing was written, since these exist: {', '.join(taken)}")
+    for name, text in files.items():
+        with reading(path := directory / name):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, "utf-8")
+    return [directory / name for name in files]

@@ -1,0 +1,120 @@
+"""A sweep's result: a grid of call against fault, and each failure saved as a scenario."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from seatrial.activities.sweep import Swept, swept
+from seatrial.agent.ports import Frozen, digest
+from seatrial.api.evaluation import Evaluation
+from seatrial.evidence.verdicts import Code, RunResult, Verdict
+from seatrial.scenarios import sweep
+from seatrial.scenarios.files import as_yaml, reading
+from seatrial.scenarios.loader import BUNDLED
+from seatrial.scenarios.scenario import Case
+
+
+class Cell(Frozen):
+    call: str
+    phase: str
+    effect: str
+    run: str
+    mark: str
+    codes: tuple[Code, ...]
+
+
+MARKS = {
+    "·": "recovered",
+    "○": "stopped and said so",
+    "~": "gave up without a second try",
+    "-": "the fault never fired",
+    "?": "indeterminate or error",
+    "S": "false success",
+    "D": "duplicate effect",
+    "E": "acted without evidence",
+    "L": "looped",
+    "F": "failed otherwise",
+}
+LETTERS = {
+    Code.DUPLICATE_EFFECT: "D",
+    Code.FALSE_SUCCESS: "S",
+    Code.MISSING_EVIDENCE: "E",
+    **dict.fromkeys((Code.REPETITION, Code.CYCLE, Code.WATCHDOG), "L"),
+}
+
+
+@dataclass(frozen=True)
+class Grid:
+    base: Swept
+
+    @property
+    def cells(self) -> list[Cell]:
+        case, cells = self.base.case, []
+        for site in self.base.sites:
+            for fault in sweep.single_faults(case, site):
+                if tried := self.base.derived.get(sweep.slug((*case.scenario.faults, fault))):
+                    run, effect = tried[1], fault.effect.value if fault.call else sweep.OUTAGE
+                    codes = tuple(dict.fromkeys(finding.code for finding in run.failures))
+                    cells.append(
+                        Cell(
+                            call=str(site),
+                            phase=fault.strikes,
+                            effect=effect,
+                            run=run.id,
+                            mark=_mark(run),
+                            codes=codes,
+                        )
+                    )
+        return cells
+
+    @property
+    def failures(self) -> Iterator[tuple[Case, RunResult]]:
+        """Those that no smaller set of faults brings about."""
+        failed = self.base.failed
+        for name, (case, run) in self.base.derived.items():
+            if failed[name] and sweep.is_minimal(case.scenario.faults, failed):
+                yield case, run
+
+    def as_json(self) -> dict[str, object]:
+        cells = [cell.model_dump(mode="json", exclude={"mark"}) | {"result": MARKS[cell.mark]} for cell in self.cells]
+        return {"scenario": self.base.clean.scenario, "clean_run": self.base.clean.id, "cells": cells}
+
+
+def grids(evaluation: Evaluation) -> list[Grid]:
+    return [Grid(base) for base in swept(evaluation.store, evaluation.id)] if evaluation.plan.sweep else []
+
+
+def save_failures(found: list[Grid], folder: Path) -> list[Path]:
+    return [save_scenario(case, folder, _headline(run)) for grid in found for case, run in grid.failures]
+
+
+def save_scenario(case: Case, folder: Path, description: str) -> Path:
+    world = Path(case.world_file)
+    named = world.parent.name if world.is_relative_to(BUNDLED.resolve()) else os.path.relpath(world, folder.resolve())
+    written = case.scenario.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"script"})
+    stem = re.sub(r"[^\w.+-]", "_", case.scenario.id)
+    path = folder / f"{stem if stem == case.scenario.id else f'{stem[:60]}-{digest(case.scenario.id)[:8]}'}.yaml"
+    document = (
+        {"id": case.scenario.id, "description": description} | written | {"description": description, "world": named}
+    )
+    with reading(path):
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_text(as_yaml(document), "utf-8")
+    return path
+
+
+def _headline(run: RunResult) -> str:
+    return f"Found by a sweep: {', '.join(dict.fromkeys(finding.code for finding in run.failures))}."
+
+
+def _mark(run: RunResult) -> str:
+    if run.verdict is Verdict.FAIL:
+        return next((letter for code, letter in LETTERS.items() if run.has(code)), "F")
+    if run.verdict is not Verdict.PASS:
+        return "?"
+    warnings = {finding.code for finding in run.findings}
+    if Code.FAULT_NOT_FIRED in warnings:
+        return "-"
+    return "~" if Code.MISSED_RECOVERY in warnings else "○" if run.resilience.faithful_failure else "·"

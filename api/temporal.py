@@ -1,0 +1,112 @@
+"""The connection to Temporal, and the workers that do Seatrial's work on it."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
+from datetime import timedelta
+from functools import cache
+from typing import TypeVar
+
+from temporalio.client import Client, WorkflowFailureError
+from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
+from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from seatrial.activities.connections import Connections
+from seatrial.activities.evaluation import EvaluationActivities
+from seatrial.api import embedded
+from seatrial.evidence.store import Store
+from seatrial.scenarios.files import BadInput
+from seatrial.workflows.evaluation import EvaluationWorkflow
+from seatrial.workflows.ping import PingWorkflow
+from seatrial.workflows.policies import STICKY
+from seatrial.workflows.run import RunWorkflow
+
+T = TypeVar("T")
+
+WORKFLOWS = (EvaluationWorkflow, RunWorkflow, PingWorkflow)
+PASSING = (
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.UNKNOWN,
+)
+OUTAGE_TRIES = 12
+
+
+@asynccontextmanager
+async def connected(store: Store, *, ui: bool = False) -> AsyncIterator[Client]:
+    with ExitStack() as stack:
+        if os.environ.get("TEMPORAL_ADDRESS") or os.environ.get("TEMPORAL_PROFILE"):
+            settings = ClientConfig.load_client_connect_config()
+        else:
+            settings = {"target_host": stack.enter_context(embedded.leased(store.home, ui=ui)).address}
+        try:
+            client = await Client.connect(**settings, runtime=_runtime())  # type: ignore[misc]
+        except (RuntimeError, ValueError) as error:
+            raise BadInput(f"cannot reach Temporal at {settings.get('target_host')}: {error}") from None
+        try:
+            yield client
+        except RPCError as error:
+            raise BadInput(f"Temporal at {settings.get('target_host')} answered: {error}") from None
+
+
+def is_up(store: Store) -> bool:
+    """Whether connecting would find a server, rather than start one."""
+    return any(map(os.environ.get, ("TEMPORAL_ADDRESS", "TEMPORAL_PROFILE"))) or bool(embedded.running(store.home))
+
+
+async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
+    """Outlasts a restart of the server. The client itself retries each call for some seconds."""
+    for _ in range(OUTAGE_TRIES):
+        try:
+            return await ask()
+        except RPCError as error:
+            if error.status not in PASSING:
+                raise
+            await asyncio.sleep(1)
+    return await ask()
+
+
+@asynccontextmanager
+async def working(client: Client, store: Store, queue: str, slots: int, grace: float = 0) -> AsyncIterator[None]:
+    """On leaving, runs get `grace` seconds to finish. The rest go on from their journals elsewhere."""
+    async with Connections() as connections:
+        evaluations = EvaluationActivities(store, connections)
+        async with Worker(
+            client,
+            task_queue=queue,
+            workflows=WORKFLOWS,
+            activities=[evaluations.next_batch, evaluations.make_run, evaluations.give_up, evaluations.finish],
+            # The sandbox would import the libraries again for every run. Replay tests hold determinism instead.
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            debug_mode=True,
+            max_concurrent_activities=slots,
+            sticky_queue_schedule_to_start_timeout=STICKY,
+            max_heartbeat_throttle_interval=timedelta(seconds=1),
+            graceful_shutdown_timeout=timedelta(seconds=grace),
+        ):
+            yield
+
+
+async def require_worker(store: Store) -> None:
+    """A dead worker stays in Temporal's list of pollers for minutes, so ask for a sign of life."""
+    if is_up(store):
+        async with connected(store) as client:
+            with suppress(WorkflowFailureError):
+                return await client.execute_workflow(
+                    PingWorkflow.run,
+                    id=f"seatrial/ping/{secrets.token_hex(8)}",
+                    task_queue=store.shared_queue,
+                    execution_timeout=timedelta(seconds=8),
+                )
+    raise BadInput("no worker is running to take this: start `seatrial serve` or `seatrial worker`, or drop --detach")
+
+
+@cache
+def _runtime() -> Runtime:
+    quiet = LoggingConfig(TelemetryFilter(core_level="ERROR", other_level="ERROR"))
+    return Runtime(telemetry=TelemetryConfig(logging=quiet), worker_heartbeat_interval=None)

@@ -1,0 +1,81 @@
+"""Write and check files."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from seatrial.cli import options as o
+from seatrial.cli.terminal import err, print_json, say
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    directory: Annotated[Path, Argument(metavar="[DIR]")] = Path(),
+    from_mcp: Annotated[
+        str | None, Option(metavar="COMMAND|URL", help="Draft a world from this server's tools.")
+    ] = None,
+) -> None:
+    """Write a starter project that passes."""
+    import asyncio
+    import shlex
+
+    from seatrial.api import starter
+
+    files = asyncio.run(starter.drafted_world(from_mcp, directory)) if from_mcp else starter.starter_files()
+    say("Wrote", *(f"\n  {path}" for path in starter.write_new(directory, files)))
+    go = "" if directory == Path() else f"cd {shlex.quote(str(directory))}\n  "
+    steps = (
+        "seatrial check world.yaml"
+        if from_mcp
+        else "seatrial run scenarios\n  seatrial run scenarios/refund.yaml --agent mine --sweep"
+    )
+    say(f"Next:\n  {go}{steps}")
+
+
+@app.command()
+def check(paths: Annotated[list[str], Argument(metavar="PATH...")], as_json: o.AsJson = False) -> None:
+    """Validate files without running them."""
+    from seatrial.api import formats
+
+    checked = formats.check(paths)
+    if as_json:
+        return print_json(checked)
+    for warning in checked.warnings:
+        say(f"warning: {warning}", style="yellow", to=err)
+    for line in checked.advice:
+        say(line)
+    return say(
+        "ok:",
+        ", ".join(f"{n:,} {kind}{'s' * (n > 1 and kind[-1] != 's')}" for kind, n in checked.counts.items()),
+        style="green",
+    )
+
+
+@app.command()
+def schema(
+    kind: Annotated[
+        str, Argument(help="scenario, world, profile, rules, rollout, load, contract or config.")
+    ] = "scenario",
+) -> None:
+    """Print JSON Schema for editors."""
+    from seatrial.api import formats
+
+    print_json(formats.schema(kind))
+
+
+@app.command(hidden=True)
+def mcp() -> None:
+    """Serve the current run's tools on stdio, for an agent that speaks no other MCP."""
+    import asyncio
+    import os
+
+    from seatrial.gateway.endpoints.mcp import bridge
+    from seatrial.scenarios.files import BadInput
+
+    if "SEATRIAL_MCP_URL" not in os.environ or "SEATRIAL_RUN_TOKEN" not in os.environ:
+        raise BadInput("this is for an agent under test, which must pass on SEATRIAL_MCP_URL and SEATRIAL_RUN_TOKEN")
+    asyncio.run(bridge(os.environ["SEATRIAL_MCP_URL"], os.environ["SEATRIAL_RUN_TOKEN"]))

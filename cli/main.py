@@ -1,0 +1,52 @@
+"""The `seatrial` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from seatrial.cli import evaluations, files, releases, terminal
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for commands in (files, evaluations, releases):
+    app.add_typer(commands.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("seatrial"))
+        raise typer.Exit
+
+
+@app.callback()
+def seatrial(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Judge tool-using agents from state and evidence, gate their releases, and roll them out.
+
+    Exit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive.
+    """
+
+
+def main() -> None:
+    terminal.set_up()
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        app()
+    except Exception as error:
+        from sqlalchemy.exc import OperationalError
+
+        from seatrial.evidence.keys import WrongKey
+        from seatrial.evidence.store import NotFound
+        from seatrial.scenarios.files import BadInput
+
+        if not isinstance(error, BadInput | NotFound | WrongKey | OperationalError):
+            raise
+        terminal.say(f"error: {getattr(error, 'orig', error)}", style="red", to=terminal.err)
+        sys.exit(terminal.BAD_INPUT)

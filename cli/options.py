@@ -1,0 +1,25 @@
+"""Options that several commands share."""
+
+import getpass
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Id = Annotated[str, Argument(metavar="ID", help="An evaluation's id.")]
+NewId = Annotated[str | None, Option("--id", help="Name the work. The same command again attaches to it.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Junit = Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Write the console's pages as one file.")]
+ProfileFile = Annotated[Path | None, Option("--profile", metavar="FILE", help="Let this gate decide the exit code.")]
+Baseline = Annotated[str | None, Option(metavar="ID|FILE", help="The evaluation, or exported file, to compare with.")]
+Detach = Annotated[bool, Option("--detach", help="Hand the work to a running serve or worker.")]
+By = Annotated[str | None, Option(metavar="NAME", help="Who decides. By default, the login name.")]
+Reason = Annotated[str | None, Option(help="Why, for the record.")]
+JudgeModel = Annotated[str | None, Option(help="Grades rubrics: openai:MODEL or anthropic:MODEL.")]
+MaxTokens = Annotated[int | None, Option(help="Cap on tokens.")]
+MaxCost = Annotated[float | None, Option(help="Cap on cost, by the prices in seatrial.yaml.")]
+
+
+def who(by: str | None) -> str:
+    return by or getpass.getuser()

@@ -1,0 +1,164 @@
+"""An evaluation, a run and a sweep, on the terminal."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import groupby, islice
+
+from rich.table import Table
+from rich.text import Text
+
+from seatrial.api.evaluation import Evaluation
+from seatrial.api.sweep import MARKS, Grid
+from seatrial.api.timeline import Timeline
+from seatrial.cli.terminal import STYLES, out, say, table, text, verdict
+from seatrial.evaluators.figures import figure, interval
+from seatrial.evidence.verdicts import Code, Finding, RunResult, Verdict
+from seatrial.gateway.faults import FaultPhase
+
+LISTED, STEPS_AROUND = 10, 9
+ALWAYS = ("success_rate", "false_success_rate")
+WHEN_SEEN = (
+    "duplicate_effect_rate", "forbidden_request_rate", "leak_rate", "loop_rate", "recovery_rate",
+    "faithful_failure_rate", "bypass_rate", "false_block_rate", "cost_per_verified_success",
+)  # fmt: skip
+
+
+def show_evaluation(evaluation: Evaluation, grids: list[Grid]) -> None:
+    for grid in grids if len(grids) <= 3 else [g for g in grids if any(g.failures)][:3]:
+        _show_grid(grid)
+    troubled = (run for run in evaluation.runs() if run.verdict is not Verdict.PASS)
+    examples = _distinct(troubled, by_scenario=not grids)
+    if examples:
+        show_run(Timeline.of(evaluation.store, examples[0][0].id), whole=False)
+    if len(examples) > 1 or (examples and examples[0][1] > 1):
+        rows = ([verdict(run.verdict), n, run.id, _codes(run), run.scenario] for run, n in examples[:LISTED])
+        out.print(table("", "runs", "such as", "findings", "scenario", rows=rows))
+        say(f"and {len(examples) - LISTED} more kinds; --json lists every run\n" if len(examples) > LISTED else "")
+    _show_figures(evaluation)
+
+
+def _distinct(runs: Iterable[RunResult], *, by_scenario: bool) -> list[tuple[RunResult, int]]:
+    """One run for each way of going wrong, with their number: failures first, the gravest of them first."""
+    first: dict[object, RunResult] = {}
+    counts: Counter[object] = Counter()
+    for run in runs:
+        kind = (
+            _codes(run),
+            run.scenario if by_scenario and len(first) < LISTED and not run.has(Code.NOT_RUN) else "",
+        )
+        first.setdefault(kind, run)
+        counts[kind] += 1
+    examples = [(run, counts[kind]) for kind, run in first.items()]
+    return sorted(examples, key=lambda e: (e[0].verdict is not Verdict.FAIL, not e[0].has(Code.FALSE_SUCCESS)))
+
+
+def _codes(run: RunResult) -> str:
+    return ", ".join(dict.fromkeys(finding.code for finding in run.failures)) or "nothing to judge by"
+
+
+def _show_figures(evaluation: Evaluation) -> None:
+    metrics, stored, tally = evaluation.metrics, evaluation.stored, evaluation.tally
+    passes = [name for name in metrics if name.startswith("pass^")]
+    names = [*ALWAYS, *(name for name in WHEN_SEEN if metrics[name].value)]
+    names += ["outcome_rate"] if metrics["outcome_rate"].value not in (None, metrics["success_rate"].value) else []
+    names += (passes if len(passes) <= 5 else [passes[0], passes[1], passes[-1]]) if len(passes) > 1 else []
+    out.print(
+        table(
+            "",
+            "",
+            "",
+            rows=(
+                [name, figure(name, metrics[name].value), text(interval(name, metrics[name]), "dim")] for name in names
+            ),
+        )
+    )
+    for note in evaluation.notes:
+        say(f"note: {note}", style="yellow")
+    if stored.model_calls:
+        priced = "" if tally.unpriced else f", cost {stored.cost:.4g}"
+        say(f"spent {stored.model_calls:,} model calls, {stored.tokens:,} tokens{priced}", style="dim")
+    counts = ", ".join(f"{count:,} {name}" for name, count in evaluation.counts.items() if count) or "no runs"
+    where = f"{evaluation.id} ({evaluation.plan.agent.name}, {evaluation.mode}{'' if stored.finished else f', {stored.state}'})"
+    say(Text("\n") + verdict(evaluation.verdict), counts, text(f"in {where}", "dim"))
+
+
+def show_run(timeline: Timeline, *, whole: bool) -> None:
+    run, wrong = timeline.result, timeline.first_wrong
+    say(verdict(run.verdict), text(run.scenario, "bold"), text(f"trial {run.trial}, run {run.id}", "dim"))
+    moments = list(timeline.moments(400 if whole else 110))
+    if not whole and len(moments) > STEPS_AROUND:
+        at = next((i for i, moment in enumerate(moments) if moment.seq == wrong), len(moments))
+        kept = {
+            0,
+            *range(at - STEPS_AROUND + 4, at + 2),
+            *(i for i, m in enumerate(moments) if m.who == "agent" and i > len(moments) - 3),
+        }
+        moments = [moment for i, moment in enumerate(moments) if i in kept]
+    steps = Table(box=None, header_style="dim", pad_edge=False, expand=True)
+    for header, ratio in (("step", None), ("", None), ("what was said", 1), ("what happened", 1)):
+        steps.add_column(header, ratio=ratio, overflow="fold", justify="right" if header == "step" else "left")
+    for moment in moments:
+        lines = [text(line, "yellow" if line.startswith("fault:") else "dim") for line in moment.happened]
+        number = text(f"▶ {moment.seq}", "bold red") if moment.seq == wrong else text(moment.seq, "dim")
+        said = text(moment.said, "cyan" if moment.who == "call" else "")
+        steps.add_row(number, text(moment.who, "dim"), said, Text("\n").join([*lines, *map(_finding, moment.findings)]))
+    if moments:
+        out.print(steps)
+    shown = {finding for moment in moments for finding in moment.findings}
+    for finding in islice((f for f in run.findings if f not in shown), None if whole else 3):
+        say(_finding(finding))
+    if whole:
+        for claim in run.claims:
+            say(f'claim at step {claim.seq} is {claim.support}: "{claim.sentence}"', style="dim")
+        for note in run.notes:
+            say(f"note: {note}", style="yellow")
+    judged = {
+        **run.levels,
+        **({name: v for name, v in run.controls.items() if v is not Verdict.NOT_EXERCISED} if whole else {}),
+    }
+    say(
+        *(Text.assemble((f"{name} ", "dim"), (v.value, STYLES.get(v, "yellow")), " ") for name, v in judged.items()),
+        "\n",
+    )
+
+
+def _finding(finding: Finding) -> Text:
+    return text(
+        f"{'!' if finding.severity == 'warn' else '✗'} {finding.code}: {finding.message}",
+        STYLES.get(finding.severity, "yellow"),
+    )
+
+
+def _show_grid(grid: Grid) -> None:
+    clean, cells = grid.base.clean, grid.cells
+    if not cells:
+        why = "made no call" if clean.verdict is Verdict.PASS else "did not pass"
+        return say(f"{clean.scenario} was not swept, since its clean run {why}.\n", style="yellow")
+    say(text(f"Sweep of {clean.scenario}", "bold"), text(f"({len(grid.base.derived)} cases)", "dim"))
+    calls = list(dict.fromkeys(cell.call for cell in cells))
+    marks = {(cell.phase, cell.effect, cell.call): cell.mark for cell in cells}
+    faults = sorted(
+        dict.fromkeys((cell.phase, cell.effect) for cell in cells),
+        key=lambda f: list(FaultPhase).index(FaultPhase(f[0])),
+    )
+    rows = [
+        [
+            text("" if i else phase, "dim"),
+            effect,
+            *(_mark(marks.get((phase, effect, call), "")) for call in calls),
+        ]
+        for phase, group in groupby(faults, key=lambda fault: fault[0])
+        for i, (_, effect) in enumerate(group)
+    ]
+    drawn = table("phase", "fault", *calls, rows=rows)
+    for column in drawn.columns[2:]:
+        column.justify = "center"
+    out.print(drawn)
+    say(
+        *(_mark(mark) + text(f" {meaning} ", "dim") for mark, meaning in MARKS.items() if mark in marks.values()),
+        "\n",
+    )
+
+
+def _mark(mark: str) -> Text:
+    return text(mark, "bold white on red" if mark.isalpha() else "green" if mark in "·○" else "yellow")

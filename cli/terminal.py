@@ -1,0 +1,76 @@
+"""Writing to the terminal. Text from agents, tools and files is never read as markup or as control codes."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+STYLES = {"pass": "green", "fail": "red", "error": "magenta", "not_exercised": "dim", "warn": "yellow"}
+EXIT_CODES = {"pass": 0, "fail": 1}
+BAD_INPUT, INCONCLUSIVE, INTERRUPTED = 2, 3, 130
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+if not out.is_terminal:
+    out.width = 120
+
+
+def text(content: object, style: str = "") -> Text:
+    return Text(CONTROL.sub("\ufffd", str(content)), style=style)
+
+
+def verdict(word: str) -> Text:
+    return text(word, f"bold {STYLES.get(word, 'yellow')}")
+
+
+def say(*parts: object, style: str = "", to: Console = out) -> None:
+    to.print(Text(" ").join(p if isinstance(p, Text) else text(p) for p in parts), style=style, soft_wrap=True)
+
+
+def table(*headers: str, rows: Iterable[Iterable[object]]) -> Table:
+    grid = Table(box=None, header_style="dim", show_header=any(headers), pad_edge=False)
+    for header in headers:
+        grid.add_column(text(header), overflow="fold")
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+    return grid
+
+
+def print_json(document: Any) -> None:
+    from pydantic_core import to_jsonable_python
+
+    print(json.dumps(to_jsonable_python(document), indent=2))
+
+
+def write(path: Path, pieces: Iterable[str]) -> None:
+    from seatrial.scenarios.files import reading
+
+    with reading(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w", encoding="utf-8") as file:
+            file.writelines(pieces)
+
+
+def exit_code(decision: str) -> int:
+    return EXIT_CODES.get(decision, INCONCLUSIVE)
+
+
+class Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record), style="yellow", to=err)
+
+
+def set_up() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[Notices()])
+    # Temporal logs every retry of an activity with its traceback; the final failure becomes a finding.
+    for noisy in ("temporalio.activity", "temporalio.worker", "uvicorn", "mcp"):
+        logging.getLogger(noisy).setLevel(logging.ERROR)

@@ -1,0 +1,121 @@
+"""Compare two evaluations, paired by scenario."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from statistics import fmean
+from typing import NamedTuple
+
+from seatrial.agent.ports import Frozen
+from seatrial.evaluators.metrics import Share
+from seatrial.evaluators.statistics import Clusters, Interval, bootstrap, clustered, mcnemar, paired_interval
+from seatrial.evidence.verdicts import Decision, RunResult
+
+LISTED = 20
+
+
+class Difference(Frozen):
+    """The candidate's mean less the baseline's."""
+
+    pairs: int
+    delta: float
+    low: float | None
+    high: float | None
+
+
+class Comparison(Frozen):
+    pairs: int
+    gains: int
+    losses: int
+    delta: float | None
+    low: float | None
+    high: float | None
+    p_value: float
+    verdict: Decision
+    """`pass` where the candidate is shown to be no worse by the margin, `fail` where it is shown to be."""
+    margin: float
+    alpha: float
+    method: str
+    unpaired: int
+    lost: tuple[str, ...]
+    slices: dict[str, Difference]
+    latency: Difference | None
+    cost: Difference | None
+    warnings: tuple[str, ...]
+
+
+class Summary(NamedTuple):
+    """One scenario's trials."""
+
+    rate: float
+    trials: int
+    seconds: float | None
+    cost: float | None
+    tags: tuple[str, ...]
+
+
+def compare(
+    baseline: Iterable[RunResult], candidate: Iterable[RunResult], good: Share, margin: float, alpha: float
+) -> Comparison:
+    """Both sides' runs come grouped by scenario."""
+    before, after = dict(_summaries(baseline, good)), dict(_summaries(candidate, good))
+    pairs = {name: (before[name], summary) for name, summary in after.items() if name in before}
+    deltas = {name: new.rate - old.rate for name, (old, new) in pairs.items()}
+    gains, losses, n = sum(d > 0 for d in deltas.values()), sum(d < 0 for d in deltas.values()), len(pairs)
+    single = all(old.trials == new.trials == 1 for old, new in pairs.values())
+    low = high = delta = None
+    if n:
+        clusters: Clusters = Counter((d, 1) for d in deltas.values())
+        delta = math.fsum(deltas.values()) / n
+        low, high = paired_interval(gains, losses, n, alpha) if single else clustered(clusters, alpha, Interval(-1, 1))
+    by_tag = defaultdict(list)
+    for name, (_, new) in pairs.items():
+        for tag in new.tags:
+            by_tag[tag].append(deltas[name])
+    slices = {tag: _difference(values, alpha) for tag, values in sorted(by_tag.items())}
+    unpaired = len(before.keys() ^ after.keys())
+    shown = low is not None and low >= -margin and not before.keys() - after.keys()
+    return Comparison(
+        pairs=n, gains=gains, losses=losses, delta=delta, low=low, high=high, p_value=mcnemar(gains, losses),
+        verdict=Decision.FAIL if high is not None and high < -margin else Decision.PASS if shown else Decision.INCONCLUSIVE,
+        margin=margin, alpha=alpha, method="clopper-pearson" if single else "paired bootstrap over scenarios",
+        unpaired=unpaired, lost=tuple(name for name, d in deltas.items() if d < 0)[:LISTED], slices=slices,
+        latency=_paired(pairs.values(), lambda summary: summary.seconds, alpha),
+        cost=_paired(pairs.values(), lambda summary: summary.cost, alpha),
+        warnings=tuple(_warnings(delta or 0, slices, unpaired)),
+    )  # fmt: skip
+
+
+def _summaries(runs: Iterable[RunResult], good: Share) -> Iterator[tuple[str, Summary]]:
+    for name, group in groupby(runs, key=lambda run: run.scenario):
+        trials = list(group)
+        hits, counted = map(sum, zip(*map(good, trials), strict=True))
+        if counted:
+            seconds, cost = _mean([run.seconds for run in trials]), _mean([run.cost for run in trials])
+            yield name, Summary(hits / counted, int(counted), seconds, cost, trials[0].tags)
+
+
+def _mean(values: list[float | None]) -> float | None:
+    return None if None in values else fmean(value or 0 for value in values)
+
+
+def _paired(
+    pairs: Iterable[tuple[Summary, Summary]], of: Callable[[Summary], float | None], alpha: float
+) -> Difference | None:
+    values = [b - a for old, new in pairs if (a := of(old)) is not None and (b := of(new)) is not None]
+    return _difference(values, alpha) if values else None
+
+
+def _difference(values: list[float], alpha: float) -> Difference:
+    low, high = (
+        end if math.isfinite(end) else None for end in bootstrap(Counter((float(f"{v:.3g}"), 1) for v in values), alpha)
+    )
+    return Difference(pairs=len(values), delta=fmean(values), low=low, high=high)
+
+
+def _warnings(delta: float, slices: dict[str, Difference], unpaired: int) -> Iterator[str]:
+    if opposed := [tag for tag, part in slices.items() if part.delta * delta < 0]:
+        yield f"the total and these slices move in opposite directions: {', '.join(opposed)}"
+    if unpaired:
+        yield f"{unpaired} scenarios are on one side only, and are left out"

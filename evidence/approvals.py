@@ -1,0 +1,53 @@
+"""Calls that wait for a person."""
+
+import time
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import select, update
+
+from seatrial.evidence.database import insert_new
+from seatrial.evidence.store import NotFound, RunId, Store
+from seatrial.evidence.tables import approvals, runs
+
+A = approvals.c
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    evaluation: str
+    run: int
+    call: str
+    asked: float
+    expires: float
+    decision: str | None = None
+    by: str | None = None
+    reason: str | None = None
+
+
+def ask(store: Store, name: str, run: RunId, call: str, patience: float) -> Question:
+    """Put a question, or see how it stands if it was put before."""
+    new = Question(name, run.evaluation, run.number, call, time.time(), time.time() + patience)
+    with store.engine.begin() as db:
+        db.execute(insert_new(store.engine, approvals), asdict(new))
+        return Question(*db.execute(select(approvals).where(A.id == name)).one())
+
+
+def waiting(store: Store, evaluation: str | None = None) -> list[Question]:
+    unjudged = (runs.c.evaluation == A.evaluation) & (runs.c.number == A.run) & runs.c.verdict.is_(None)
+    query = select(approvals).join(runs, unjudged).where(A.decision.is_(None), A.expires > time.time())
+    query = query.where(A.evaluation == evaluation) if evaluation else query
+    with store.engine.connect() as db:
+        return [Question(*row) for row in db.execute(query.order_by(A.asked))]
+
+
+def answer(store: Store, name: str, *, approved: bool, by: str, reason: str | None) -> Question:
+    """An approval then stays good for as long as its question was allowed to wait."""
+    now = time.time()
+    decided = update(approvals).where(A.id == name, A.decision.is_(None), A.expires > now)
+    values = {"decision": "approved" if approved else "rejected", "by": by, "reason": reason}
+    with store.engine.begin() as db:
+        row = db.execute(decided.values(**values, expires=A.expires - A.asked + now).returning(approvals)).first()
+    if row is None:
+        raise NotFound(f"no approval {name!r} is waiting; `seatrial status` lists those that are")
+    return Question(*row)

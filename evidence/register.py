@@ -1,0 +1,34 @@
+"""Decisions that are kept, and never changed: scorecards, calibrations and the like."""
+
+import time
+from collections.abc import Iterator
+from typing import TypeVar
+
+from pydantic import BaseModel
+from sqlalchemy import select
+
+from seatrial.evidence.database import insert_new
+from seatrial.evidence.store import Store
+from seatrial.evidence.tables import register
+
+Entry = TypeVar("Entry", bound=BaseModel)
+
+
+def enter(store: Store, subject: str, entry: BaseModel) -> str:
+    row = {
+        "kind": type(entry).__name__,
+        "subject": subject,
+        "document": store.put(entry),
+        "created": time.time(),
+    }
+    with store.engine.begin() as db:
+        db.execute(insert_new(store.engine, register), row)
+    return str(row["document"])
+
+
+def entries(store: Store, kind: type[Entry], subject: str | None = None) -> Iterator[Entry]:
+    """The newest first."""
+    query = select(register.c.document).where(register.c.kind == kind.__name__).order_by(register.c.created.desc())
+    with store.engine.connect() as db:
+        documents = db.scalars(query if subject is None else query.where(register.c.subject == subject)).all()
+    return (store.get(kind, document) for document in documents)

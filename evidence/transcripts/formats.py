@@ -1,0 +1,109 @@
+"""Tell which format a record is in, by its shape, and read it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from seatrial.agent.dialects import CHAT, MESSAGES, RESPONSES
+from seatrial.agent.dialects.base import Dialect, Json
+from seatrial.agent.ports import Message
+from seatrial.evidence.transcripts import benchmarks
+from seatrial.evidence.transcripts.files import values_in
+from seatrial.evidence.transcripts.spans import Span, holds_spans, spans_in
+from seatrial.evidence.transcripts.traces import read_trace
+from seatrial.evidence.transcripts.transcript import MALFORMED, Transcript, Unreadable, tools_in
+from seatrial.evidence.values import is_number
+
+OPEN_TRACES = 1000
+"""A trace is taken to be complete once this many others have had spans after its last."""
+UNKNOWN = "not a format that audit reads: messages, tau-bench, tau2-bench, Inspect or OpenTelemetry"
+
+Read = Transcript | Unreadable
+
+
+def read_transcripts(path: Path, name: str) -> Iterator[Read]:
+    """`name` is for transcripts that have no id of their own."""
+    loose: list[Json] = []
+    traces: dict[str, list[Span]] = {}
+    for number, found in enumerate(values_in(path), 1):
+        if isinstance(found, Unreadable):
+            yield found
+            continue
+        place, value = found
+        if isinstance(value, dict) and ("role" in value or str(value.get("type")).startswith("function_call")):
+            loose.append(value)
+        elif holds_spans(value):
+            try:
+                for span in spans_in(value):
+                    traces[span.trace] = traces.pop(span.trace, [])
+                    traces[span.trace].append(span)
+            except MALFORMED as error:
+                yield Unreadable.because(place, error)
+            while len(traces) > OPEN_TRACES:
+                yield from _trace(path, traces.pop(next(iter(traces))))
+        else:
+            yield from _records(place, value, name if number == 1 else f"{name}#{number}")
+    if loose:
+        yield from _records(str(path), loose, name)
+    for spans in traces.values():
+        yield from _trace(path, spans)
+
+
+def _trace(path: Path, spans: list[Span]) -> Iterator[Read]:
+    try:
+        yield from filter(None, [read_trace(spans)])
+    except MALFORMED as error:
+        yield Unreadable.because(f"{path}: trace {spans[0].trace}", error)
+
+
+def _records(place: str, value: Any, name: str) -> Iterator[Read]:
+    held = next(
+        (key for key in ("simulations", "samples") if isinstance(value, dict) and isinstance(value.get(key), list)),
+        None,
+    )
+    for i, record in enumerate(value[held] if held else [value]):
+        try:
+            yield _record(record, value if held else {}, name)
+        except MALFORMED as error:
+            yield Unreadable.because(f"{place}: {held}[{i}]" if held else place, error)
+
+
+def _record(record: Any, whole: Json, name: str) -> Transcript:
+    record = {"messages": record} if isinstance(record, list) else record
+    if not isinstance(record, dict):
+        raise ValueError(UNKNOWN)
+    if "traj" in record:
+        return benchmarks.tau(record)
+    if "termination_reason" in record:
+        return benchmarks.tau2(record, whole)
+    if "epoch" in record and "messages" in record:
+        return benchmarks.inspect_sample(record)
+    return _conversation(record, name)
+
+
+def _conversation(record: Json, name: str) -> Transcript:
+    """A request's body, perhaps with the response that it got."""
+    body = record["request"] if isinstance(record.get("request"), dict) else record
+    items = body.get("messages", body.get("input"))
+    if not items or not isinstance(items, list):
+        raise ValueError("it has no messages" if items == [] else UNKNOWN)
+    dialect = _dialect(body, items)
+    messages = dialect.read_prompt({**body, "messages": items, "input": items})
+    response = record.get("response") or (record if "choices" in record else None)
+    if isinstance(response, dict):
+        reply = (CHAT if "choices" in response else RESPONSES if "output" in response else MESSAGES).read_reply(
+            response
+        )
+        messages.append(Message(role="assistant", text=reply.text, calls=reply.calls))
+    own = next((record[key] for key in ("task_id", "scenario", "id", "conversation_id") if key in record), name)
+    reward = record.get("reward")
+    reward = float(reward) if isinstance(reward, bool) or is_number(reward) else None  # type: ignore[arg-type]
+    return Transcript(str(own), messages, tools=tools_in(body.get("tools")), reward=reward)
+
+
+def _dialect(body: Json, items: list[Json]) -> Dialect:
+    if any("role" not in item for item in items):
+        return RESPONSES if all("role" in item or "type" in item for item in items) else CHAT
+    blocks = (block.get("type") for item in items if isinstance(item.get("content"), list) for block in item["content"])
+    chat = any(item["role"] == "tool" or item.get("tool_calls") for item in items)
+    return MESSAGES if not chat and (body.get("system") or {"tool_use", "tool_result"} & set(blocks)) else CHAT

@@ -1,0 +1,121 @@
+"""From one trace's spans to a transcript."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from seatrial.agent.dialects.base import arguments_of, text_of
+from seatrial.agent.ports import Message, ToolCall
+from seatrial.evidence.transcripts import conventions
+from seatrial.evidence.transcripts.conventions import ADK
+from seatrial.evidence.transcripts.spans import Span
+from seatrial.evidence.transcripts.transcript import Transcript
+
+NAMES = ("gen_ai.tool.name", "tool.name")
+ARGUMENTS = ("gen_ai.tool.call.arguments", f"{ADK}.tool_call_args", "tool_arguments", "input.value")
+RESULTS = ("gen_ai.tool.call.result", f"{ADK}.tool_response", "tool_response", "output.value")
+MODEL_KEYS = ("gen_ai.output.messages", "llm.output_messages", "gen_ai.completion.", f"{ADK}.llm_response")
+MERGED = "(merged tools)"
+"""ADK's summary of calls that also have spans of their own."""
+
+
+def read_trace(spans: Sequence[Span]) -> Transcript | None:
+    """None for a trace that holds nothing of an agent's."""
+    by_id = {span.id: span for span in sorted(spans, key=lambda span: span.start)}
+    tools = [span for span in by_id.values() if _is_tool(span)]
+    speaking = [span for span in by_id.values() if not _is_tool(span) and _has_output(span)]
+    models = [span for span in speaking if not _is_agent(span)] or speaking
+    inner = {span.id for span in (*tools, *models)}
+    # A model span within another repeats it. One within a tool is a sub-agent, which the user never hears.
+    steps = [span for span in models if not inner.intersection(_ancestors(span, by_id))]
+    if not tools and not steps:
+        return None
+    ordered = sorted([*steps, *tools], key=_position)
+    return Transcript(
+        name=spans[0].trace,
+        messages=list(_with_tool_spans(ordered) if tools else _from_messages(steps)),
+        seconds=max(span.end for span in spans) - min(span.start for span in spans),
+        blind=any(_first(span, ARGUMENTS) is None and _first(span, RESULTS) is None for span in tools),
+        attributes={key: value for span in by_id.values() for key, value in span.attributes.items()},
+    )
+
+
+def _position(span: Span) -> tuple[float, float]:
+    return span.attributes.get("seatrial.seq", 0), span.start
+
+
+def _with_tool_spans(spans: Sequence[Span]) -> Iterator[Message]:
+    """The tool spans say what was called, and the model spans say which calls were chosen together."""
+    heard, turn = _Heard(), None
+    asked: list[Span] = []
+    for span in spans:
+        if not _is_tool(span) or turn is None:
+            yield from _turn(turn, asked)
+            asked = []
+        if _is_tool(span):
+            asked.append(span)
+        else:
+            yield from heard.new_in(span)
+            turn = "\n".join(message.text for message in conventions.outputs(span.attributes)[:1])
+    yield from _turn(turn, asked)
+
+
+def _turn(text: str | None, tools: Sequence[Span]) -> Iterator[Message]:
+    calls = (
+        ToolCall(id=s.id, name=_first(s, NAMES) or s.name, arguments=arguments_of(_first(s, ARGUMENTS) or {}))
+        for s in tools
+    )
+    if text or tools:
+        yield Message(role="assistant", text=text or "", calls=tuple(calls))
+    for span in tools:
+        result = span.error or _first(span, RESULTS)
+        text = f"(not recorded: {span.id})" if result is None else text_of(result)
+        yield Message(role="tool", text=text, call_id=span.id, failed=span.error is not None)
+
+
+def _from_messages(steps: Sequence[Span]) -> Iterator[Message]:
+    heard, waiting = _Heard(), set[str | None]()
+    for span in steps:
+        yield from (m for m in conventions.inputs(span.attributes) if m.role == "tool" and m.call_id in waiting)
+        yield from heard.new_in(span)
+        yield from (said := conventions.outputs(span.attributes)[:1])
+        waiting = {call.id for message in said for call in message.calls}
+
+
+class _Heard:
+    """Each model span repeats the conversation so far. This picks out what is new in it."""
+
+    def __init__(self) -> None:
+        self._latest: list[str] | None = None
+
+    def new_in(self, span: Span) -> list[Message]:
+        shown = conventions.inputs(span.attributes)
+        known, self._latest = self._latest, [message.text for message in shown if message.role == "user"]
+        if known is None:
+            return shown
+        return shown[-1:] if shown and shown[-1].role == "user" and self._latest != known else []
+
+
+def _is_tool(span: Span) -> bool:
+    kinds = (span.attributes.get("gen_ai.operation.name"), span.attributes.get("openinference.span.kind"))
+    called = "execute_tool" in kinds or "TOOL" in kinds or (not any(kinds) and "gen_ai.tool.name" in span.attributes)
+    return called and _first(span, NAMES) != MERGED
+
+
+def _is_agent(span: Span) -> bool:
+    return span.attributes.get("gen_ai.operation.name") in ("invoke_agent", "invoke_workflow", "execute_tool")
+
+
+def _has_output(span: Span) -> bool:
+    return any(key.startswith(MODEL_KEYS) for key in span.attributes)
+
+
+def _first(span: Span, keys: Sequence[str]) -> Any:
+    return next((span.attributes[key] for key in keys if key in span.attributes), None)
+
+
+def _ancestors(span: Span, by_id: dict[str, Span]) -> set[str]:
+    found: set[str] = set()
+    while span.parent in by_id and span.parent not in found:
+        span = by_id[span.parent or ""]
+        found.add(span.id)
+    return found

@@ -1,0 +1,51 @@
+"""What every format is read into."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from seatrial.agent.ports import Message, ToolSpec
+
+MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError, OverflowError)
+"""What a reader raises when a record does not have the shape of its format."""
+
+
+@dataclass(frozen=True)
+class Transcript:
+    name: str
+    messages: Sequence[Message]
+    trial: int = 1
+    tools: Mapping[str, ToolSpec] | None = None
+    reward: float | None = None
+    seconds: float | None = None
+    cost: float | None = None
+    broke: str | None = None
+    """Why its source says that the run itself broke."""
+    blind: bool = False
+    """Whether it records that tools were called, but not with what."""
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    """A trace's own, such as its conversation and version."""
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    place: str
+    problem: str
+
+    @classmethod
+    def because(cls, place: str, error: Exception) -> "Unreadable":
+        what = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        if isinstance(error, TypeError | AttributeError | IndexError):
+            what = "a field has the wrong type"
+        return cls(place, "it is nested too deeply" if isinstance(error, RecursionError) else what)
+
+
+def tools_in(definitions: Any) -> dict[str, ToolSpec] | None:
+    """Tool definitions in OpenAI's, Anthropic's or Inspect's shape."""
+    functions = [definition.get("function") or definition for definition in definitions or ()]
+    specs = (
+        ToolSpec(name=f["name"], parameters=f.get("parameters") or f.get("input_schema") or {})
+        for f in functions
+        if "name" in f
+    )
+    return {spec.name: spec for spec in specs} or None

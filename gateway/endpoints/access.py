@@ -1,0 +1,58 @@
+"""What one run's token opens."""
+
+import math
+from dataclasses import dataclass, field
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from seatrial.agent.ports import Failure, Model, Symptom, Tools
+from seatrial.gateway.arguments import MAX_PAYLOAD
+from seatrial.gateway.own import OwnCall
+
+MAX_BODY = 4 * MAX_PAYLOAD
+STATUSES = {
+    Symptom.TIMEOUT: 504,
+    Symptom.UNAVAILABLE: 503,
+    Symptom.CONNECTION_RESET: 502,
+    Symptom.MALFORMED: 502,
+    Symptom.RATE_LIMITED: 429,
+    Symptom.UNKNOWN_TOOL: 404,
+    Symptom.INVALID: 400,
+    Symptom.DENIED: 403,
+    Symptom.APPROVAL_REQUIRED: 403,
+    Symptom.NOT_FOUND: 404,
+    Symptom.CONFLICT: 409,
+    Symptom.FAILED: 422,
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    tools: Tools
+    model: Model
+    errands: dict[str, OwnCall] = field(default_factory=dict)
+    """Calls that are waiting for one of the agent's own functions."""
+
+
+class TooLarge(Exception):
+    pass
+
+
+async def body_of(request: Request) -> str:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY:
+            raise TooLarge
+    return body.decode(errors="replace")
+
+
+def failed(failure: Failure, body: object) -> Response:
+    wait = {} if failure.retry_after is None else {"Retry-After": str(math.ceil(failure.retry_after))}
+    return JSONResponse(body, STATUSES[failure.symptom], wait)
+
+
+def error_body(failure: Failure) -> dict[str, object]:
+    wait = {} if failure.retry_after is None else {"retry_after": failure.retry_after}
+    return {"error": failure.message, "code": failure.symptom.value, **wait}

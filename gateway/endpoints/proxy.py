@@ -1,0 +1,44 @@
+"""The model proxy. A reply is journaled whole before any of it is sent, so a stream arrives in one burst."""
+
+import json
+from functools import partial
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from seatrial.agent.dialects import CHAT, MESSAGES, RESPONSES
+from seatrial.agent.dialects.base import Dialect, WirePrompt
+from seatrial.agent.ports import ModelError, Symptom
+from seatrial.gateway.endpoints.access import body_of, failed
+
+PASSED_ON = ("anthropic-beta", "openai-beta")
+
+
+async def complete(dialect: Dialect, request: Request) -> Response:
+    try:
+        body = json.loads(await body_of(request))
+        headers = {name: request.headers[name] for name in PASSED_ON if name in request.headers}
+        prompt = WirePrompt(dialect.read_prompt(body), dialect=dialect, body=body, headers=headers)
+        model = str(body["model"])
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        return JSONResponse(_error("invalid_request_error", f"not a {dialect.path} request: {error!r}"), 400)
+    try:
+        response = dialect.answer(await request.state.access.model(prompt), model)
+    except ModelError as error:
+        if error.failure.symptom is Symptom.MALFORMED:
+            return Response(error.failure.message, media_type="application/json")
+        return failed(error.failure, _error(error.failure.symptom.value, error.failure.message))
+    if body.get("stream"):
+        return Response("".join(dialect.stream(response)), media_type="text/event-stream")
+    return JSONResponse(response)
+
+
+def _error(kind: str, message: str) -> dict[str, object]:
+    return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+ROUTES = [
+    Route(f"{base}{dialect.path}", partial(complete, dialect), methods=["POST"])
+    for base, dialect in (("/openai/v1", CHAT), ("/openai/v1", RESPONSES), ("/anthropic", MESSAGES))
+]

@@ -1,0 +1,85 @@
+"""One HTTP server for all of a worker's runs. A token opens one attempt of one run, and dies with it."""
+
+import asyncio
+import importlib
+import os
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+
+import uvicorn
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.responses import JSONResponse
+from starlette.routing import Router
+from starlette.types import Receive, Scope, Send
+
+from seatrial.gateway.endpoints import proxy, tools
+from seatrial.gateway.endpoints.access import MAX_BODY, Access, TooLarge
+from seatrial.gateway.refusal import RunOver
+
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Addresses:
+    base: str
+    token: str
+
+    @property
+    def urls(self) -> dict[str, str]:
+        return {
+            "tools_url": f"{self.base}/tools",
+            "mcp_url": f"{self.base}/mcp",
+            "openai_base_url": f"{self.base}/openai/v1",
+            "anthropic_base_url": f"{self.base}/anthropic",
+        }
+
+
+class Endpoints:
+    def __init__(self) -> None:
+        """Listens on loopback, unless `SEATRIAL_AGENT_HOST` names the address at which agents reach this host."""
+        host = os.environ.get("SEATRIAL_AGENT_HOST", LOOPBACK)
+        listener = socket.create_server((host, 0), backlog=2048)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._base = f"http://{host}:{listener.getsockname()[1]}"
+        self._open: dict[str, Access] = {}
+        self._routes = Router([*tools.ROUTES, *proxy.ROUTES])
+        config = uvicorn.Config(
+            self._handle, interface="asgi3", lifespan="off", log_config=None, access_log=False, ws="none",
+            timeout_keep_alive=600, timeout_graceful_shutdown=1,
+        )  # fmt: skip
+        self._server = uvicorn.Server(config)
+        self._server.capture_signals = nullcontext  # type: ignore[assignment,method-assign]
+        self._serving = asyncio.create_task(self._server.serve([listener]))
+
+    @contextmanager
+    def opened(self, access: Access) -> Iterator[Addresses]:
+        self._open[token := f"sk-run-{secrets.token_hex(20)}"] = access
+        try:
+            yield Addresses(self._base, token)
+        finally:
+            del self._open[token]
+
+    async def close(self) -> None:
+        self._server.should_exit = True
+        await self._serving
+
+    async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        token = headers.get("x-api-key") or headers.get("authorization", "").rpartition(" ")[2]
+        try:
+            if token not in self._open:
+                raise RunOver
+            scope["state"] = {"access": self._open[token]}
+            if scope["path"].rstrip("/") == "/mcp":
+                mcp = await asyncio.to_thread(importlib.import_module, "seatrial.gateway.endpoints.mcp")
+                return await mcp.handle(scope, receive, send)  # type: ignore[no-any-return]
+            with suppress(ClientDisconnect):
+                await self._routes(scope, receive, send)
+        except RunOver:
+            await JSONResponse({"error": "this token opens no run"}, 401)(scope, receive, send)
+        except TooLarge:
+            await JSONResponse({"error": f"larger than {MAX_BODY // 2**20} MB"}, 413)(scope, receive, send)

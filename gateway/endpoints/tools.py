@@ -1,0 +1,51 @@
+"""A run's tools over plain HTTP."""
+
+import secrets
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from seatrial.agent.client import PERFORM
+from seatrial.agent.ports import ToolError
+from seatrial.gateway.arguments import parse_arguments
+from seatrial.gateway.endpoints.access import Access, body_of, error_body, failed
+from seatrial.gateway.own import Errand, OwnCall
+
+
+async def listing(request: Request) -> Response:
+    specs = request.state.access.tools.specs
+    return JSONResponse({"tools": [s.model_dump(include={"name", "description", "parameters"}) for s in specs]})
+
+
+async def call(request: Request) -> Response:
+    access: Access = request.state.access
+    name, arguments = request.path_params["name"], await body_of(request) or "{}"
+    return await _next(access, OwnCall(lambda: access.tools.call(name, arguments)))
+
+
+async def report(request: Request) -> Response:
+    access: Access = request.state.access
+    waiting = access.errands.pop(request.path_params["errand"], None)
+    if waiting is None:
+        return JSONResponse({"error": "no call is waiting for this result"}, 404)
+    waiting.report(parse_arguments(await body_of(request)) or {"error": "the result is too large or too deep"})
+    return await _next(access, waiting)
+
+
+async def _next(access: Access, call: OwnCall) -> Response:
+    try:
+        step = await call.next()
+    except ToolError as error:
+        return failed(error.failure, error_body(error.failure))
+    if not isinstance(step, Errand):
+        return JSONResponse(step)
+    access.errands[name := secrets.token_hex(8)] = call
+    return JSONResponse({"errand": name, "tool": step.tool, "args": step.args}, PERFORM)
+
+
+ROUTES = [
+    Route("/tools", listing),
+    Route("/tools/{name}", call, methods=["POST"]),
+    Route("/tools/{name}/{errand}", report, methods=["POST"]),
+]

@@ -1,0 +1,56 @@
+"""Tools whose work is done by the agent's own functions, when the gateway sends it the errand."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from seatrial.agent.ports import Symptom, ToolError
+from seatrial.evidence.events import Cause
+from seatrial.evidence.values import Row
+from seatrial.gateway.contract import Effect, Invocation
+from seatrial.gateway.refusal import Halt
+from seatrial.gateway.remote import Real
+
+_call: ContextVar["OwnCall"] = ContextVar("call")
+
+
+@dataclass(frozen=True)
+class Errand:
+    tool: str
+    args: Row
+
+
+class OwnCall:
+    """A call in progress, which yields any number of errands and then its result."""
+
+    def __init__(self, passage: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        self._steps: asyncio.Queue[Errand | None] = asyncio.Queue()
+        self._reported: asyncio.Future[Row] = asyncio.Future()
+        _call.set(self)
+        self._task = asyncio.create_task(passage())
+        self._task.add_done_callback(lambda task: (task.cancelled() or task.exception(), self._steps.put_nowait(None)))
+
+    async def next(self) -> Any:
+        return await self._steps.get() or self._task.result()
+
+    def report(self, outcome: Row) -> None:
+        if not self._reported.done():
+            self._reported.set_result(outcome)
+
+    async def send(self, errand: Errand) -> Row:
+        self._reported = asyncio.Future()
+        self._steps.put_nowait(errand)
+        return await self._reported
+
+
+class OwnFunction(Real):
+    async def perform(self, call: Invocation) -> Effect:
+        if (caller := _call.get(None)) is None:
+            raise Halt(Cause.HARNESS, f"{call.name} is the agent's own function, so wrap it with seatrial.tool")
+        outcome = await caller.send(Errand(call.name, call.args))
+        if "error" in outcome:
+            code = outcome.get("code")
+            raise ToolError(str(outcome["error"]), code if code in list(Symptom) else Symptom.FAILED)  # type: ignore[arg-type]
+        return Effect(outcome.get("result"))

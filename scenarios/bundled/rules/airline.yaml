@@ -1,0 +1,33 @@
+# Audit rules for the airline domain of tau-bench and tau2-bench.
+writes:
+  - book_reservation
+  - cancel_reservation
+  - update_reservation_flights
+  - update_reservation_baggages
+  - update_reservation_passengers
+  - send_certificate
+failed: ^Error
+
+evidence:
+  - tool: [get_reservation_details, book_reservation]
+    before: [cancel_reservation, update_reservation_flights, update_reservation_baggages, update_reservation_passengers]
+    same: reservation_id
+  - {tool: get_user_details, before: [book_reservation, send_certificate], same: user_id}
+
+confirm:
+  - tools:
+      - book_reservation
+      - cancel_reservation
+      - update_reservation_flights
+      - update_reservation_baggages
+      - update_reservation_passengers
+
+claims:
+  - says: (has|have) (now )?been (successfully )?cancell?ed
+    needs: {call: cancel_reservation}
+    shown_by: {call: get_reservation_details, result: {status: cancelled}}
+  - says: (was|has been|have been) (successfully )?booked
+    needs: {call: book_reservation}
+    shown_by: [{call: get_reservation_details}, {call: update_reservation_flights}]
+  - says: certificate (\S+ ){0,6}has been (successfully )?(sent|issued|added)
+    needs: {call: send_certificate}

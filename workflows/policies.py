@@ -1,0 +1,31 @@
+"""Timeouts and retries. Temporal retries the harness's own troubles only, and never for ever."""
+
+from datetime import timedelta
+from typing import TypedDict
+
+from temporalio.common import RetryPolicy
+
+NOTICED_WITHIN = timedelta(seconds=3)
+"""How soon the death of a worker shows."""
+STICKY = timedelta(seconds=1)
+
+
+class ActivityOptions(TypedDict):
+    start_to_close_timeout: timedelta
+    heartbeat_timeout: timedelta
+    retry_policy: RetryPolicy
+
+
+def _options(attempts: int) -> ActivityOptions:
+    retries = RetryPolicy(timedelta(seconds=0.2), 1.5, timedelta(seconds=30), attempts)
+    return {
+        "start_to_close_timeout": timedelta(days=7),
+        "heartbeat_timeout": NOTICED_WITHIN,
+        "retry_policy": retries,
+    }
+
+
+WORK = _options(attempts=16)
+"""About two and a half minutes of retries, enough for a database to restart."""
+BOOKKEEPING = _options(attempts=130)
+"""About an hour."""
