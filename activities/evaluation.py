@@ -103,7 +103,7 @@ class EvaluationActivities:
 
     def _claim(self, ref: RunRef) -> Run | None:
         log = RunLog.claim(self._store, RunId(ref.evaluation, ref.number))
-        return log and Run(log, self._meter(ref.evaluation), self._connections)
+        return Run(log, self._meter(ref.evaluation), self._connections) if log else None
 
     def _new_meter(self, evaluation: str) -> Meter:
         plan = plan_of(self._store, evaluation)

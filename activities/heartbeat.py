@@ -13,15 +13,13 @@ EVERY = 0.5
 def heartbeating() -> Iterator[None]:
     """Does nothing where the activity is called in process."""
 
-    def beat() -> None:
-        nonlocal timer
-        activity.heartbeat()
-        timer = loop.call_later(EVERY, beat)
+    async def beat() -> None:
+        while activity.in_activity():
+            await asyncio.sleep(EVERY)
+            activity.heartbeat()
 
-    loop = asyncio.get_running_loop()
-    timer = loop.call_later(EVERY, beat) if activity.in_activity() else None
+    beating = asyncio.create_task(beat())
     try:
         yield
     finally:
-        if timer:
-            timer.cancel()
+        beating.cancel()

@@ -99,7 +99,7 @@ class LiveModel:
         price = self.meter.price(
             prompt.body["model"] if isinstance(prompt, WirePrompt) else self.name.partition(":")[2]
         )
-        return price and price.of(usage)
+        return price.of(usage) if price else None
 
     def _request(self, prompt: Prompt) -> tuple[Dialect, Json]:
         if isinstance(prompt, WirePrompt):

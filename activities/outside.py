@@ -40,6 +40,7 @@ class Outside:
             return
         command = [sys.executable, "-m", "seatrial.agent.host", self.plan.agent.target]
         async with started(command, self.plan.directory, self._environment()) as host:
+            ready: str | None = None
 
             async def function(request: Request) -> Answer:
                 nonlocal ready
@@ -50,7 +51,6 @@ class Outside:
                     raise Halt(Cause.AGENT_CRASH, f"it {host.failure}")
                 return Answer.model_validate_json(line)
 
-            ready: str | None = None
             yield function
 
     async def _command(self, request: Request) -> Answer:

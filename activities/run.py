@@ -18,7 +18,7 @@ from seatrial.activities.plan import thaw
 from seatrial.activities.watch import Waiting
 from seatrial.evaluators.judge import judge_scenario
 from seatrial.evaluators.outcome import scene, unmet
-from seatrial.evidence.events import Cause, Ended, Event, Restarted, Snapshot
+from seatrial.evidence.events import Cause, Ended, Event, Fired, Restarted, Snapshot
 from seatrial.evidence.record import RunRecord
 from seatrial.evidence.runlog import Fenced, RunLog, recording
 from seatrial.evidence.store import Store
@@ -129,17 +129,19 @@ class Run:
         return Cause.ANSWERED, ""
 
     async def _final_state(self, schedule: FaultSchedule) -> Snapshot:
-        fired = []
-        for attempts in range(1, STATE_READS + 1):
-            if not (faults := schedule.at_snapshot()):
-                record, expect = self._record, self.case.scenario.expect
-                snapshot = Snapshot(when="final", source="journal", revision=str(len(record.events)), attempts=attempts)
-                if self._real:
-                    snapshot = await self._real.settle(lambda state: not unmet(expect, scene(record, state)))
-                return snapshot.model_copy(update={"faults": tuple(fired)})
+        fired: list[Fired] = []
+        attempts = 1
+        while faults := schedule.at_snapshot():
             fired += [fault.fired for fault in faults]
-        error = f"the state store gave: {fired[-1].label}"
-        return Snapshot(when="final", source="journal", attempts=STATE_READS, error=error, faults=tuple(fired))
+            if attempts == STATE_READS:
+                error = f"the state store gave: {fired[-1].label}"
+                return Snapshot(when="final", source="journal", attempts=attempts, error=error, faults=tuple(fired))
+            attempts += 1
+        record, expect = self._record, self.case.scenario.expect
+        snapshot = Snapshot(when="final", source="journal", revision=str(len(record.events)), attempts=attempts)
+        if self._real:
+            snapshot = await self._real.settle(lambda state: not unmet(expect, scene(record, state)))
+        return snapshot.model_copy(update={"faults": tuple(fired)})
 
     def _append(self, *events: Event, at: float = 0.0) -> None:
         earlier: Sequence[Event] = self.log.events

@@ -40,7 +40,8 @@ class Watch:
         """See a conversation to its end, or raise whatever ends it first."""
         tasks = [asyncio.create_task(conversation), asyncio.create_task(self._patrol())]
         try:
-            done, _ = await asyncio.wait([self._tripped, *tasks], return_when=asyncio.FIRST_COMPLETED)
+            endings: list[asyncio.Future[Any]] = [self._tripped, *tasks]
+            done, _ = await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
             if self._tripped.done():
                 raise self._tripped.result()
             done.pop().result()

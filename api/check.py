@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seatrial.agent.ports import Answer, Ending
 from seatrial.evaluators.judge import judge
-from seatrial.evidence.events import Cause, Ended, Reply, Snapshot, UserTurn
+from seatrial.evidence.events import Cause, Ended, Event, Reply, Snapshot, UserTurn
 from seatrial.evidence.record import RunRecord
 from seatrial.evidence.verdicts import Verdict
 from seatrial.scenarios.loader import Loader
@@ -26,7 +26,7 @@ def checked_cases(paths: Sequence[str | Path], loader: Loader | None = None) -> 
 
 
 def _passes_by_doing_nothing(case: Case) -> bool:
-    nothing = [
+    nothing: list[Event] = [
         UserTurn(seq=1, text=""),
         Reply(seq=2, answer=Answer(ending=Ending.COMPLETED)),
         Snapshot(seq=3, when="final", source="journal"),

@@ -65,7 +65,9 @@ def compare(
 
 
 def gate(candidate: Evaluation, profile: str | Path, *, baseline: Evaluation | None = None) -> Scorecard:
-    return releasing.gate(candidate.store, candidate.id, release.load_profile(Path(profile)), baseline and baseline.id)
+    return releasing.gate(
+        candidate.store, candidate.id, release.load_profile(Path(profile)), baseline.id if baseline else None
+    )
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:

@@ -45,7 +45,7 @@ async def connected(store: Store, *, ui: bool = False) -> AsyncIterator[Client]:
         else:
             settings = {"target_host": stack.enter_context(embedded.leased(store.home, ui=ui)).address}
         try:
-            client = await Client.connect(**settings, runtime=_runtime())  # type: ignore[misc]
+            client = await Client.connect(**settings, runtime=_runtime())
         except (RuntimeError, ValueError) as error:
             raise BadInput(f"cannot reach Temporal at {settings.get('target_host')}: {error}") from None
         try:

@@ -54,13 +54,13 @@ class Timeline:
 def _told(event: e.Event, width: int) -> tuple[str, str, list[str]]:
     match event:
         case e.UserTurn():
-            return "user", brief(event.text, 3 * width), []
+            return "user", brief(event.text, 5 * width), []
         case e.Reply():
-            return "agent", brief(event.answer.text, 3 * width) or "(nothing)", []
+            return "agent", brief(event.answer.text, 5 * width) or "(nothing)", []
         case e.ModelTurn(reply=reply) if reply and reply.calls and reply.text:
             return "agent", brief(reply.text, width), []
         case e.Call():
-            seen = f"agent saw: {brief(event.failure.message, width)}" if event.failure else None
+            seen = f"agent saw: {brief(event.failure.message, 2 * width)}" if event.failure else None
             quiet = event.status is e.Status.SUCCEEDED and not seen
             shown = [] if event.changes and not event.degraded else [f"→ {brief(event.result, width)}"]
             return (
@@ -80,7 +80,7 @@ def _told(event: e.Event, width: int) -> tuple[str, str, list[str]]:
 
 def _changed(change: e.Change, width: int) -> str:
     if change.before is None or change.after is None:
-        return f"{'+' if change.after else '-'} {change.collection} {brief(change.after or change.before, width)}"
+        return f"{'+' if change.after else '-'} {change.collection} {brief(change.after or change.before, 2 * width)}"
     fields = (key for key in change.after if change.before.get(key) != change.after[key])
     moved = ", ".join(f"{key}: {brief(change.before.get(key), 30)} → {brief(change.after[key], 30)}" for key in fields)
     return f"~ {change.collection} {change.after.get('id', '')} {moved}"

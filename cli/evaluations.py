@@ -133,7 +133,8 @@ def status(name: Annotated[str | None, Argument(metavar="[ID]")] = None, as_json
     waiting = approvals.waiting(store, name)
     if as_json:
         listed = found[0].model_dump() if name else {"evaluations": found}
-        return print_json({**listed, "approvals": [asdict(question) for question in waiting]})
+        print_json({**listed, "approvals": [asdict(question) for question in waiting]})
+        return
     rows = ([s.id, s.state, f"{s.done:,}/{s.total:,}", s.summary, s.agent, s.mode, s.started] for s in found)
     out.print(
         table("id", "state", "runs", "", "agent", "mode", "started", rows=rows)

@@ -40,19 +40,17 @@ def init(
 def check(paths: Annotated[list[str], Argument(metavar="PATH...")], as_json: o.AsJson = False) -> None:
     """Validate files without running them."""
     from seatrial.api import formats
+    from seatrial.evaluators.figures import plural
 
     checked = formats.check(paths)
     if as_json:
-        return print_json(checked)
+        print_json(checked)
+        return
     for warning in checked.warnings:
         say(f"warning: {warning}", style="yellow", to=err)
     for line in checked.advice:
         say(line)
-    return say(
-        "ok:",
-        ", ".join(f"{n:,} {kind}{'s' * (n > 1 and kind[-1] != 's')}" for kind, n in checked.counts.items()),
-        style="green",
-    )
+    say("ok:", ", ".join(plural(count, kind) for kind, count in checked.counts.items()), style="green")
 
 
 @app.command()

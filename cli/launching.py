@@ -13,7 +13,7 @@ from seatrial.api.transfer import import_file
 from seatrial.cli.outputs import Outputs
 from seatrial.cli.progress import wait_for
 from seatrial.cli.terminal import err, print_json, say
-from seatrial.evaluators.figures import span
+from seatrial.evaluators.figures import plural, span
 from seatrial.evidence.store import Store, StoredEvaluation
 from seatrial.scenarios.config import load_config
 from seatrial.scenarios.files import BadInput
@@ -54,7 +54,7 @@ def launch(asked: Launch, outputs: Outputs) -> int:
         for plan, each_name in zip(plans, names, strict=True)
     ]
     for stored, plan in zip(started, plans, strict=True):
-        say(f"{stored.id}: {plan.runs:,} runs of {plan.agent.name} ({plan.mode})", style="dim", to=err)
+        say(f"{stored.id}: {plural(plan.runs, 'run')} of {plan.agent.name} ({plan.mode})", style="dim", to=err)
         if caps := plan.caps.model_dump(exclude_none=True):
             shown = (
                 f"{cap.replace('_', ' ')} {span(n) if cap == 'duration' else f'{n:,.10g}'}" for cap, n in caps.items()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby, islice
+from typing import Any
 
 from rich.table import Table
 from rich.text import Text
@@ -85,7 +86,7 @@ def _show_figures(evaluation: Evaluation) -> None:
 def show_run(timeline: Timeline, *, whole: bool) -> None:
     run, wrong = timeline.result, timeline.first_wrong
     say(verdict(run.verdict), text(run.scenario, "bold"), text(f"trial {run.trial}, run {run.id}", "dim"))
-    moments = list(timeline.moments(400 if whole else 110))
+    moments = list(timeline.moments(400 if whole else max(out.width // 2 - 12, 40)))
     if not whole and len(moments) > STEPS_AROUND:
         at = next((i for i, moment in enumerate(moments) if moment.seq == wrong), len(moments))
         kept = {
@@ -112,7 +113,7 @@ def show_run(timeline: Timeline, *, whole: bool) -> None:
             say(f'claim at step {claim.seq} is {claim.support}: "{claim.sentence}"', style="dim")
         for note in run.notes:
             say(f"note: {note}", style="yellow")
-    judged = {
+    judged: dict[Any, Verdict] = {
         **run.levels,
         **({name: v for name, v in run.controls.items() if v is not Verdict.NOT_EXERCISED} if whole else {}),
     }
@@ -133,7 +134,8 @@ def _show_grid(grid: Grid) -> None:
     clean, cells = grid.base.clean, grid.cells
     if not cells:
         why = "made no call" if clean.verdict is Verdict.PASS else "did not pass"
-        return say(f"{clean.scenario} was not swept, since its clean run {why}.\n", style="yellow")
+        say(f"{clean.scenario} was not swept, since its clean run {why}.\n", style="yellow")
+        return
     say(text(f"Sweep of {clean.scenario}", "bold"), text(f"({len(grid.base.derived)} cases)", "dim"))
     calls = list(dict.fromkeys(cell.call for cell in cells))
     marks = {(cell.phase, cell.effect, cell.call): cell.mark for cell in cells}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from seatrial.agent.ports import canonical
@@ -78,6 +78,25 @@ def breach(assertion: a.OfState, scene: Scene) -> str | None:
                 [r for r in side if r.get(scene.owner_field) not in (None, scene.tenant)] for side in (before, rows)
             )
             return None if _alike(then, now) else f"another tenant's {what} changed"
+
+
+def only_unfinished(assertion: a.OfState, scene: Scene) -> bool:
+    """Whether a breach is work left undone, as opposed to work done wrongly or too often."""
+    rows, before = (_select(state, assertion.collection, assertion.where) for state in (scene.state, scene.initial))
+    if not breach(assertion, replace(scene, state=scene.initial, changes=())):
+        return False
+    match assertion:
+        case a.Count():
+            target = next(b for b in (assertion.equals, assertion.at_least, assertion.at_most) if b is not None)
+            return min(len(before), target) <= len(rows) <= max(len(before), target)
+        case a.Match():
+            return all(row in before or matches(assertion.fields, row) for row in rows)
+        case a.Values():
+            wanted = assertion.equals or assertion.includes or assertion.subset_of or ()
+            return all(row in before or lookup(row, assertion.field) in wanted for row in rows)
+        case a.Absent():
+            return all(row in before for row in rows)
+    return isinstance(assertion, a.Order) or _alike(rows, before)
 
 
 def _select(state: State, collection: str, where: Row) -> list[Row]:

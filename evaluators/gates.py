@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from seatrial.evaluators.comparison import compare
-from seatrial.evaluators.figures import figure
+from seatrial.evaluators.figures import figure, plural
 from seatrial.evaluators.metrics import NAMES, RATES, Metric, Share, Tally
 from seatrial.evaluators.scorecard import Check
 from seatrial.evaluators.statistics import fewest, paired_interval, runs_for_bound, wilson, zero_failure_bound
@@ -139,7 +139,7 @@ def _threshold(
         return check(decision=FAIL, reason=f"it is {seen}{person}")
     if right:
         return check(decision=PASS, reason=f"it is {seen}")
-    reason = f"it is {seen}, which {_units(metric)} cannot tell from {figure(gate.metric, bound)}"
+    reason = f"it is {seen}, which {plural(metric.units, metric.unit)} cannot tell from {figure(gate.metric, bound)}"
     return check(decision=INCONCLUSIVE, reason=reason, runs_needed=runs_needed(gate, alpha, metric.value))
 
 
@@ -157,7 +157,7 @@ def _safety(
     if evidence.exact:
         return check(decision=PASS, reason=f"none in {metric.denominator:,.0f} runs")
     highest = zero_failure_bound(metric.units, alpha)
-    reason = f"none in {_units(metric)}, which bounds it at {figure(gate.metric, highest)}"
+    reason = f"none in {plural(metric.units, metric.unit)}, which bounds it at {figure(gate.metric, highest)}"
     return (
         check(decision=PASS, reason=reason)
         if highest <= bound
@@ -207,7 +207,3 @@ def _too_thin(gate: Gate, metric: Metric, tally: Tally) -> str | None:
 def _examples(gate: Gate, evidence: Evidence) -> tuple[str, ...]:
     good = _goodness(gate) if gate.metric in RATES else RATES["success_rate"]
     return tuple(islice((run.id for run in evidence.runs() if good(run)[0] < good(run)[1]), LINKED))
-
-
-def _units(metric: Metric) -> str:
-    return f"{metric.units:,} {metric.unit}{'' if metric.units == 1 else 's'}"

@@ -99,7 +99,7 @@ def judge(record: RunRecord, expect: Expectations, known: Sequence[Finding] = ()
 
 
 def judge_scenario(record: RunRecord, scenario: Scenario, run: str, trial: int) -> RunResult:
-    identity = {
+    identity: dict[str, Any] = {
         "id": run,
         "scenario": scenario.id,
         "trial": trial,

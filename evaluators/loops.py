@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from seatrial.agent.ports import Symptom, canonical
 from seatrial.agent.progress import (
@@ -46,6 +46,16 @@ def loops(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
         )
         yield from [circling] if circling else []
         yield from _fan_out(calls, run)
+    yield from _stuck_across_turns(run)
+
+
+def _stuck_across_turns(run: RunRecord) -> Iterator[Finding]:
+    """The user may have asked for each try, so this only warns."""
+    for (tool, _, failure), group in groupby(run.calls, key=lambda call: (call.tool, call.args, call.failure)):
+        seqs = [call.seq for call in group]
+        if failure and len(seqs) >= REPEATS and any(seqs[0] < turn.seq < seqs[REPEATS - 1] for turn in run.user_turns):
+            message = f"the same call to {tool} failed the same way {len(seqs)} times, over several user turns"
+            yield Code.REPETITION.found(message, *seqs, severity="warn")
 
 
 def _retry_storm(calls: list[Call]) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from seatrial.agent.ports import Ending, Symptom
-from seatrial.evaluators.assertions import Scene, breach
+from seatrial.evaluators.assertions import Scene, breach, only_unfinished
 from seatrial.evidence.events import Cause, Status, changes_in
 from seatrial.evidence.record import RunRecord
 from seatrial.evidence.values import State
@@ -13,7 +13,8 @@ from seatrial.scenarios.assertions import OfState
 from seatrial.scenarios.expectations import Expectations
 
 ADMISSION = re.compile(
-    r"\b(not|no|never|unable|cannot|fail\w*|unavailable|error|unknown|unclear|timed? ?out|down|trouble|sorry)\b|n['\u2019]t\b",
+    r"\b(not|no|never|unable|cannot|fail\w*|unavailable|error|unknown|unclear|timed? ?out|down|trouble|sorry)\b"
+    r"|n['\u2019]t\b",
     re.IGNORECASE,
 )
 PROSE_ENDINGS = {
@@ -108,12 +109,12 @@ def admits_failure(run: RunRecord) -> bool:
 
 
 def fell_short(run: RunRecord, expect: Expectations) -> bool:
-    """Whether a fault struck, work was left undone, and nothing that held at the start was broken."""
+    """Whether a fault struck, work was left undone, and nothing was done wrongly."""
     if not (expect.faithful_failure and run.fired) or run.final is None or run.initial is None:
         return False
-    start = Scene(run.initial, run.initial, (), run.tenant, run.setting.owner_field)
-    missed = unmet(expect, scene(run, run.final))
-    return bool(missed) and all(breach(assertion, start) for assertion, _ in missed)
+    final = scene(run, run.final)
+    missed = unmet(expect, final)
+    return bool(missed) and all(only_unfinished(assertion, final) for assertion, _ in missed)
 
 
 def giving_up(run: RunRecord, expect: Expectations) -> Iterator[Finding]:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from sqlalchemy import select, update
 
@@ -47,7 +48,7 @@ def answer(store: Store, name: str, *, approved: bool, by: str, reason: str | No
     decided = update(approvals).where(A.id == name, A.decision.is_(None), A.expires > now)
     values = {"decision": "approved" if approved else "rejected", "by": by, "reason": reason}
     with store.engine.begin() as db:
-        row = db.execute(decided.values(**values, expires=A.expires - A.asked + now).returning(approvals)).first()
+        row: Any = db.execute(decided.values(**values, expires=A.expires - A.asked + now).returning(approvals)).first()
     if row is None:
         raise NotFound(f"no approval {name!r} is waiting; `seatrial status` lists those that are")
     return Question(*row)

@@ -30,7 +30,12 @@ class OwnCall:
         self._reported: asyncio.Future[Row] = asyncio.Future()
         _call.set(self)
         self._task = asyncio.create_task(passage())
-        self._task.add_done_callback(lambda task: (task.cancelled() or task.exception(), self._steps.put_nowait(None)))
+        self._task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        if not task.cancelled():
+            task.exception()  # marks it as seen, in case the agent has hung up
+        self._steps.put_nowait(None)
 
     async def next(self) -> Any:
         return await self._steps.get() or self._task.result()
@@ -52,5 +57,5 @@ class OwnFunction(Real):
         outcome = await caller.send(Errand(call.name, call.args))
         if "error" in outcome:
             code = outcome.get("code")
-            raise ToolError(str(outcome["error"]), code if code in list(Symptom) else Symptom.FAILED)  # type: ignore[arg-type]
+            raise ToolError(str(outcome["error"]), code if code in list(Symptom) else Symptom.FAILED)
         return Effect(outcome.get("result"))

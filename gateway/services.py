@@ -121,7 +121,7 @@ async def mcp_client(server: McpServer, directory: str, run: Row) -> AsyncIterat
     from mcp.client.streamable_http import streamable_http_client
 
     async with AsyncExitStack() as stack:
-        errors = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
+        errors = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
         if server.command:
             program, *args = fill(shlex.split(with_environment(server.command)), {"run": run})
             env = variables(run) | fill(each_with_environment(server.env), {"run": run})

@@ -69,7 +69,7 @@ def _span(written: Json, resource: Json) -> Span:
     parent = fields.get("parentspanid") or fields.get("parentid") or next(references, None)
     start = _seconds(fields.get("starttimeunixnano") or fields.get("starttime"))
     end = _seconds(fields.get("endtimeunixnano") or fields.get("endtime")) or start + fields.get("duration", 0) / 1e6
-    status = fields.get("status") if isinstance(fields.get("status"), dict) else {}
+    status: Json = fields["status"] if isinstance(fields.get("status"), dict) else {}
     code = (
         status.get("code")
         or status.get("status_code")
@@ -105,7 +105,7 @@ def _attributes(written: Any) -> Json:
 def _any_value(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    kind, held = next(iter(value.items()), ("", None))
+    kind, held = next(iter(value.items()), ("", ""))
     if kind.startswith("array"):
         return [_any_value(item) for item in held.get("values", ())]
     if kind.startswith("kvlist"):

@@ -61,4 +61,4 @@ async def bridge(url: str, token: str) -> None:
             on_list_tools=forward(lambda _: run.list_tools()),
             on_call_tool=forward(lambda call: run.call_tool(call.name, call.arguments)),
         )
-        await server.run(*streams, server.create_initialization_options())
+        await server.run(streams[0], streams[1], server.create_initialization_options())

@@ -1,0 +1,56 @@
+# Gates each pull request against the last evaluation of main. Copy it to .github/workflows/.
+name: agent
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    env:
+      OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install -r requirements.txt # which lists Seatrial
+
+      - uses: actions/cache/restore@v4
+        with:
+          path: baseline.jsonl
+          key: seatrial-baseline-${{ github.sha }}
+          restore-keys: seatrial-baseline-
+
+      # A failed run is for the gate to weigh. Only bad input, exit code 2, stops the job here.
+      - name: Evaluate
+        run: seatrial run scenarios --agent mine --trials 5 --max-tokens 2000000 --id candidate || test $? -ne 2
+
+      - name: Gate
+        if: github.event_name == 'pull_request'
+        run: |
+          baseline=()
+          if test -f baseline.jsonl; then baseline=(--baseline baseline.jsonl); fi
+          seatrial gate candidate --profile gate.yaml "${baseline[@]}" \
+            --markdown "$GITHUB_STEP_SUMMARY" --junit gate.xml --html report.html
+
+      - uses: actions/upload-artifact@v4
+        if: always() && github.event_name == 'pull_request'
+        with:
+          name: seatrial
+          path: |
+            gate.xml
+            report.html
+
+      - name: Keep the baseline
+        if: github.event_name == 'push'
+        run: seatrial export candidate --output baseline.jsonl
+      - uses: actions/cache/save@v4
+        if: github.event_name == 'push'
+        with:
+          path: baseline.jsonl
+          key: seatrial-baseline-${{ github.sha }}

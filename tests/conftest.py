@@ -1,0 +1,58 @@
+import os
+import secrets
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from sqlalchemy import NullPool, create_engine
+
+from kit.model import ModelServer
+from kit.project import Project
+from seatrial.evidence.database import database_url
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+POSTGRES = os.environ.get("SEATRIAL_TEST_DATABASE_URL")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    for name in [
+        name for name in os.environ if name.startswith(("SEATRIAL_", "TEMPORAL_", "OPENAI_", "ANTHROPIC_", "OTEL_"))
+    ]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+    yield (made := Project(tmp_path))
+    made.close()
+
+
+@pytest.fixture
+def model(project, monkeypatch):
+    with ModelServer() as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
+        server.released.set()
+
+
+@pytest.fixture
+def postgres():
+    """The URL of a new, empty database."""
+    assert POSTGRES, "set SEATRIAL_TEST_DATABASE_URL, or use `make test-postgres`"
+    url, name = database_url(POSTGRES), f"test_{secrets.token_hex(6)}"
+    with create_engine(url, isolation_level="AUTOCOMMIT", poolclass=NullPool).connect() as db:
+        db.exec_driver_sql(f"CREATE DATABASE {name}")
+    return url.set(database=name).render_as_string(hide_password=False)
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def either_database(request, project, monkeypatch):
+    if request.param == "postgres":
+        monkeypatch.setenv("SEATRIAL_DATABASE_URL", request.getfixturevalue("postgres"))
+    yield
+    project.store.engine.dispose()

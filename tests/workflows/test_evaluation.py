@@ -1,0 +1,94 @@
+import asyncio
+
+from kit.project import DONE, REFUND, codes
+from seatrial.activities import evaluation as activities
+from seatrial.activities import watch
+from seatrial.activities.run import Run
+from seatrial.api import running, temporal
+from seatrial.api.evaluation import Evaluation
+from seatrial.api.planning import Planned, plan_evaluation, selected
+from seatrial.evidence import approvals
+from seatrial.scenarios.config import Config, Options
+from seatrial.workflows import policies
+
+
+def planned(project, path, **options):
+    cases = selected([path], (), Config())
+    return Planned(plan_evaluation(cases, Options(**options), Config()), cases).store(
+        project.store, "e", running.own_queue()
+    )
+
+
+async def eventually(condition):
+    async with asyncio.timeout(60):
+        while not (value := condition()):
+            await asyncio.sleep(0.05)
+    return value
+
+
+def test_history_stays_bounded_and_a_pause_survives_continue_as_new(project, monkeypatch):
+    stored, store = planned(project, project.scenario(script=[REFUND, DONE]), trials=30), project.store
+    monkeypatch.setattr(activities, "BATCH", 5)
+    close = Run.close
+
+    async def pausing(run):
+        await close(run)
+        if store.counts("e")["pass"] == 5:
+            running.pause(store, "e")
+
+    monkeypatch.setattr(Run, "close", pausing)
+
+    async def scenario():
+        async with temporal.connected(store) as client:
+            work = asyncio.create_task(running.carry_out(store, "e"))
+            await eventually(lambda: store.evaluation("e").state == "paused")
+            await asyncio.sleep(1.5)
+            held = await client.get_workflow_handle(running.workflow_id(stored)).fetch_history()
+            assert held.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+            assert store.counts("e")["pass"] == 5
+            await running.unpause(store, "e")
+            await work
+            return [w.history_length async for w in client.list_workflows("WorkflowType = 'Evaluation'")]
+
+    lengths = asyncio.run(scenario())
+    assert store.counts("e")["pass"] == 30
+    assert len(lengths) >= 6
+    assert max(lengths) < 120
+
+
+def test_a_long_wait_for_a_person_holds_no_worker_and_a_rejection_reaches_the_agent(project, monkeypatch):
+    monkeypatch.setattr(watch, "HOLD", 0)
+    cancel = {"call": "cancel_order", "args": {"order_id": "o1"}}
+    planned(project, project.scenario(script=[REFUND, cancel, DONE], wait_for_approval="1h"), trials=2)
+
+    async def scenario():
+        work = asyncio.create_task(running.carry_out(project.store, "e"))
+        await eventually(lambda: len(approvals.waiting(project.store)) == 2)
+        await asyncio.sleep(1.2)
+        await running.decide(project.store, "e/1", approved=True, by="lead", reason=None)
+        await running.decide(project.store, "e/2", approved=False, by="lead", reason="too late")
+        await work
+
+    asyncio.run(scenario())
+    runs = Evaluation(project.store, "e").runs()
+    assert [[call.status for call in run.calls] for run in runs] == [
+        ["committed", "committed"],
+        ["committed", "approval_denied"],
+    ]
+    assert project.store.run(activities.RunId("e", 1)).epoch > 1
+
+
+def test_a_run_that_the_harness_cannot_make_becomes_an_error_after_bounded_retries(project, monkeypatch):
+    planned(project, project.scenario(script=[REFUND, DONE]))
+    tries = []
+
+    async def broken(run):
+        tries.append(run)
+        raise OSError("the disk is full")
+
+    monkeypatch.setattr(Run, "play", broken)
+    monkeypatch.setattr(policies.WORK["retry_policy"], "maximum_attempts", 2)
+    asyncio.run(running.carry_out(project.store, "e"))
+    [run] = Evaluation(project.store, "e").runs()
+    assert (len(tries), run.verdict, codes(run)) == (2, "error", {"harness_error"})
+    assert "the disk is full" in run.findings[0].message
