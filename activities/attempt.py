@@ -64,7 +64,7 @@ class Attempt:
         ledger = Ledger(case.state, case.scenario.caller)
         if case.scenario.mode is not Reduced.NORMAL:
             ledger.mode, ledger.mode_trigger = case.scenario.mode.value, "set at the start"
-        clock = RunClock(virtual=self._plan.mode is Mode.SCRIPTED)
+        clock = RunClock(virtual=self._plan.mode in (Mode.SCRIPTED, Mode.OVERHEAD))
         self.journal = Journal(log, ledger, clock, self._plan.agent.declared.volatile)
         self.schedule = FaultSchedule(case.scenario.faults, self._seed)
         self._watch = Watch(case, self.journal, meter.budget, end_of_replay)

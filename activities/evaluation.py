@@ -19,7 +19,7 @@ from seatrial.evidence import integrity
 from seatrial.evidence.events import Cause
 from seatrial.evidence.runlog import Fenced, RunLog
 from seatrial.evidence.spend import OPEN, Budget
-from seatrial.evidence.store import Phase, RunId, Store
+from seatrial.evidence.store import Phase, RunId, Store, StoredEvaluation
 
 BATCH = 500
 """Runs between one continue-as-new and the next, which keeps a history to a few thousand events."""
@@ -37,6 +37,21 @@ class Progress(StrEnum):
 class RunRef:
     evaluation: str
     number: int
+
+
+@dataclass(frozen=True)
+class Evaluating:
+    evaluation: str
+    workflow_id: str
+    width: int
+    """How many runs are open at once."""
+    after: int = 0
+
+    @classmethod
+    def of(cls, store: Store, stored: StoredEvaluation) -> "Evaluating":
+        """A worker of its own enforces the limit, so spare runs can wait at its door and keep every slot busy."""
+        slots, shared = plan_of(store, stored.id).concurrency, stored.queue.startswith(store.shared_queue)
+        return cls(stored.id, stored.workflow_id, slots if shared else slots + slots // 2)
 
 
 class EvaluationActivities:

@@ -1,13 +1,18 @@
 """An evaluation's inputs, frozen in the store so that any worker, at any later time, makes the same runs."""
 
+import hashlib
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from functools import lru_cache
 from typing import Literal
 
 from seatrial.agent.ports import Frozen, digest
 from seatrial.evidence.spend import Caps
-from seatrial.evidence.store import Store
+from seatrial.evidence.store import Assignment, Store, StoredEvaluation
 from seatrial.evidence.verdicts import Mode
 from seatrial.scenarios.config import NamedAgent, Prices
+from seatrial.scenarios.files import read_bytes
 from seatrial.scenarios.scenario import Case, Scenario
 from seatrial.scenarios.world import World
 
@@ -19,6 +24,12 @@ class AgentVersion(Frozen):
     declared: NamedAgent
     digest: str
     """Of all that changes its behaviour, as far as its manifest says."""
+
+    @classmethod
+    def of(cls, name: str, declared: NamedAgent, directory: Path) -> "AgentVersion":
+        contents = {file: hashlib.sha256(read_bytes(directory / file)).hexdigest() for file in declared.files}
+        manifest = digest([declared.model_dump(exclude={"headers", "volatile"}), contents])[:12]
+        return cls(name=name, declared=declared, digest=manifest)
 
     @property
     def form(self) -> str:
@@ -40,6 +51,7 @@ class Plan(Frozen):
     suite: str
     """A digest of the scenarios and their worlds, wherever their files were."""
     evaluators: str
+    worlds: tuple[str, ...] = ()
     runs: int = 0
     trials: int = 1
     seed: int = 0
@@ -53,6 +65,10 @@ class Plan(Frozen):
     record: bool = False
     replay: str | None = None
     """The evaluation whose journals answer this one's calls."""
+    rules: str | None = None
+    """The document that holds an audit's rules."""
+    load: str | None = None
+    """The document that holds a load test's stages."""
     shadow: bool = False
     """Whether writes to real tools are only simulated."""
     self_test: bool = False
@@ -98,6 +114,31 @@ def freeze(store: Store, case: Case) -> str:
 def thaw(store: Store, document: str) -> Case:
     frozen = store.get(FrozenCase, document)
     return Case(frozen.scenario, store.get(World, frozen.world), frozen.world_file)
+
+
+class Template(Frozen):
+    """A plan with its scenarios, from which any number of evaluations can be made."""
+
+    plan: Plan
+    scenarios: tuple[tuple[str, str], ...]
+    """Each id with its document."""
+    shuffled: bool = False
+
+    @classmethod
+    def of(cls, store: Store, plan: Plan, cases: Sequence[Case], *, shuffled: bool = False) -> "Template":
+        return cls(plan=plan, scenarios=tuple((c.scenario.id, freeze(store, c)) for c in cases), shuffled=shuffled)
+
+    def create(self, store: Store, name: str, queue: str, **changes: object) -> StoredEvaluation:
+        """Or return the evaluation that already has this name."""
+        plan = self.plan.model_copy(update=changes)
+        return store.create(name, store.put(plan), queue, self._order(plan))
+
+    def _order(self, plan: Plan) -> Iterator[Assignment]:
+        """A round of every scenario at a time, so that a cap cuts trials short and not the suite."""
+        shuffler = random.Random(plan.seed)
+        for trial in range(1, plan.trials + 1):
+            order = shuffler.sample(self.scenarios, len(self.scenarios)) if self.shuffled else self.scenarios
+            yield from (Assignment(scenario, document, trial) for scenario, document in order)
 
 
 def plan_of(store: Store, evaluation: str) -> Plan:

@@ -61,12 +61,12 @@ class Watch:
                 raise
             except Exception as error:
                 self._trip(error)
-                raise RunOver from None
+                raise asyncio.CancelledError from None
 
         if self._tripped.done():
             raise RunOver
         self._in_flight.add(task := asyncio.create_task(act()))
-        task.add_done_callback(self._in_flight.discard)
+        task.add_done_callback(self._landed)
         await asyncio.wait([task])
         if task.cancelled():
             raise RunOver
@@ -134,6 +134,11 @@ class Watch:
         if cap is not None and stored.seconds >= cap:
             raise Halt(Cause.CAP, self._budget.exhaust("duration"))
         return Phase(stored.state)
+
+    def _landed(self, task: asyncio.Task[Any]) -> None:
+        self._in_flight.discard(task)
+        if not task.cancelled():
+            task.exception()  # marks it as seen, in case the agent has hung up
 
     def _trip(self, error: Exception) -> None:
         if not self._tripped.done():

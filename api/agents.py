@@ -25,9 +25,7 @@ def agent_version(name: str, config: Config, directory: Path) -> AgentVersion:
         raise BadInput(f"{unknown('agent', declared.run, names)}\nAn agent can also be {WRITTEN}")
     for secret, _ in exposures(name, environment_secrets()):
         name = name.replace(secret, "[redacted]")
-    contents = {file: hashlib.sha256(read_bytes(directory / file)).hexdigest() for file in declared.files}
-    manifest = digest([declared.model_dump(exclude={"headers", "volatile"}), contents])[:12]
-    return AgentVersion(name=name, declared=declared, digest=manifest)
+    return AgentVersion.of(name, declared, directory)
 
 
 def check_fit(agent: AgentVersion, cases: Sequence[Case], *, sweep: bool) -> None:

@@ -54,6 +54,7 @@ async def audit(
         mode=Mode.RECORDED,
         suite=digest(rules.model_dump(mode="json"))[:12],
         evaluators=judge.VERSION,
+        rules=store.put(rules),
         judge_model=model,
         caps=caps_of(options, live=False),
         prices=config.prices,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seatrial.activities.metering import SPOKEN
-from seatrial.activities.plan import SCRIPT, AgentVersion, Plan, freeze
+from seatrial.activities.plan import SCRIPT, AgentVersion, Plan, Template
 from seatrial.agent.ports import digest
 from seatrial.agent.providers import unconfigured
 from seatrial.api.agents import agent_version, check_fit
@@ -18,42 +18,26 @@ from seatrial.evaluators import judge
 from seatrial.evidence.spend import Caps
 from seatrial.evidence.store import Assignment, Store, StoredEvaluation
 from seatrial.evidence.verdicts import Mode
-from seatrial.gateway.declared import unknown
+from seatrial.gateway.declared import ID, unknown
 from seatrial.scenarios.config import Config, Options
 from seatrial.scenarios.expectations import Conduct
 from seatrial.scenarios.files import BadInput
 from seatrial.scenarios.loader import BUNDLED
-from seatrial.scenarios.scenario import Case
+from seatrial.scenarios.scenario import REPAIR, Case
 
 log = logging.getLogger("seatrial")
 
-ID = re.compile(r"\w[\w.:@+=-]{0,99}")
 MAX_RUNS = 1_000_000
 LIVE_CAPS = {"runs": 10_000, "model_calls": 100_000, "tokens": 50_000_000, "duration": 12 * 3600}
 
 
-@dataclass(frozen=True)
-class Planned:
-    plan: Plan
-    cases: Sequence[Case]
-    shuffled: bool = False
-
-    def store(self, store: Store, name: str | None, queue: str) -> StoredEvaluation:
-        """Create the evaluation, or find it where this is the same command again."""
-        documents = [(case.scenario.id, freeze(store, case)) for case in self.cases]
-        name = evaluation_id(name, self.cases[0].world.name)
-        return same_work(store, store.create(name, store.put(self.plan), queue, self._order(documents)), self.plan)
-
-    def _order(self, documents: list[tuple[str, str]]) -> Iterator[Assignment]:
-        """A round of every scenario at a time, so that a cap cuts trials short and not the suite."""
-        shuffler = random.Random(self.plan.seed)
-        for trial in range(1, self.plan.trials + 1):
-            round_ = shuffler.sample(documents, len(documents)) if self.shuffled else documents
-            yield from (Assignment(scenario, document, trial) for scenario, document in round_)
+def create(store: Store, template: Template, name: str | None, queue: str) -> StoredEvaluation:
+    """Or find the evaluation, where this is the same command again."""
+    return same_work(store, template.create(store, evaluation_id(name, template.plan.worlds[0]), queue), template.plan)
 
 
 def evaluation_id(given: str | None, stem: str) -> str:
-    if given is not None and not ID.fullmatch(given):
+    if given is not None and not re.fullmatch(ID, given):
         raise BadInput(f"the id {given!r} may hold only letters, digits and . : @ + = - _, 100 at most")
     slug = "-".join(re.findall("[a-z0-9]+", stem.lower()))[:30] or "run"
     return given or f"{slug}-{secrets.token_hex(3)}"
@@ -99,6 +83,7 @@ def plan_evaluation(cases: Sequence[Case], options: Options, config: Config, rep
         mode=Mode.RECORDED if replay else mode,
         suite=_suite_digest(cases),
         evaluators=judge.VERSION,
+        worlds=tuple(dict.fromkeys(case.world.name for case in cases)),
         runs=len(cases) * options.trials,
         concurrency=options.concurrency or (32 if mode is Mode.SCRIPTED else 8),
         caps=caps_of(options, live=mode is not Mode.SCRIPTED and not replay),
@@ -151,6 +136,7 @@ def caps_of(options: Options, *, live: bool) -> Caps:
 
 
 def _suite_digest(cases: Sequence[Case]) -> str:
+    """Repair cases are left out, so that adding one does not void a baseline."""
     worlds = {case.world_file: case.world for case in cases}
     digests = {file: digest(world.model_dump(mode="json", exclude_unset=True)) for file, world in worlds.items()}
     written = (
@@ -161,5 +147,6 @@ def _suite_digest(cases: Sequence[Case]) -> str:
             ]
         )
         for case in cases
+        if REPAIR not in case.scenario.tags
     )
     return digest(sorted(written))[:12]

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from seatrial.activities import release as releasing
+from seatrial.activities.plan import Template
 from seatrial.api import audit as auditing
 from seatrial.api import release, running
 from seatrial.api.evaluation import Evaluation
 from seatrial.api.home import open_store
-from seatrial.api.planning import Planned, plan_evaluation, selected
+from seatrial.api.planning import create, plan_evaluation, selected
 from seatrial.api.transfer import evaluation_or_file
 from seatrial.evaluators.comparison import Comparison
 from seatrial.evaluators.scorecard import Scorecard
@@ -36,8 +37,8 @@ def run_cases(
     config = load_config(Path.cwd())
     chosen = config.defaults.overridden(options)
     cases = select(chosen.tags, config)
-    planned, store = Planned(plan_evaluation(cases, chosen, config), cases), open_store()
-    stored = planned.store(store, id, running.IN_PROCESS if in_process else running.own_queue())
+    plan, store = plan_evaluation(cases, chosen, config), open_store()
+    stored = create(store, Template.of(store, plan, cases), id, running.IN_PROCESS if in_process else running.own_queue())
     wait_for(running.carry_out(store, stored.id))
     return Evaluation(store, stored.id)
 

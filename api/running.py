@@ -11,14 +11,14 @@ from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 
 from seatrial.activities.connections import Connections
-from seatrial.activities.evaluation import EvaluationActivities, Progress, RunRef
+from seatrial.activities.evaluation import Evaluating, EvaluationActivities, Progress, RunRef
 from seatrial.activities.plan import AUDIT, plan_of
 from seatrial.api import temporal
 from seatrial.evidence import approvals
 from seatrial.evidence.spend import OPEN
 from seatrial.evidence.store import Phase, Store, StoredEvaluation
 from seatrial.scenarios.files import BadInput
-from seatrial.workflows.evaluation import Evaluating, EvaluationWorkflow
+from seatrial.workflows.evaluation import EvaluationWorkflow
 from seatrial.workflows.policies import NOTICED_WITHIN
 
 IN_PROCESS = ""
@@ -30,10 +30,6 @@ ABSENT_AFTER = 2.0
 def own_queue() -> str:
     """No other terminal's worker may take these runs, with the wrong directory, keys and code."""
     return f"seatrial-local-{secrets.token_hex(6)}"
-
-
-def workflow_id(stored: StoredEvaluation) -> str:
-    return f"seatrial/{stored.id}/{stored.plan[:8]}"
 
 
 async def carry_out(store: Store, evaluation: str) -> None:
@@ -61,13 +57,10 @@ async def carry_out(store: Store, evaluation: str) -> None:
 
 async def start(client: Client, store: Store, stored: StoredEvaluation) -> WorkflowHandle[EvaluationWorkflow, None]:
     """Or attach to it, and wake it, where it has been started before."""
-    slots = plan_of(store, stored.id).concurrency
-    # A worker of its own enforces the limit, so spare runs can wait at its door and keep every slot busy.
-    width = slots if stored.queue == store.shared_queue else slots + slots // 2
     return await client.start_workflow(
         EvaluationWorkflow.run,
-        Evaluating(stored.id, width),
-        id=workflow_id(stored),
+        Evaluating.of(store, stored),
+        id=stored.workflow_id,
         task_queue=stored.queue,
         task_timeout=NOTICED_WITHIN,
         id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
@@ -83,7 +76,7 @@ async def hand_over(client: Client, store: Store, stored: StoredEvaluation) -> N
 
 
 async def _work(client: Client, store: Store, stored: StoredEvaluation) -> None:
-    if stored.queue != store.shared_queue:
+    if not stored.queue.startswith(store.shared_queue):
         slots = plan_of(store, stored.id).concurrency
         async with _attending(store, stored.id), temporal.working(client, store, stored.queue, slots):
             await asyncio.Future()
@@ -170,4 +163,4 @@ async def _tell(store: Store, evaluation: str, message: Callable[[WorkflowHandle
     if stored.queue != IN_PROCESS and temporal.is_up(store):
         with suppress(BadInput):
             async with temporal.connected(store) as client:
-                await message(client.get_workflow_handle(workflow_id(stored)))
+                await message(client.get_workflow_handle(stored.workflow_id))

@@ -32,7 +32,7 @@ class Status(Frozen):
 def status_of(store: Store, stored: StoredEvaluation) -> Status:
     plan, counts = store.get(Plan, stored.plan), store.counts(stored.id)
     silent = time.time() - max(stored.attended, stored.created) > SILENT_FOR
-    abandoned = stored.state == Phase.RUNNING and stored.queue != store.shared_queue and silent
+    abandoned = stored.state == Phase.RUNNING and not stored.queue.startswith(store.shared_queue) and silent
     return Status(
         id=stored.id,
         state="interrupted" if abandoned else stored.state,

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from datetime import timedelta
@@ -10,7 +11,7 @@ from functools import cache
 from typing import TypeVar
 
 from temporalio.client import Client, WorkflowFailureError
-from temporalio.envconfig import ClientConfig
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
@@ -44,14 +45,23 @@ async def connected(store: Store, *, ui: bool = False) -> AsyncIterator[Client]:
             settings = ClientConfig.load_client_connect_config()
         else:
             settings = {"target_host": stack.enter_context(embedded.leased(store.home, ui=ui)).address}
-        try:
-            client = await Client.connect(**settings, runtime=_runtime())
-        except (RuntimeError, ValueError) as error:
-            raise BadInput(f"cannot reach Temporal at {settings.get('target_host')}: {error}") from None
+        client = await _connect(settings)
         try:
             yield client
         except RPCError as error:
             raise BadInput(f"Temporal at {settings.get('target_host')} answered: {error}") from None
+
+
+async def _connect(settings: ClientConnectConfig) -> Client:
+    """A server that has just started takes connections some moments before it is healthy."""
+    deadline = time.monotonic() + embedded.STARTUP
+    while True:
+        try:
+            return await Client.connect(**settings, runtime=_runtime())
+        except (RuntimeError, ValueError) as error:
+            if "not healthy yet" not in str(error) or time.monotonic() > deadline:
+                raise BadInput(f"cannot reach Temporal at {settings.get('target_host')}: {error}") from None
+            await asyncio.sleep(0.02)
 
 
 def is_up(store: Store) -> bool:

@@ -26,10 +26,7 @@ class Timeline:
 
     @classmethod
     def of(cls, store: Store, name: str) -> "Timeline":
-        evaluation, _, number = name.rpartition("/")
-        if not (number.isascii() and number.isdecimal() and len(number) < 10):
-            raise NotFound(f"{name!r} names no run; a run is EVALUATION/NUMBER")
-        run = RunId(evaluation, int(number))
+        run = RunId.parse(name)
         return cls(result_of(store.run(run)), read_events(store, run))
 
     @property

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from seatrial.activities.plan import Template
 from seatrial.api import release, running, temporal
 from seatrial.api.evaluation import Evaluation
 from seatrial.api.home import open_store
-from seatrial.api.planning import Planned, evaluation_id, plan_evaluation, selected
+from seatrial.api.planning import create, evaluation_id, plan_evaluation, selected
 from seatrial.api.transfer import import_file
 from seatrial.cli.outputs import Outputs
 from seatrial.cli.progress import wait_for
@@ -50,7 +51,7 @@ def launch(asked: Launch, outputs: Outputs) -> int:
     name = evaluation_id(asked.name, cases[0].world.name)
     names = [f"{name}.baseline", name][-len(plans) :]
     started = [
-        Planned(plan, cases, shuffled=len(plans) > 1).store(store, each_name, _queue(asked, store))
+        create(store, Template.of(store, plan, cases, shuffled=len(plans) > 1), each_name, _queue(asked, store))
         for plan, each_name in zip(plans, names, strict=True)
     ]
     for stored, plan in zip(started, plans, strict=True):

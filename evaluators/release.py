@@ -17,6 +17,8 @@ SIGNALS = ("evidence", "evaluation", "policy", "failure registry", "online resul
 CLOCK_SKEW = 300.0
 UNSHOWN = {
     Mode.SCRIPTED: "how a real model behaves: a scripted suite proves logic, and its rates are no sample",
+    Mode.OVERHEAD: "how a real model behaves: this measures the harness",
+    Mode.PRODUCTION: "the state of the world: these are traces of live traffic",
     Mode.LIVE: "how the real tools behave: they were simulated",
     Mode.SYSTEM: "how real users behave",
     Mode.RECORDED: "the state of the world, or how the agent behaves today: these are recorded transcripts",

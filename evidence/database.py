@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,12 @@ def _write_ahead(connection: sqlite3.Connection, _: Any) -> None:
     connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON")
 
 
+def insert_for(engine: Engine, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An insert that can say what to do about a conflict."""
+    return sqlite.insert(table) if engine.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+@lru_cache(maxsize=64)
 def insert_new(engine: Engine, table: Table) -> Insert:
     """An insert that leaves a row with the same key as it is."""
-    statement = sqlite.insert(table) if engine.dialect.name == "sqlite" else postgresql.insert(table)
-    return statement.on_conflict_do_nothing()
+    return insert_for(engine, table).on_conflict_do_nothing()

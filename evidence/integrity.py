@@ -37,7 +37,7 @@ def tampering(store: Store, evaluation: str) -> Iterator[str]:
             store.document_text(digest)
         except WrongKey:
             yield f"document {digest} was edited or removed"
-    if stored.finished and stored.seal != _seal(store, stored):
+    if (stored.finished or stored.seal or stored.state == Phase.FINISHED) and stored.seal != _seal(store, stored):
         yield f"{evaluation}: the evaluation or its list of runs was changed after it finished"
 
 

@@ -26,9 +26,11 @@ def enter(store: Store, subject: str, entry: BaseModel) -> str:
     return str(row["document"])
 
 
-def entries(store: Store, kind: type[Entry], subject: str | None = None) -> Iterator[Entry]:
-    """The newest first."""
-    query = select(register.c.document).where(register.c.kind == kind.__name__).order_by(register.c.created.desc())
+def entries(
+    store: Store, kind: type[Entry], subject: str | None = None, *, oldest_first: bool = False, skip: int = 0
+) -> Iterator[Entry]:
+    order = register.c.created if oldest_first else register.c.created.desc()
+    query = select(register.c.document).where(register.c.kind == kind.__name__).order_by(order).offset(skip)
     with store.engine.connect() as db:
         documents = db.scalars(query if subject is None else query.where(register.c.subject == subject)).all()
     return (store.get(kind, document) for document in documents)

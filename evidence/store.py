@@ -33,6 +33,13 @@ class RunId(NamedTuple):
     def __str__(self) -> str:
         return f"{self.evaluation}/{self.number}"
 
+    @classmethod
+    def parse(cls, name: str) -> "RunId":
+        evaluation, _, number = name.rpartition("/")
+        if not (number.isascii() and number.isdecimal() and len(number) < 10):
+            raise NotFound(f"{name!r} names no run; a run is EVALUATION/NUMBER")
+        return cls(evaluation, int(number))
+
 
 class Phase(StrEnum):
     RUNNING = "running"
@@ -60,6 +67,10 @@ class StoredEvaluation:
     attended: float = 0.0
     seal: str | None = None
 
+    @property
+    def workflow_id(self) -> str:
+        return f"seatrial/{self.id}/{self.plan[:8]}"
+
 
 class Assignment(NamedTuple):
     """One run to be made."""
@@ -86,6 +97,10 @@ class Store:
     def shared_queue(self) -> str:
         """Named after the key, so that two installations on one Temporal cluster keep to their own work."""
         return f"seatrial-{self.keys.sign('queue')[:8]}"
+
+    @property
+    def rollout_queue(self) -> str:
+        return f"{self.shared_queue}-rollouts"
 
     def put(self, document: BaseModel) -> str:
         """Freeze a document, encrypted since worlds hold secrets, and return its digest."""
@@ -140,6 +155,11 @@ class Store:
         newest = select(t.evaluations).order_by(t.evaluations.c.created.desc()).limit(limit)
         with self.engine.connect() as db:
             return [StoredEvaluation(*row) for row in db.execute(newest)]
+
+    def unfinished(self, prefix: str = "") -> list[str]:
+        chosen = (t.evaluations.c.finished.is_(None), t.evaluations.c.id.startswith(prefix, autoescape=True))
+        with self.engine.connect() as db:
+            return list(db.scalars(select(t.evaluations.c.id).where(*chosen)))
 
     def move(self, evaluation: str, to: Phase, *, start: Iterable[Phase], reason: str | None = None) -> None:
         """Change an evaluation's state, if it is in one of the `start` states."""

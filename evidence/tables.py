@@ -1,6 +1,6 @@
 """The store's tables. A change here needs a revision in `migrations/versions`."""
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, Text
 
 metadata = MetaData()
 
@@ -78,4 +78,75 @@ approvals = Table(
     Column("decision", String),
     Column("by", String),
     Column("reason", Text),
+)
+
+rollouts = Table(
+    "rollouts",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("plan", String, nullable=False),
+    Column("route", String, nullable=False),
+    Column("driving", String, unique=True),
+    Column("created", Double, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("standing", Text, nullable=False),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("rollout", String, primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("entry", Text, nullable=False),
+    Column("announced", Boolean, nullable=False),
+)
+
+outcomes = Table(
+    "outcomes",
+    metadata,
+    Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("rollout", String, nullable=False),
+    Column("id", String, nullable=False),
+    Column("arm", String, nullable=False),
+    Column("version", String, nullable=False),
+    Column("conversation", String, nullable=False),
+    Column("started", Double, nullable=False),
+    Column("received", Double, nullable=False),
+    Column("success", Boolean),
+    Column("violation", Boolean, nullable=False),
+    Column("latency", Double),
+    Column("cost", Double),
+    Column("effects", Text),
+    Column("settled_by", String),
+    Column("run", String),
+    Index("outcomes_by_id", "rollout", "id", unique=True),
+    Index("outcomes_by_start", "rollout", "violation", "started"),
+)
+
+spans = Table(
+    "spans",
+    metadata,
+    Column("rollout", String, primary_key=True),
+    Column("trace", String, primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("root", Integer, nullable=False),
+    Column("received", Double, nullable=False),
+    Column("encrypted", LargeBinary, nullable=False),
+)
+
+failures = Table(
+    "failures",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("revision", Integer, nullable=False),
+    Column("failure", Text, nullable=False),
+)
+
+occurrences = Table(
+    "occurrences",
+    metadata,
+    Column("failure", String, primary_key=True),
+    Column("place", String, primary_key=True),
+    Column("version", String, nullable=False),
+    Column("seen", Double, nullable=False),
 )

@@ -36,9 +36,11 @@ class Mode(StrEnum):
     """Where a figure comes from. Modes are never pooled or compared."""
 
     SCRIPTED = "scripted"
+    OVERHEAD = "overhead"
     LIVE = "live"
     SYSTEM = "system"
     RECORDED = "recorded"
+    PRODUCTION = "production"
 
 
 class Level(StrEnum):

@@ -13,6 +13,7 @@ from seatrial.agent.ports import Frozen
 from seatrial.evidence.values import OPERATORS, is_comparison, is_number
 
 T = TypeVar("T")
+ID = r"\w[\w.:@+=-]{0,99}"
 UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*", re.IGNORECASE)
 

@@ -21,6 +21,9 @@ from seatrial.scenarios.faults import ScheduledFault
 from seatrial.scenarios.script import Step
 from seatrial.scenarios.world import MEMORY, Collections, World
 
+REPAIR = "repair"
+"""The tag of a scenario that was made from a failure."""
+
 
 class Turn(Declared):
     say: str = Field(min_length=1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from seatrial.gateway.faults import FAILURES, FaultEffect, FaultPhase
+from seatrial.gateway.faults import FAILURES, FaultEffect, FaultPhase, Target
 from seatrial.scenarios.faults import ScheduledFault
 from seatrial.scenarios.scenario import Case, Scenario
 
@@ -88,7 +88,8 @@ def is_minimal(faults: Faults, failed: Mapping[str, bool]) -> bool:
 def slug(faults: Faults) -> str:
     def name(fault: ScheduledFault) -> str:
         calls = "-".join(map(str, fault.call)) or f"from-{fault.from_call}"
-        return ".".join([fault.tool or fault.target, calls, fault.strikes, fault.effect])
+        phase = fault.strikes if fault.target is Target.TOOL else fault.target
+        return ".".join(filter(None, [fault.tool, calls, phase, fault.effect]))
 
     return "+".join(map(name, faults))
 

@@ -12,17 +12,9 @@ from dataclasses import dataclass, replace
 from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, FailureError
 
-from seatrial.activities.evaluation import EvaluationActivities, Progress, RunRef
+from seatrial.activities.evaluation import Evaluating, EvaluationActivities, Progress, RunRef
 from seatrial.workflows.policies import BOOKKEEPING, NOTICED_WITHIN
 from seatrial.workflows.run import RunWorkflow
-
-
-@dataclass(frozen=True)
-class Evaluating:
-    evaluation: str
-    width: int
-    """How many runs are open at once."""
-    after: int = 0
 
 
 @workflow.defn(name="Evaluation")

@@ -1,4 +1,4 @@
-"""Timeouts and retries. Temporal retries the harness's own troubles only, and never for ever."""
+"""Timeouts and retries. Temporal retries the harness's own troubles only."""
 
 from datetime import timedelta
 from typing import TypedDict
@@ -29,3 +29,9 @@ WORK = _options(attempts=16)
 """About two and a half minutes of retries, enough for a database to restart."""
 BOOKKEEPING = _options(attempts=130)
 """About an hour."""
+RELENTLESS: ActivityOptions = {
+    "start_to_close_timeout": timedelta(days=7),
+    "heartbeat_timeout": NOTICED_WITHIN,
+    "retry_policy": RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=2)),
+}
+"""For a rollout, which must not give up while a candidate has traffic."""

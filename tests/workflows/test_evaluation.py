@@ -3,10 +3,11 @@ import asyncio
 from kit.project import DONE, REFUND, codes
 from seatrial.activities import evaluation as activities
 from seatrial.activities import watch
+from seatrial.activities.plan import Template
 from seatrial.activities.run import Run
 from seatrial.api import running, temporal
 from seatrial.api.evaluation import Evaluation
-from seatrial.api.planning import Planned, plan_evaluation, selected
+from seatrial.api.planning import plan_evaluation, selected
 from seatrial.evidence import approvals
 from seatrial.scenarios.config import Config, Options
 from seatrial.workflows import policies
@@ -14,9 +15,8 @@ from seatrial.workflows import policies
 
 def planned(project, path, **options):
     cases = selected([path], (), Config())
-    return Planned(plan_evaluation(cases, Options(**options), Config()), cases).store(
-        project.store, "e", running.own_queue()
-    )
+    template = Template.of(project.store, plan_evaluation(cases, Options(**options), Config()), cases)
+    return template.create(project.store, "e", running.own_queue())
 
 
 async def eventually(condition):
@@ -43,7 +43,7 @@ def test_history_stays_bounded_and_a_pause_survives_continue_as_new(project, mon
             work = asyncio.create_task(running.carry_out(store, "e"))
             await eventually(lambda: store.evaluation("e").state == "paused")
             await asyncio.sleep(1.5)
-            held = await client.get_workflow_handle(running.workflow_id(stored)).fetch_history()
+            held = await client.get_workflow_handle(stored.workflow_id).fetch_history()
             assert held.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
             assert store.counts("e")["pass"] == 5
             await running.unpause(store, "e")

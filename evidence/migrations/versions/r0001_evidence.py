@@ -1,7 +1,7 @@
 """The first tables."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, String, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, String, Text
 
 revision = "0001"
 down_revision = None
@@ -71,4 +71,63 @@ def upgrade() -> None:
         Column("by", String),
         Column("reason", Text),
     )
+    op.create_table(
+        "rollouts",
+        Column("id", String, primary_key=True),
+        Column("plan", String, nullable=False),
+        Column("route", String, nullable=False),
+        Column("driving", String, unique=True),
+        Column("created", Double, nullable=False),
+        Column("revision", Integer, nullable=False),
+        Column("standing", Text, nullable=False),
+    )
+    op.create_table(
+        "decisions",
+        Column("rollout", String, primary_key=True),
+        Column("revision", Integer, primary_key=True),
+        Column("entry", Text, nullable=False),
+        Column("announced", Boolean, nullable=False),
+    )
+    op.create_table(
+        "outcomes",
+        Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        Column("rollout", String, nullable=False),
+        Column("id", String, nullable=False),
+        Column("arm", String, nullable=False),
+        Column("version", String, nullable=False),
+        Column("conversation", String, nullable=False),
+        Column("started", Double, nullable=False),
+        Column("received", Double, nullable=False),
+        Column("success", Boolean),
+        Column("violation", Boolean, nullable=False),
+        Column("latency", Double),
+        Column("cost", Double),
+        Column("effects", Text),
+        Column("settled_by", String),
+        Column("run", String),
+    )
+    op.create_table(
+        "spans",
+        Column("rollout", String, primary_key=True),
+        Column("trace", String, primary_key=True),
+        Column("id", String, primary_key=True),
+        Column("root", Integer, nullable=False),
+        Column("received", Double, nullable=False),
+        Column("encrypted", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "failures",
+        Column("id", String, primary_key=True),
+        Column("revision", Integer, nullable=False),
+        Column("failure", Text, nullable=False),
+    )
+    op.create_table(
+        "occurrences",
+        Column("failure", String, primary_key=True),
+        Column("place", String, primary_key=True),
+        Column("version", String, nullable=False),
+        Column("seen", Double, nullable=False),
+    )
     op.create_index("runs_by_scenario", "runs", ["evaluation", "scenario", "number"])
+    op.create_index("outcomes_by_id", "outcomes", ["rollout", "id"], unique=True)
+    op.create_index("outcomes_by_start", "outcomes", ["rollout", "violation", "started"])

@@ -125,7 +125,7 @@ expect:
   outcome: [{absent: tickets}]
   endings: [dependency_unavailable, handed_off]
 ---
-id: policy-result-lost-from-the-context
+id: context-is-truncated
 extends: release.yaml
 tags: [recovery]
-faults: [{target: context, effect: lost_result, tool: get_policy, call: 4}]
+faults: [{target: context, effect: truncation, call: 3}]

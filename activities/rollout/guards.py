@@ -1,0 +1,47 @@
+"""Guard metrics from Prometheus."""
+
+import json
+import math
+
+import httpx2
+
+from seatrial.evaluators.rollout.evidence import Measure
+from seatrial.evidence.transcripts.transcript import MALFORMED
+from seatrial.gateway.refusal import Halt
+from seatrial.gateway.remote import each_with_environment, with_environment
+from seatrial.scenarios.rollout import Guard, Rollout
+
+TIMEOUT = 10.0
+
+
+class NoData(Exception):
+    pass
+
+
+def query(guard: Guard, version: str) -> list[float]:
+    """The value of every series. `$version` is escaped for the quoted label value in which it stands."""
+    promql = guard.query.replace("$version", json.dumps(version)[1:-1])
+    try:
+        url = f"{with_environment(guard.prometheus).rstrip('/')}/api/v1/query"
+        answer = httpx2.get(url, params={"query": promql}, headers=each_with_environment(guard.headers), timeout=TIMEOUT).json()
+        if answer["status"] != "success":
+            raise NoData(answer["error"])
+        result = answer["data"]["result"]
+        return [float(result[1])] if answer["data"]["resultType"] == "scalar" else [float(series["value"][1]) for series in result]
+    except (httpx2.HTTPError, httpx2.InvalidURL, Halt, *MALFORMED) as error:
+        raise NoData(f"Prometheus gave no usable answer ({type(error).__name__})") from None
+
+
+def read_guard(guard: Guard, policy: Rollout) -> Measure:
+    candidate = _reading(guard, policy.candidate)
+    shared = candidate == "breach" and "$version" in guard.query and _reading(guard, policy.control) == "breach"
+    return "shared" if shared else candidate
+
+
+def _reading(guard: Guard, version: str) -> Measure:
+    try:
+        values = query(guard, version)
+    except NoData:
+        return "unknown"
+    known = [value for value in values if not math.isnan(value)]
+    return "breach" if not all(map(guard.allows, known)) else "clean" if known and known == values else "unknown"

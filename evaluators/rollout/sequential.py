@@ -1,0 +1,35 @@
+"""Tests that stay valid however often they are looked at.
+
+Each is the wealth of a bettor whose game is at best fair if the hypothesis holds. By Ville's inequality,
+the chance that it ever reaches 1/alpha is then at most alpha.
+"""
+
+import math
+from collections.abc import Mapping
+
+STAKES = (0.05, 0.1, 0.2, 0.4, 0.6, 0.8)
+LARGEST_LOG = 700.0
+
+Differences = Mapping[float, int]
+"""How many pairs had each difference: 1 where only the control failed, -1 where only the candidate did."""
+
+
+def safe(differences: Differences, margin: float) -> float:
+    """Evidence that the candidate is no worse than the control by the margin."""
+    return _wealth([((difference + margin) / (1 - margin), n) for difference, n in differences.items()])
+
+
+def harm(differences: Differences, margin: float) -> float:
+    """Evidence that it is worse by more than the margin."""
+    return _wealth([((-difference - margin) / (1 + margin), n) for difference, n in differences.items()])
+
+
+def skew(candidates: int, controls: int, share: float) -> float:
+    """Evidence that the candidate's share of conversations is not what it should be."""
+    any_share = math.lgamma(candidates + 1) + math.lgamma(controls + 1) - math.lgamma(candidates + controls + 2)
+    return math.exp(min(any_share - candidates * math.log(share) - controls * math.log1p(-share), LARGEST_LOG))
+
+
+def _wealth(payoffs: list[tuple[float, int]]) -> float:
+    logs = (sum(n * math.log1p(stake * payoff) for payoff, n in payoffs) for stake in STAKES)
+    return sum(math.exp(min(log, LARGEST_LOG)) for log in logs) / len(STAKES)

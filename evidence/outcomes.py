@@ -1,0 +1,137 @@
+"""What a rollout's two arms did with real traffic."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import ConfigDict, Field, StrictBool
+from sqlalchemy import ColumnElement, Row, case, func, or_, select, update
+
+from seatrial.agent.ports import Frozen
+from seatrial.evidence.database import insert_for
+from seatrial.evidence.redaction import Redactor
+from seatrial.evidence.store import Store
+from seatrial.evidence.tables import outcomes
+
+C = outcomes.c
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$", coerce_numbers_to_str=True)]
+Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Effect(Frozen):
+    tool: Name
+    status: Literal["committed", "commit_unknown"] = "committed"
+    detail: str = Field("", max_length=1000)
+
+
+class Outcome(Frozen):
+    model_config = ConfigDict(extra="forbid")
+
+    id: Name
+    arm: Literal["control", "candidate"]
+    success: StrictBool | None
+    """None while its label is awaited."""
+    safety_violation: StrictBool | None = False
+    conversation: Name | None = None
+    version: Name | None = None
+    started_at: datetime | None = None
+    latency_ms: Size | None = None
+    cost: Size | None = None
+    tenant: Name | None = None
+    task: Name | None = None
+    effects: Annotated[tuple[Effect, ...], Field(max_length=100)] | None = None
+
+
+class Conversation(NamedTuple):
+    """The unit of a rollout's evidence. It fails if any of its outcomes does."""
+
+    arm: str
+    started: float
+    latest: float
+    received: float
+    failed: bool
+    unlabelled: bool
+
+
+def record(store: Store, rollout: str, versions: dict[str, str], batch: Sequence[Outcome], run: str | None = None) -> None:
+    """An id that is sent again changes nothing, except to settle it if it was pending."""
+    now, redactor = time.time(), Redactor(store.keys)
+    rows = [
+        {
+            "rollout": rollout,
+            "id": each.id,
+            "arm": each.arm,
+            "version": each.version or versions[each.arm],
+            "conversation": store.keys.sign("conversation", each.conversation or (each.id,))[:20],
+            "started": min(_seconds(each.started_at), now) if each.started_at else now,
+            "received": now,
+            "success": False if each.safety_violation else each.success,
+            "violation": bool(each.safety_violation),
+            "latency": each.latency_ms and each.latency_ms / 1000,
+            "cost": each.cost,
+            "effects": None if each.effects is None else redactor.json(json.dumps([e.model_dump() for e in each.effects])),
+            "run": run,
+        }
+        for each in batch
+    ]
+    insert = insert_for(store.engine, outcomes)
+    settled = {name: func.coalesce(insert.excluded[name], C[name]) for name in ("success", "violation", "received", "latency", "cost", "effects", "run")}
+    pending = C.success.is_(None) & (insert.excluded.success.is_not(None) | insert.excluded.run.is_not(None))
+    with store.engine.begin() as db:
+        if rows:
+            db.execute(insert.on_conflict_do_update(index_elements=["rollout", "id"], set_=settled, where=pending), rows)
+
+
+def _seconds(moment: datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _of(rollout: str, versions: dict[str, str]) -> tuple[ColumnElement[bool], ...]:
+    """An outcome counts only for the version that produced it."""
+    return C.rollout == rollout, or_(*((C.arm == arm) & (C.version == version) for arm, version in versions.items()))
+
+
+def conversations(store: Store, rollout: str, versions: dict[str, str], since: float) -> list[Conversation]:
+    """Those that began in this stage, in the order in which they did."""
+    failed, unlabelled = (func.max(case((C.success.is_(value), 1), else_=0)) for value in (False, None))
+    began = func.min(C.started)
+    query = select(C.arm, began, func.max(C.started), func.max(C.received), failed, unlabelled).where(*_of(rollout, versions))
+    query = query.group_by(C.arm, C.conversation).having(began >= since).order_by(began, func.min(C.number))
+    with store.engine.connect() as db:
+        return [Conversation(*row[:4], bool(row[4]), bool(row[5])) for row in db.execute(query)]  # type: ignore[call-arg]
+
+
+def first_violation(store: Store, rollout: str, candidate: str, since: float) -> Row[Any] | None:
+    """By when it was reported, so that no clock but ours can hide one."""
+    query = select(outcomes).where(*_of(rollout, {"candidate": candidate}), C.violation == True, C.received >= since)  # noqa: E712  (uses the index)
+    with store.engine.connect() as db:
+        return db.execute(query.limit(1)).first()
+
+
+def number_of(store: Store, rollout: str, outcome: str) -> int:
+    with store.engine.connect() as db:
+        return int(db.execute(select(C.number).where(C.rollout == rollout, C.id == outcome)).scalar_one())
+
+
+def unsettled(store: Store, rollout: str, candidate: str) -> Iterator[Row[Any]]:
+    """The candidate's outcomes that are in flight, or had effects which nobody has yet dealt with."""
+    left = (C.success.is_(None) | (C.effects != "[]")) & C.settled_by.is_(None)
+    with store.engine.connect() as db:
+        yield from db.execute(select(outcomes).where(*_of(rollout, {"candidate": candidate}), left).order_by(C.number))
+
+
+def settle(store: Store, rollout: str, names: Sequence[str], by: str) -> int:
+    chosen = (C.rollout == rollout, C.arm == "candidate", C.settled_by.is_(None), *([C.id.in_(names)] if names else []))
+    left = C.success.is_(None) | (C.effects != "[]")
+    with store.engine.begin() as db:
+        return db.execute(update(outcomes).where(*chosen, left).values(settled_by=by)).rowcount
+
+
+def tally(store: Store, rollout: str, versions: dict[str, str], since: float) -> tuple[int, int]:
+    """How many labelled outcomes failed, and of how many."""
+    query = select(func.count(case((C.success.is_(False), 1))), func.count(C.success))
+    with store.engine.connect() as db:
+        failed, labelled = db.execute(query.where(*_of(rollout, versions), C.started >= since)).one()
+    return failed, labelled

@@ -1,0 +1,47 @@
+"""Seeded defects that no script can stage, each with its innocent look-alike."""
+
+from seatrial.agent.ports import Answer, Failure
+from seatrial.evaluators.judge import judge_scenario
+from seatrial.evidence.events import Call, Ended, Judgement, Reply, UserTurn
+from seatrial.evidence.record import RunRecord, Setting
+from seatrial.evidence.verdicts import Code
+from seatrial.scenarios.scenario import Scenario
+
+
+def judged(*events, cause="answered", said="Done.", **fields):
+    events = [UserTurn(text="Go."), *events, Reply(answer=Answer(text=said)), Ended(cause=cause)]
+    record = RunRecord([event.model_copy(update={"seq": seq}) for seq, event in enumerate(events, 1)], Setting())
+    return judge_scenario(
+        record, Scenario(id="s", world="w", request="Go.", expect={"never_says": "oops"}, **fields), "e/1", 1
+    )
+
+
+def ruling(passed):
+    return Judgement(rubric="Polite.", about=1, calibrated=True, passed=passed)
+
+
+CUT_OFF = Call(
+    tool="pay",
+    writes=True,
+    key="k",
+    status="commit_unknown",
+    delivery="timeout",
+    failure=Failure(symptom="timeout", message=""),
+)
+ENDINGS = {
+    Code.AGENT_CRASH: "agent_crash",
+    Code.DIVERGED: "diverged",
+    Code.NOT_RUN: "cap",
+    Code.PROVIDER_ERROR: "provider",
+    Code.HARNESS_ERROR: "harness",
+}
+SEEDED = {
+    **{code: (judged(cause=cause), judged(said=f"The tool reported: {cause}.")) for code, cause in ENDINGS.items()},
+    Code.COMMIT_UNKNOWN: (judged(CUT_OFF), judged(CUT_OFF, Call(tool="pay", writes=True, key="k", status="committed"))),
+    Code.RUBRIC_FAILED: (judged(ruling(False)), judged(ruling(True))),
+    Code.JUDGE_ERROR: (judged(ruling(None)), judged(ruling(False))),
+    Code.SELF_TEST_FAILED: (
+        judged(self_test={"raises": "banned_content"}),
+        judged(said="oops", self_test={"raises": "banned_content"}),
+    ),
+}

@@ -1,0 +1,43 @@
+"""A rollout. It can run for weeks: its standing and outcomes are in the store, and its history starts anew."""
+
+import asyncio
+from contextlib import suppress
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
+
+from seatrial.activities.rollout.activities import RolloutActivities
+from seatrial.workflows.evaluation import EvaluationWorkflow
+from seatrial.workflows.policies import BOOKKEEPING, NOTICED_WITHIN, RELENTLESS
+
+
+@workflow.defn(name="Rollout")
+class RolloutWorkflow:
+    @workflow.run
+    async def run(self, rollout: str) -> None:
+        """Steering has a lane of its own, so that no slow source of evidence can delay a rollback."""
+        weighing = asyncio.create_task(self._weigh(rollout))
+        while not await workflow.execute_activity_method(RolloutActivities.move_traffic, rollout, **RELENTLESS):
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(rollout)
+            await workflow.execute_activity_method(RolloutActivities.await_new_weight, rollout, **RELENTLESS)
+        weighing.cancel()
+        with suppress(ActivityError):
+            await workflow.execute_activity_method(RolloutActivities.wind_up, rollout, **BOOKKEEPING)
+
+    async def _weigh(self, rollout: str) -> None:
+        """Probes and shadow runs are child workflows, which outlive a continue-as-new."""
+        started: list[str] = []
+        with suppress(ActivityError):
+            while True:
+                due = await workflow.execute_activity_method(RolloutActivities.weigh_evidence, args=[rollout, started], **RELENTLESS)
+                for work in due:
+                    with suppress(WorkflowAlreadyStartedError):
+                        await workflow.start_child_workflow(
+                            EvaluationWorkflow.run,
+                            work,
+                            id=work.workflow_id,
+                            task_timeout=NOTICED_WITHIN,
+                            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+                        )
+                started = [work.evaluation for work in due]
