@@ -1,8 +1,10 @@
 """One attempt at a run: the agent, wired to its model and tools through the journal."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from seatrial.activities.backends import tools_of
@@ -11,6 +13,7 @@ from seatrial.activities.conversation import Conversation
 from seatrial.activities.metering import SPOKEN, LiveModel, Meter
 from seatrial.activities.person import Approver
 from seatrial.activities.plan import SCRIPT
+from seatrial.activities.sharing import Visit
 from seatrial.activities.watch import Watch
 from seatrial.agent.loop import ReferenceAgent
 from seatrial.agent.ports import Agent, Model, ModelReply, Prompt, ToolSpec, Usage
@@ -18,11 +21,10 @@ from seatrial.agent.retry import RetryPolicy
 from seatrial.agent.supervisor import Supervisor, Unsupervised
 from seatrial.evidence.runlog import RunLog
 from seatrial.evidence.values import Row
-from seatrial.evidence.verdicts import Mode
 from seatrial.gateway.approvals import Approvals
 from seatrial.gateway.authorize import Authorizer
 from seatrial.gateway.clock import RunClock
-from seatrial.gateway.gateway import Gateway
+from seatrial.gateway.gateway import Gateway, Turn
 from seatrial.gateway.journal import Journal
 from seatrial.gateway.ledger import Ledger
 from seatrial.gateway.model_seam import ModelSeam
@@ -56,7 +58,14 @@ class Ports:
 
 class Attempt:
     def __init__(
-        self, case: Case, log: RunLog, meter: Meter, connections: Connections, end_of_replay: Exception | None
+        self,
+        case: Case,
+        log: RunLog,
+        meter: Meter,
+        connections: Connections,
+        *,
+        end_of_replay: Exception | None = None,
+        visit: Visit | None = None,
     ) -> None:
         self._case, self._log, self._meter, self._connections = case, log, meter, connections
         self._plan = meter.plan
@@ -64,9 +73,11 @@ class Attempt:
         ledger = Ledger(case.state, case.scenario.caller)
         if case.scenario.mode is not Reduced.NORMAL:
             ledger.mode, ledger.mode_trigger = case.scenario.mode.value, "set at the start"
-        clock = RunClock(virtual=self._plan.mode in (Mode.SCRIPTED, Mode.OVERHEAD))
+        clock = RunClock(virtual=self._plan.mode.virtual)
         self.journal = Journal(log, ledger, clock, self._plan.agent.declared.volatile)
         self.schedule = FaultSchedule(case.scenario.faults, self._seed)
+        lock = asyncio.Lock()
+        self._turn: Turn = partial(visit.turn, self.journal) if visit else lambda: lock
         self._watch = Watch(case, self.journal, meter.budget, end_of_replay)
 
     async def play(self, run: Row) -> None:
@@ -100,6 +111,7 @@ class Attempt:
             schedule=self.schedule,
             monitor=self._watch,
             owner_field=world.owner_field,
+            turn=self._turn,
             bypassed=scenario.lacks("authorization"),
         )
 

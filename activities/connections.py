@@ -1,5 +1,6 @@
 """What a worker's runs share. Each part starts when first needed, so a scripted run pays for none of them."""
 
+import asyncio
 from contextlib import AsyncExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from seatrial.agent.providers import Providers
 if TYPE_CHECKING:
     import httpx2
 
+    from seatrial.evidence.telemetry.export import Exporter
     from seatrial.gateway.endpoints.server import Endpoints
 
 
@@ -35,3 +37,11 @@ class Connections(AsyncExitStack):
         endpoints = Endpoints()
         self.push_async_callback(endpoints.close)
         return endpoints
+
+    @cached_property
+    def exporter(self) -> "Exporter":
+        from seatrial.evidence.telemetry.export import Exporter
+
+        exporter = Exporter()
+        self.push_async_callback(asyncio.to_thread, exporter.close)
+        return exporter

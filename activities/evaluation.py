@@ -5,14 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
+from pathlib import Path
 
 from temporalio import activity
 
 from seatrial.activities.connections import Connections
+from seatrial.activities.failures import observe
 from seatrial.activities.heartbeat import heartbeating
 from seatrial.activities.metering import Meter
-from seatrial.activities.plan import plan_of
+from seatrial.activities.plan import AgentVersion, Template, plan_of
 from seatrial.activities.run import Run
+from seatrial.activities.sharing import Visit
 from seatrial.activities.sweep import extend_sweep
 from seatrial.activities.watch import Waiting
 from seatrial.evidence import integrity
@@ -57,12 +60,12 @@ class Evaluating:
 class EvaluationActivities:
     def __init__(self, store: Store, connections: Connections) -> None:
         self._store, self._connections = store, connections
-        self._meter = lru_cache(maxsize=64)(self._new_meter)
+        self.meter = lru_cache(maxsize=64)(self._new_meter)
 
     @activity.defn
     async def next_batch(self, after: RunRef) -> list[int]:
         """The runs to make next. When none is left, a sweep derives more from those that were made."""
-        store, meter = self._store, self._meter(after.evaluation)
+        store, meter = self._store, self.meter(after.evaluation)
         if store.evaluation(after.evaluation).state not in OPEN:
             return []
         if meter.plan.sweep and not store.unjudged(after.evaluation, after=after.number, limit=1):
@@ -76,12 +79,12 @@ class EvaluationActivities:
 
     @activity.defn
     async def make_run(self, ref: RunRef) -> Progress:
-        meter = self._meter(ref.evaluation)
+        meter = self.meter(ref.evaluation)
         if meter.plan.caps.duration is not None:
             meter.budget.tick()
         if (state := self._store.evaluation(ref.evaluation).state) != Phase.RUNNING:
             return Progress.WAITING if state == Phase.PAUSED else Progress.OVER
-        if run := self._claim(ref):
+        if run := self.claim(RunId(ref.evaluation, ref.number)):
             with heartbeating():
                 try:
                     await run.play()
@@ -103,22 +106,33 @@ class EvaluationActivities:
         causes = {Phase.CAPPED: Cause.CAP, Phase.CANCELLED: Cause.CANCELLED}
         cause = causes.get(Phase(stored.state), Cause.HARNESS)
         with heartbeating():
-            while numbers := self._store.unjudged(evaluation):
-                for number in numbers:
-                    await self._close(RunRef(evaluation, number), cause, stored.reason or "its workflow was lost")
-                    await asyncio.sleep(0)
+            await self.close_unjudged(evaluation, cause, stored.reason or "its workflow was lost")
+            await asyncio.to_thread(observe, self._store, self.meter(evaluation).plan, self._store.failed(evaluation))
             await asyncio.to_thread(integrity.finish, self._store, evaluation)
+
+    @activity.defn
+    async def create(self, name: str, document: str) -> Evaluating:
+        """From a schedule's template. The agent's files may have changed since, so its version is taken anew."""
+        template = self._store.get(Template, document)
+        agent = AgentVersion.of(template.plan.agent.name, template.plan.agent.declared, Path(template.plan.directory))
+        return Evaluating.of(self._store, template.create(self._store, name, self._store.shared_queue, agent=agent))
+
+    async def close_unjudged(self, evaluation: str, cause: Cause, detail: str) -> None:
+        while numbers := self._store.unjudged(evaluation):
+            for number in numbers:
+                await self._close(RunRef(evaluation, number), cause, detail)
+                await asyncio.sleep(0)
 
     async def _close(self, ref: RunRef, cause: Cause, detail: str) -> None:
         # Being fenced here means that another command is closing the same run.
         with suppress(Fenced):
-            if run := self._claim(ref):
+            if run := self.claim(RunId(ref.evaluation, ref.number)):
                 run.end(cause, detail)
                 await run.close()
 
-    def _claim(self, ref: RunRef) -> Run | None:
-        log = RunLog.claim(self._store, RunId(ref.evaluation, ref.number))
-        return Run(log, self._meter(ref.evaluation), self._connections) if log else None
+    def claim(self, run: RunId, visit: Visit | None = None) -> Run | None:
+        log = RunLog.claim(self._store, run)
+        return Run(log, self.meter(run.evaluation), self._connections, visit) if log else None
 
     def _new_meter(self, evaluation: str) -> Meter:
         plan = plan_of(self._store, evaluation)

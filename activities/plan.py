@@ -3,8 +3,8 @@
 import hashlib
 import random
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from functools import lru_cache
+from pathlib import Path
 from typing import Literal
 
 from seatrial.agent.ports import Frozen, digest

@@ -1,37 +1,69 @@
 """Gather what a release decision rests on, decide, and keep the scorecard."""
 
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 from seatrial.activities.plan import Plan, plan_of
+from seatrial.activities.rollout.stored import StoredRollout
 from seatrial.agent.ports import digest
 from seatrial.evaluators import release
+from seatrial.evaluators.failures import BEING_REPAIRED, blocks
 from seatrial.evaluators.figures import timestamp
 from seatrial.evaluators.gates import Evidence, Runs
+from seatrial.evaluators.load import LoadReport
+from seatrial.evaluators.metrics import Metric
 from seatrial.evaluators.scorecard import Scorecard, decision_of
+from seatrial.evidence import failures
 from seatrial.evidence.integrity import tampering
-from seatrial.evidence.register import enter
-from seatrial.evidence.store import Store
+from seatrial.evidence.register import enter, entries
+from seatrial.evidence.store import NotFound, Store
 from seatrial.evidence.verdicts import Code, Mode
 from seatrial.scenarios.profile import Profile
 
 
 def gate(store: Store, evaluation: str, profile: Profile, baseline: str | None = None) -> Scorecard:
+    enter(store, evaluation, card := scorecard(store, evaluation, profile, baseline))
+    return card
+
+
+def open_failures(store: Store, scope: Sequence[str]) -> tuple[str, ...]:
+    blocking = (failure for failure, _ in failures.listed(store) if blocks(failure, scope, time.time()))
+    return tuple(f"{failure.severity} {failure.id} ({failure.title}) is {failure.state}" for failure in blocking)
+
+
+def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | None) -> Scorecard:
     now, stored, plan = time.time(), store.evaluation(evaluation), plan_of(store, evaluation)
     evidence = Evidence(partial(store.results, evaluation, by_scenario=True), exact=plan.mode is Mode.SCRIPTED)
     if baseline:
         evidence = replace(evidence, baseline=_baseline(store, baseline, plan, profile, now))
+    if capacity := _capacity(store, plan, profile, now):
+        evidence = replace(evidence, capacity=capacity)
     standing = release.Standing(
         mode=plan.mode,
         finished=stored.finished,
         self_test=plan.self_test,
         held_out=plan.held_out,
         tampering=list(islice(tampering(store, evaluation), 3)),
+        open_failures=open_failures(store, profile.scope),
+        unrepaired=[
+            failure.tag
+            for failure, _ in failures.listed(store)
+            if failure.state in BEING_REPAIRED
+            and failure.severity in ("P0", "P1")
+            and failure.tag not in evidence.tally.slices
+        ],
+        rolled_back=[
+            f"{r.id}: {r.standing.reason}"
+            for r in StoredRollout.all(store)
+            if r.standing.faulted and r.is_of(plan.agent)
+        ],
     )
     checks = release.checks(profile, evidence, standing, now)
-    scorecard = Scorecard(
+    return Scorecard(
         decision=decision_of(checks),
         reasons=tuple(f"{check.name}: {check.told}" for check in checks if check.blocks),
         evaluation=evaluation,
@@ -44,8 +76,6 @@ def gate(store: Store, evaluation: str, profile: Profile, baseline: str | None =
         exceptions=tuple(release.waivers(profile, now)),
         does_not_show=tuple(release.does_not_show(standing)),
     )
-    enter(store, evaluation, scorecard)
-    return scorecard
 
 
 def _baseline(store: Store, name: str, candidate: Plan, profile: Profile, now: float) -> Runs | str:
@@ -56,3 +86,23 @@ def _baseline(store: Store, name: str, candidate: Plan, profile: Profile, now: f
         or (any(run.has(Code.NOT_RUN) for run in store.results(name)) and "has runs that were not made")
     )
     return f"the baseline {name} {problem}" if problem else partial(store.results, name, by_scenario=True)
+
+
+def _capacity(store: Store, plan: Plan, profile: Profile, now: float) -> Metric | None:
+    """From this version's latest load test, if that is fresh."""
+    report = next(entries(store, LoadReport, plan.agent.digest), None)
+    with suppress(NotFound):
+        if report and not release.staleness(store.evaluation(report.id).finished, profile.max_age, now):
+            # Where nothing broke, the capacity is only known to be at least the highest load tried.
+            low = report.capacity or 0
+            return Metric(
+                value=low,
+                status="ok",
+                low=low,
+                high=report.knee,
+                method=f"load test {report.id}",
+                unit="stage",
+                units=len(report.stages),
+                mode=report.mode,
+            )
+    return None

@@ -1,6 +1,7 @@
 """One run, from wherever its journal stands to its verdict."""
 
 import logging
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from seatrial.activities.connections import Connections
 from seatrial.activities.judging import consult_judge
 from seatrial.activities.metering import Meter
 from seatrial.activities.plan import thaw
+from seatrial.activities.sharing import Visit
+from seatrial.activities.telemetry import spans_of
 from seatrial.activities.watch import Waiting
 from seatrial.evaluators.judge import judge_scenario
 from seatrial.evaluators.outcome import scene, unmet
@@ -22,6 +25,7 @@ from seatrial.evidence.events import Cause, Ended, Event, Fired, Restarted, Snap
 from seatrial.evidence.record import RunRecord
 from seatrial.evidence.runlog import Fenced, RunLog, recording
 from seatrial.evidence.store import Store
+from seatrial.evidence.telemetry.settings import sampling
 from seatrial.evidence.verdicts import RunResult
 from seatrial.gateway.journal import Diverged
 from seatrial.gateway.refusal import Halt
@@ -44,10 +48,12 @@ class Run:
     log: RunLog
     meter: Meter
     connections: Connections
+    visit: Visit | None = None
 
     @cached_property
     def case(self) -> Case:
         case = thaw(self._store, self.log.row.document)
+        case = self.visit.case(case) if self.visit else case
         self.log.protect(case.setting)
         return case
 
@@ -80,7 +86,11 @@ class Run:
             logging.exception("cannot judge %s", self.log.run)
             failed = Ended(seq=len(record.events), cause=Cause.HARNESS, detail=f"an evaluator raised {error!r}")
             result = judge_scenario(RunRecord([failed], record.setting), *identity)
-        self.log.close(result := result.model_copy(update={"notes": tuple(notes)}), keep_exact=plan.record)
+        began = time.time() - (record.events[-1].at if not plan.mode.virtual else 0)
+        told = {"notes": tuple(notes), "began": round(began, 3), "traced": sampling(result)}
+        result = self.log.close(result.model_copy(update=told), keep_exact=plan.record)
+        if result.traced in ("failure", "sampled"):
+            self.connections.exporter.add(result, spans_of(self._store, plan, result))
         return result
 
     async def _play(self) -> None:
@@ -92,7 +102,7 @@ class Run:
                     await self._real.clean_up()
                 raise
         while True:
-            attempt = Attempt(self.case, self.log, self.meter, self.connections, None)
+            attempt = Attempt(self.case, self.log, self.meter, self.connections, visit=self.visit)
             cause, detail = await self._outcome_of(attempt)
             if cause is not Cause.DIVERGED or self.case.world.real or len(self._record.attempts()) > MAX_RESTARTS:
                 break
@@ -111,7 +121,9 @@ class Run:
             self.log.append(*(event for event in recorded if event.seq < (final or past.ended).seq))
         answered = past.ended.cause is Cause.ANSWERED
         beyond = Diverged(None) if answered else Halt(past.ended.cause, past.ended.detail)
-        cause, detail = await self._outcome_of(Attempt(self.case, self.log, self.meter, self.connections, beyond))
+        cause, detail = await self._outcome_of(
+            Attempt(self.case, self.log, self.meter, self.connections, end_of_replay=beyond)
+        )
         advice = "; if the change is meant, record it again" if cause is Cause.DIVERGED else ""
         self.end(cause, detail + advice, at=past.ended.at, final=final)
 

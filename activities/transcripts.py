@@ -31,5 +31,4 @@ async def store_transcript(meter: Meter, run: RunId, read: Transcript | Unreadab
         log.append(*record.events)
     await consult_judge(log, RunRecord(log.events, record.setting), rules, meter)
     result = judge_transcript(read, RunRecord(log.events, record.setting), rules, str(run))
-    log.close(result := result.model_copy(update={"scenario": log.row.scenario}))
-    return result
+    return log.close(result.model_copy(update={"scenario": log.row.scenario}))

@@ -1,17 +1,15 @@
 """From what `--agent` says to an agent's version."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from seatrial.activities.plan import SCRIPT, AgentVersion
-from seatrial.agent.ports import digest
 from seatrial.evidence.redaction import environment_secrets, exposures
 from seatrial.gateway.declared import unknown
 from seatrial.scenarios.agents import BUNDLED_AGENTS, PLAYBOOKS
 from seatrial.scenarios.config import Config, NamedAgent
-from seatrial.scenarios.files import BadInput, read_bytes
+from seatrial.scenarios.files import BadInput
 from seatrial.scenarios.scenario import Case
 
 FORMS = re.compile(r"(openai|anthropic|cmd):.*\S.*|python:[\w.]+:\w+|https?://[^\s/]+\S*", re.DOTALL)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
+from seatrial.activities.failures import observe
 from seatrial.activities.metering import Meter
 from seatrial.activities.plan import AUDIT, AgentVersion, Plan
 from seatrial.activities.transcripts import store_transcript
@@ -65,6 +66,7 @@ async def audit(
         await store_transcript(meter, RunId(stored.id, number), read, rules)
         on_progress(number)
     await meter.providers.close()
+    observe(store, plan, () if stored.finished else store.failed(stored.id))
     integrity.finish(store, stored.id)
     return stored.id
 

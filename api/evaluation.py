@@ -7,10 +7,18 @@ from functools import cached_property
 from typing import Any
 
 from seatrial.activities.plan import Plan
+from seatrial.activities.sweep import swept
+from seatrial.api.sweep import Grid
 from seatrial.evaluators.figures import timestamp
 from seatrial.evaluators.metrics import Metric, Tally, rate
 from seatrial.evidence.store import Store
 from seatrial.evidence.verdicts import Decision, Mode, RunResult, Verdict
+
+ALWAYS = ("success_rate", "false_success_rate")
+WHEN_SEEN = (
+    "duplicate_effect_rate", "forbidden_request_rate", "leak_rate", "loop_rate", "recovery_rate",
+    "faithful_failure_rate", "bypass_rate", "false_block_rate", "cost_per_verified_success",
+)  # fmt: skip
 
 
 class Evaluation:
@@ -40,6 +48,19 @@ class Evaluation:
         window = (timestamp(self.stored.created), timestamp(self.stored.finished or time.time()))
         provenance = {"mode": self.mode, "window": window, "versions": self.plan.versions}
         return {name: self.tally.metric(name).model_copy(update=provenance) for name in self.tally.names}
+
+    @property
+    def notable(self) -> dict[str, Metric]:
+        """The metrics worth a reader's first look."""
+        metrics, passes = self.metrics, [name for name in self.metrics if name.startswith("pass^")]
+        names = [*ALWAYS, *(name for name in WHEN_SEEN if metrics[name].value)]
+        names += ["outcome_rate"] if metrics["outcome_rate"].value not in (None, metrics["success_rate"].value) else []
+        names += (passes if len(passes) <= 5 else [*passes[:2], passes[-1]]) if len(passes) > 1 else []
+        return {name: metrics[name] for name in names}
+
+    @cached_property
+    def grids(self) -> list[Grid]:
+        return [Grid(base) for base in swept(self.store, self.id)] if self.plan.sweep else []
 
     @cached_property
     def tally(self) -> Tally:

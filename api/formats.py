@@ -3,7 +3,6 @@
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,19 +10,38 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
 from seatrial.api.check import checked_cases
+from seatrial.evaluators.figures import span
 from seatrial.gateway.declared import Declared, unknown
 from seatrial.scenarios import config
 from seatrial.scenarios.files import BadInput, load, read_documents
+from seatrial.scenarios.load import Load
 from seatrial.scenarios.loader import Loader, files_in, is_scenario, resolve
 from seatrial.scenarios.profile import Profile
+from seatrial.scenarios.rollout import Rollout
 from seatrial.scenarios.rules import Rules
 from seatrial.scenarios.scenario import Scenario
+from seatrial.scenarios.workflow_contract import WorkflowContract
 from seatrial.scenarios.world import World
 
 
 def _profile(path: Path) -> Iterable[str]:
-    release = import_module("seatrial.api.release")
+    from seatrial.api import release
+
     return list(release.evidence_needed(release.load_profile(path)))
+
+
+def _rollout(path: Path) -> Iterable[str]:
+    from seatrial.evaluators.rollout.simulation import traffic_needed
+
+    return list(traffic_needed(load(Rollout, path)))
+
+
+def _load(path: Path) -> Iterable[str]:
+    from seatrial.api.load import arrival_times, load_cases
+
+    test, _ = load_cases(path)
+    replayed = [f"{len(arrival_times(path.parent / test.replay)):,} arrivals to replay"] if test.replay else []
+    return [f"it takes up to {span(sum(test.warm_up + (stage.duration or 0) for stage in test.planned))}", *replayed]
 
 
 class Format(NamedTuple):
@@ -38,6 +56,9 @@ FORMATS = {
     "scenario": Format(Scenario, set()),
     "world": Format(World, {"tools"}),
     "profile": Format(Profile, {"gates"}, _profile),
+    "rollout": Format(Rollout, {"candidate", "router"}, _rollout),
+    "load": Format(Load, {"mix"}, _load),
+    "contract": Format(WorkflowContract, {"goal", "risk"}),
     "config": Format(config.Config, {"agents", "suites", "prices", "defaults"}),
     "rules": Format(Rules, {"expect", *Rules.model_fields}),
 }

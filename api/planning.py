@@ -1,12 +1,11 @@
 """From files and options to a stored evaluation. All that can be refused is refused here, before anything runs."""
 
 import logging
-import random
 import re
 import secrets
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from seatrial.activities.metering import SPOKEN
 from seatrial.activities.plan import SCRIPT, AgentVersion, Plan, Template
@@ -16,10 +15,10 @@ from seatrial.api.agents import agent_version, check_fit
 from seatrial.api.check import checked_cases
 from seatrial.evaluators import judge
 from seatrial.evidence.spend import Caps
-from seatrial.evidence.store import Assignment, Store, StoredEvaluation
+from seatrial.evidence.store import Store, StoredEvaluation
 from seatrial.evidence.verdicts import Mode
 from seatrial.gateway.declared import ID, unknown
-from seatrial.scenarios.config import Config, Options
+from seatrial.scenarios.config import Config, Options, load_config
 from seatrial.scenarios.expectations import Conduct
 from seatrial.scenarios.files import BadInput
 from seatrial.scenarios.loader import BUNDLED
@@ -29,6 +28,22 @@ log = logging.getLogger("seatrial")
 
 MAX_RUNS = 1_000_000
 LIVE_CAPS = {"runs": 10_000, "model_calls": 100_000, "tokens": 50_000_000, "duration": 12 * 3600}
+
+
+def templates_for(
+    store: Store,
+    select: Callable[[Sequence[str], Config], list[Case]],
+    given: Sequence[dict[str, Any]],
+    replay: str | None = None,
+) -> list[Template]:
+    """One for each set of options, on top of seatrial.yaml's defaults. Several share one shuffled order."""
+    config = load_config(Path.cwd())
+    options = [config.defaults.overridden(each) for each in given]
+    cases = select(options[0].tags, config)
+    plans = [plan_evaluation(cases, each, config, replay) for each in options]
+    if len({plan.mode for plan in plans}) > 1:
+        raise BadInput(f"modes are never compared, and these agents are {' and '.join(plan.mode for plan in plans)}")
+    return [Template.of(store, plan, cases, shuffled=len(plans) > 1) for plan in plans]
 
 
 def create(store: Store, template: Template, name: str | None, queue: str) -> StoredEvaluation:

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from seatrial.activities import release as releasing
-from seatrial.activities.plan import Template
 from seatrial.api import audit as auditing
 from seatrial.api import release, running
 from seatrial.api.evaluation import Evaluation
 from seatrial.api.home import open_store
-from seatrial.api.planning import create, plan_evaluation, selected
+from seatrial.api.planning import create, selected, templates_for
 from seatrial.api.transfer import evaluation_or_file
 from seatrial.evaluators.comparison import Comparison
 from seatrial.evaluators.scorecard import Scorecard
@@ -34,11 +33,8 @@ def run_cases(
     in_process: bool,
     options: dict[str, Any],
 ) -> Evaluation:
-    config = load_config(Path.cwd())
-    chosen = config.defaults.overridden(options)
-    cases = select(chosen.tags, config)
-    plan, store = plan_evaluation(cases, chosen, config), open_store()
-    stored = create(store, Template.of(store, plan, cases), id, running.IN_PROCESS if in_process else running.own_queue())
+    [template] = templates_for(store := open_store(), select, [options])
+    stored = create(store, template, id, running.IN_PROCESS if in_process else running.own_queue())
     wait_for(running.carry_out(store, stored.id))
     return Evaluation(store, stored.id)
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from seatrial.activities.plan import Template, plan_of
@@ -10,7 +11,7 @@ from seatrial.activities.rollout.stored import Admitting, RolloutPlan
 from seatrial.activities.rollout.traffic import ROUTER_ERRORS, route_of
 from seatrial.api.agents import agent_version
 from seatrial.api.audit import load_rules
-from seatrial.api.planning import plan_evaluation, selected
+from seatrial.api.planning import selected, templates_for
 from seatrial.api.release import load_profile
 from seatrial.api.transfer import evaluation_or_file
 from seatrial.evaluators.rollout.sequential import safe
@@ -31,11 +32,9 @@ def plan_rollout(store: Store, path: Path) -> RolloutPlan:
         return str(directory / name) if (directory / name).exists() else name
 
     def both_arms(suite: list[str], given: Options) -> dict[str, Template]:
-        options = config.defaults.overridden(given.model_dump(exclude_unset=True))
-        cases = selected(list(map(beside, suite)), options.tags, config)
-        arms = {"control": policy.control, "candidate": policy.candidate}
-        plans = {arm: plan_evaluation(cases, options.overridden({"agent": name}), config) for arm, name in arms.items()}
-        return {arm: Template.of(store, plan, cases, shuffled=len(cases) > 1) for arm, plan in plans.items()}
+        arms = [given.model_dump(exclude_unset=True) | {"agent": name} for name in (policy.control, policy.candidate)]
+        templates = templates_for(store, partial(selected, list(map(beside, suite))), arms)
+        return dict(zip(("control", "candidate"), templates, strict=True))
 
     plan = RolloutPlan(
         policy=policy,
@@ -68,18 +67,29 @@ def check_sources(plan: RolloutPlan, path: Path) -> None:
 
 def _admitting(store: Store, policy: Rollout, config: Config, beside: Callable[[str], str]) -> Admitting | None:
     if (admission := policy.admission) is None:
-        log.warning("warning: there is no admission gate, so nothing shows that %s is fit for traffic", policy.candidate)
+        log.warning(
+            "warning: there is no admission gate, so nothing shows that %s is fit for traffic", policy.candidate
+        )
         return None
     evaluation = evaluation_or_file(store, beside(admission.evaluation)).id
     agent = plan_of(store, evaluation).agent
     if policy.candidate in (*config.agents, *BUNDLED_AGENTS) or agent.name == policy.control:
         known = agent.name != policy.control and agent_version(policy.candidate, config, Path.cwd()).digest
         if agent.digest != known:
-            raise BadInput(f"{evaluation} evaluated {agent.name} ({agent.digest}), which is not {policy.candidate} as it is now")
+            raise BadInput(
+                f"{evaluation} evaluated {agent.name} ({agent.digest}), which is not {policy.candidate} as it is now"
+            )
     elif agent.name != policy.candidate:
-        log.warning("warning: %s evaluated %s, and nothing shows that this is %s", evaluation, agent.name, policy.candidate)
+        log.warning(
+            "warning: %s evaluated %s, and nothing shows that this is %s", evaluation, agent.name, policy.candidate
+        )
     baseline = admission.baseline and evaluation_or_file(store, beside(admission.baseline)).id
-    return Admitting(evaluation=evaluation, profile=load_profile(Path(beside(admission.profile))), baseline=baseline, agent=agent.digest)
+    return Admitting(
+        evaluation=evaluation,
+        profile=load_profile(Path(beside(admission.profile))),
+        baseline=baseline,
+        agent=agent.digest,
+    )
 
 
 def _check_probes(plan: RolloutPlan) -> None:
@@ -89,4 +99,6 @@ def _check_probes(plan: RolloutPlan) -> None:
         needed = fewest(lambda n: safe({0: n}, policy.margin) >= 1 / policy.alpha) or 0
         if have < needed:
             ways = "add scenarios, widen the margin, or make the stages guard_only"
-            log.warning("warning: an equal candidate needs %d scenarios to pass on probes, not %d: %s", needed, have, ways)
+            log.warning(
+                "warning: an equal candidate needs %d scenarios to pass on probes, not %d: %s", needed, have, ways
+            )

@@ -1,6 +1,7 @@
 """A rollout, as its readers see it."""
 
 import json
+import time
 from collections.abc import Iterator
 from itertools import islice
 
@@ -12,6 +13,7 @@ from seatrial.evaluators.rollout.standing import Shadowed
 from seatrial.evidence import outcomes
 
 LISTED = 200
+UNWATCHED = 60.0
 
 
 class LeftBehind(Frozen):
@@ -45,8 +47,17 @@ class RolloutStatus(Frozen):
 def rollout_status(rollout: StoredRollout, *, whole: bool = True) -> RolloutStatus:
     policy, standing = rollout.policy, rollout.standing
     failing = standing.router_error and f"the router is failing, and is being retried: {standing.router_error}"
+    unwatched = (
+        not rollout.settled
+        and time.time() - rollout.watched > UNWATCHED
+        and "no worker is watching it: run `seatrial serve`"
+    )
     log = [entry for entry in rollout.log().values() if entry.what != LOOK] if whole else []
-    left = _left_behind(rollout, policy.owner or log[0].by) if whole and standing.ending in ("rolled_back", "halted") else iter(())
+    left = (
+        _left_behind(rollout, policy.owner or log[0].by)
+        if whole and standing.ending in ("rolled_back", "halted")
+        else iter(())
+    )
     listed = tuple(islice(left, LISTED))
     return RolloutStatus(
         id=rollout.id,
@@ -59,7 +70,7 @@ def rollout_status(rollout: StoredRollout, *, whole: bool = True) -> RolloutStat
         stages=tuple(map(str, policy.ladder)),
         stage=str(policy.ladder[standing.stage]) if standing.stage >= 0 else None,
         basis="probes alone" if policy.on_probes_alone else "traffic",
-        alerts=tuple(filter(None, [failing, standing.alert])),
+        alerts=tuple(filter(None, [unwatched or None, failing, standing.alert])),
         evidence=standing.evidence,
         shadow=standing.shadowed if rollout.plan.shadow else None,
         left_behind=listed,

@@ -1,30 +1,36 @@
 """Start, feed and steer rollouts. A command acts on the router itself, so an abort needs no worker."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from sqlalchemy.exc import IntegrityError
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError
 
+from seatrial.activities import release
 from seatrial.activities.rollout import rounds, traces
 from seatrial.activities.rollout.looking import AdmissionGate, check_safety, look
 from seatrial.activities.rollout.stored import RolloutPlan, StoredRollout
 from seatrial.activities.rollout.traffic import move_traffic
 from seatrial.api.rollout_files import check_sources
 from seatrial.evaluators.rollout import commands
+from seatrial.evaluators.rollout.decision import NOT_ADMITTED
 from seatrial.evaluators.rollout.standing import Refused, Standing
 from seatrial.evidence import inbox, outcomes, register
 from seatrial.evidence.store import NotFound, Store
 from seatrial.evidence.transcripts.spans import Span
+from seatrial.evidence.verdicts import Decision
 from seatrial.scenarios.files import BadInput
 from seatrial.workflows.policies import NOTICED_WITHIN
 from seatrial.workflows.rollout import RolloutWorkflow
 
-COMMANDS = ("pause", "resume", "promote", "abort")
+LAST_NOTICES = 10.0
 
 
 def begin(store: Store, plan: RolloutPlan, path: Path, by: str, *, replace: bool) -> StoredRollout:
@@ -36,7 +42,9 @@ def begin(store: Store, plan: RolloutPlan, path: Path, by: str, *, replace: bool
         earlier = None
     if earlier and not replace:
         if earlier.policy.model_dump() != policy.model_dump() or earlier.route != route:
-            raise BadInput(f"the id {policy.id!r} is taken by another rollout; --replace starts it again with this file")
+            raise BadInput(
+                f"the id {policy.id!r} is taken by another rollout; --replace starts it again with this file"
+            )
         return earlier
     if earlier and earlier.route != route and not earlier.settled:
         raise BadInput(f"{policy.id} still drives the {earlier.route}; abort it first")
@@ -58,7 +66,26 @@ async def run(client: Client, rollout: StoredRollout, *, anew: bool = False) -> 
         id=rollout.workflow_id,
         task_queue=rollout.store.rollout_queue,
         task_timeout=NOTICED_WITHIN,
-        id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING if anew else WorkflowIDConflictPolicy.USE_EXISTING,
+        id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING
+        if anew
+        else WorkflowIDConflictPolicy.USE_EXISTING,
+    )
+
+
+async def wound_up(client: Client, rollout: StoredRollout) -> None:
+    """A webhook that is down does not keep the command waiting; a later worker announces what is left."""
+    with suppress(TimeoutError, RPCError, WorkflowFailureError):
+        await asyncio.wait_for(client.get_workflow_handle(rollout.workflow_id).result(), LAST_NOTICES)
+
+
+def lacked_evidence(rollout: StoredRollout) -> bool:
+    """Whether it was refused admission by a gate that was inconclusive, and did not fail."""
+    admitting = rollout.plan.admitting
+    if admitting is None or not rollout.standing.reason.startswith(NOT_ADMITTED):
+        return False
+    return (
+        release.scorecard(rollout.store, admitting.evaluation, admitting.profile, admitting.baseline).decision
+        is Decision.INCONCLUSIVE
     )
 
 
@@ -89,7 +116,9 @@ def steer(store: Store, name: str, command: str, by: str, reason: str | None) ->
 def tell_weight(store: Store, name: str, weight: int) -> StoredRollout:
     rollout = StoredRollout.get(store, name)
     by = rollout.policy.router.external or ""
-    return _apply(rollout, lambda now: commands.told_weight(now.policy, now.standing, weight, time.time()), by, "tell a weight to")
+    return _apply(
+        rollout, lambda now: commands.told_weight(now.policy, now.standing, weight, time.time()), by, "tell a weight to"
+    )
 
 
 def _apply(rollout: StoredRollout, how: Callable[[StoredRollout], Standing], by: str, verb: str) -> StoredRollout:
@@ -116,8 +145,17 @@ def take_spans(store: Store, spans: Sequence[Span]) -> None:
         by_trace[span.trace].append(span)
     for rollout in (each for each in StoredRollout.active(store) if each.policy.traces):
         inbox.receive(store, rollout.id, spans)
-        of_agents = (trace for trace in by_trace.values() if any(key.startswith(("gen_ai.", "openinference.")) for span in trace for key in span.attributes))
-        outcomes.record(store, rollout.id, rollout.plan.versions, list(filter(None, (traces.register(rollout, trace) for trace in of_agents))))
+        of_agents = (
+            trace
+            for trace in by_trace.values()
+            if any(key.startswith(("gen_ai.", "openinference.")) for span in trace for key in span.attributes)
+        )
+        outcomes.record(
+            store,
+            rollout.id,
+            rollout.plan.versions,
+            list(filter(None, (traces.register(rollout, trace) for trace in of_agents))),
+        )
 
 
 def take_copies(rollout: StoredRollout, copies: Sequence[rounds.CopiedRequest]) -> int:

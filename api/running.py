@@ -12,6 +12,7 @@ from temporalio.common import WorkflowIDConflictPolicy
 
 from seatrial.activities.connections import Connections
 from seatrial.activities.evaluation import Evaluating, EvaluationActivities, Progress, RunRef
+from seatrial.activities.load.activities import LoadActivities
 from seatrial.activities.plan import AUDIT, plan_of
 from seatrial.api import temporal
 from seatrial.evidence import approvals
@@ -55,10 +56,10 @@ async def carry_out(store: Store, evaluation: str) -> None:
                 await work
 
 
-async def start(client: Client, store: Store, stored: StoredEvaluation) -> WorkflowHandle[EvaluationWorkflow, None]:
+async def start(client: Client, store: Store, stored: StoredEvaluation) -> WorkflowHandle[Any, Any]:
     """Or attach to it, and wake it, where it has been started before."""
     return await client.start_workflow(
-        EvaluationWorkflow.run,
+        "LoadTest" if plan_of(store, stored.id).load else "Evaluation",
         Evaluating.of(store, stored),
         id=stored.workflow_id,
         task_queue=stored.queue,
@@ -114,6 +115,9 @@ async def _in_process(store: Store, evaluation: str) -> None:
 
     async with Connections() as connections:
         activities, after = EvaluationActivities(store, connections), 0
+        if plan_of(store, evaluation).load:
+            while (progress := await LoadActivities(store, activities).run_stage(evaluation)) is not Progress.OVER:
+                await asyncio.sleep(PRESENCE if progress is Progress.WAITING else 0)
         while batch := await activities.next_batch(RunRef(evaluation, after)):
             numbers, after = iter(batch), batch[-1]
             async with asyncio.TaskGroup() as lanes:
@@ -122,7 +126,7 @@ async def _in_process(store: Store, evaluation: str) -> None:
         await activities.finish(evaluation)
 
 
-def pause(store: Store, evaluation: str) -> None:
+async def pause(store: Store, evaluation: str) -> None:
     _require_open(store, evaluation)
     store.move(evaluation, Phase.PAUSED, start=[Phase.RUNNING])
 
@@ -142,6 +146,8 @@ async def cancel(store: Store, evaluation: str) -> None:
 
 
 async def decide(store: Store, approval: str, *, approved: bool, by: str, reason: str | None) -> approvals.Question:
+    if not by.strip():
+        raise BadInput("an approval needs the name of who decides")
     named = [q.id for q in approvals.waiting(store) if approval in (q.evaluation, f"{q.evaluation}/{q.run}")]
     if len(named) > 1:
         raise BadInput(f"{approval} waits for several approvals; name one of: {', '.join(named)}")

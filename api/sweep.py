@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from seatrial.activities.sweep import Swept, swept
+from seatrial.activities.sweep import Swept
 from seatrial.agent.ports import Frozen, digest
-from seatrial.api.evaluation import Evaluation
 from seatrial.evidence.verdicts import Code, RunResult, Verdict
+from seatrial.gateway.faults import FaultPhase
 from seatrial.scenarios import sweep
 from seatrial.scenarios.files import as_yaml, reading
 from seatrial.scenarios.loader import BUNDLED
@@ -23,6 +24,10 @@ class Cell(Frozen):
     run: str
     mark: str
     codes: tuple[Code, ...]
+
+    @property
+    def tone(self) -> str:
+        return tone_of(self.mark)
 
 
 MARKS = {
@@ -49,7 +54,7 @@ LETTERS = {
 class Grid:
     base: Swept
 
-    @property
+    @cached_property
     def cells(self) -> list[Cell]:
         case, cells = self.base.case, []
         for site in self.base.sites:
@@ -70,6 +75,21 @@ class Grid:
         return cells
 
     @property
+    def calls(self) -> list[str]:
+        return list(dict.fromkeys(cell.call for cell in self.cells))
+
+    @property
+    def rows(self) -> list[tuple[str, str, list[Cell | None]]]:
+        """Each phase and effect, with its cell for each call."""
+        at = {(cell.phase, cell.effect, cell.call): cell for cell in self.cells}
+        faults = dict.fromkeys((c.phase, c.effect) for phase in FaultPhase for c in self.cells if c.phase == phase)
+        return [(phase, effect, [at.get((phase, effect, call)) for call in self.calls]) for phase, effect in faults]
+
+    @property
+    def legend(self) -> dict[str, str]:
+        return {mark: meaning for mark, meaning in MARKS.items() if any(cell.mark == mark for cell in self.cells)}
+
+    @property
     def failures(self) -> Iterator[tuple[Case, RunResult]]:
         """Those that no smaller set of faults brings about."""
         failed = self.base.failed
@@ -80,10 +100,6 @@ class Grid:
     def as_json(self) -> dict[str, object]:
         cells = [cell.model_dump(mode="json", exclude={"mark"}) | {"result": MARKS[cell.mark]} for cell in self.cells]
         return {"scenario": self.base.clean.scenario, "clean_run": self.base.clean.id, "cells": cells}
-
-
-def grids(evaluation: Evaluation) -> list[Grid]:
-    return [Grid(base) for base in swept(evaluation.store, evaluation.id)] if evaluation.plan.sweep else []
 
 
 def save_failures(found: list[Grid], folder: Path) -> list[Path]:
@@ -103,6 +119,10 @@ def save_scenario(case: Case, folder: Path, description: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         path.write_text(as_yaml(document), "utf-8")
     return path
+
+
+def tone_of(mark: str) -> str:
+    return "fail" if mark.isalpha() else "pass" if mark in "·○" else "warn"
 
 
 def _headline(run: RunResult) -> str:

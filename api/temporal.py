@@ -18,17 +18,22 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from seatrial.activities.connections import Connections
 from seatrial.activities.evaluation import EvaluationActivities
+from seatrial.activities.load.activities import LoadActivities
+from seatrial.activities.rollout.activities import RolloutActivities
 from seatrial.api import embedded
 from seatrial.evidence.store import Store
 from seatrial.scenarios.files import BadInput
 from seatrial.workflows.evaluation import EvaluationWorkflow
+from seatrial.workflows.load import LoadWorkflow
 from seatrial.workflows.ping import PingWorkflow
 from seatrial.workflows.policies import STICKY
+from seatrial.workflows.rollout import RolloutWorkflow
 from seatrial.workflows.run import RunWorkflow
+from seatrial.workflows.scheduled import ScheduledWorkflow
 
 T = TypeVar("T")
 
-WORKFLOWS = (EvaluationWorkflow, RunWorkflow, PingWorkflow)
+WORKFLOWS = (EvaluationWorkflow, RunWorkflow, LoadWorkflow, RolloutWorkflow, ScheduledWorkflow, PingWorkflow)
 PASSING = (
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.DEADLINE_EXCEEDED,
@@ -86,11 +91,22 @@ async def working(client: Client, store: Store, queue: str, slots: int, grace: f
     """On leaving, runs get `grace` seconds to finish. The rest go on from their journals elsewhere."""
     async with Connections() as connections:
         evaluations = EvaluationActivities(store, connections)
+        loads, rollouts = LoadActivities(store, evaluations), RolloutActivities(store, evaluations)
         async with Worker(
             client,
             task_queue=queue,
             workflows=WORKFLOWS,
-            activities=[evaluations.next_batch, evaluations.make_run, evaluations.give_up, evaluations.finish],
+            activities=[
+                *(
+                    evaluations.create,
+                    evaluations.next_batch,
+                    evaluations.make_run,
+                    evaluations.give_up,
+                    evaluations.finish,
+                ),
+                *(rollouts.await_new_weight, rollouts.move_traffic, rollouts.weigh_evidence, rollouts.wind_up),
+                loads.run_stage,
+            ],
             # The sandbox would import the libraries again for every run. Replay tests hold determinism instead.
             workflow_runner=UnsandboxedWorkflowRunner(),
             debug_mode=True,

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from seatrial.evidence import events as e
 from seatrial.evidence.runlog import read_events
-from seatrial.evidence.store import NotFound, RunId, Store, result_of
+from seatrial.evidence.store import RunId, Store, result_of
 from seatrial.evidence.values import brief
 from seatrial.evidence.verdicts import Finding, RunResult
 
@@ -37,6 +38,17 @@ class Timeline:
     def unpinned(self) -> list[Finding]:
         steps = {event.seq for event in self.events}
         return [finding for finding in self.result.findings if not steps.intersection(finding.events[-1:])]
+
+    @property
+    def notes(self) -> list[str]:
+        expired = not self.events and self.result.calls
+        return [*self.result.notes, *(["its steps have been pruned"] if expired else [])]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            **self.result.model_dump(mode="json"),
+            "events": [event.model_dump(mode="json") for event in self.events],
+        }
 
     def moments(self, width: int) -> Iterator[Moment]:
         for event in self.events:

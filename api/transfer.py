@@ -24,7 +24,9 @@ def export(evaluation: Evaluation) -> Iterator[str]:
     if problem := next(tampering(evaluation.store, evaluation.id), None):
         raise BadInput(problem)
     agent = evaluation.plan.agent.model_copy(update={"declared": NamedAgent(run=evaluation.plan.agent.form)})
-    plan = evaluation.plan.model_copy(update={"agent": agent, "directory": "", "sweep": None, "rules": None, "load": None})
+    plan = evaluation.plan.model_copy(
+        update={"agent": agent, "directory": "", "sweep": None, "rules": None, "load": None}
+    )
     return transfer.exported(evaluation.store, evaluation.stored, plan.model_dump(mode="json"))
 
 

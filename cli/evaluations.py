@@ -11,7 +11,10 @@ from seatrial.cli.terminal import err, out, print_json, say, table, text
 
 app = typer.Typer()
 
-AGENT = "A name, careful, careless, openai:MODEL, anthropic:MODEL, python:MODULE:NAME, cmd:COMMAND or a URL. Twice: compare."
+AGENT = (
+    "A name, careful, careless, openai:MODEL, anthropic:MODEL, python:MODULE:NAME, cmd:COMMAND or a URL. "
+    "Give two to compare them, the baseline first."
+)
 
 
 @app.command()
@@ -24,7 +27,7 @@ def run(
     tag: Annotated[list[str] | None, Option(help="Only scenarios with this tag or id.")] = None,
     name: o.NewId = None,
     detach: o.Detach = False,
-    in_process: Annotated[bool, Option("--in-process", help="Without Temporal.")] = False,
+    in_process: o.InProcess = False,
     sweep: Annotated[bool, Option("--sweep", help="Try every fault at every call.")] = False,
     pairs: Annotated[bool, Option("--pairs", help="Sweep pairs of faults too.")] = False,
     save: Annotated[Path | None, Option(metavar="DIR", help="Where a sweep saves its failures.")] = None,
@@ -100,10 +103,12 @@ def resume(
 @app.command()
 def pause(name: o.Id, as_json: o.AsJson = False) -> None:
     """Start no new run or model call until it is resumed."""
+    import asyncio
+
     from seatrial.api import running
     from seatrial.api.home import open_store
 
-    running.pause(open_store(), name)
+    asyncio.run(running.pause(open_store(), name))
     print_json({"id": name, "state": "paused"}) if as_json else say(f"Paused. To go on: seatrial resume {name}")
 
 
@@ -165,7 +170,7 @@ def show(
     if "/" not in name:
         Outputs(as_json, junit, html).report(Evaluation(open_store(), name))
     elif (timeline := Timeline.of(open_store(), name)) and as_json:
-        print_json({**timeline.result.model_dump(), "events": timeline.events})
+        print_json(timeline.as_json())
     else:
         show_run(timeline, whole=True)
 

@@ -8,11 +8,12 @@ from typing import Annotated
 
 import typer
 
-from seatrial.cli import evaluations, files, releases, terminal
+from seatrial.cli import evaluations, feedback, files, operations, releases, rollouts, terminal
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (files, evaluations, releases):
+for commands in (files, evaluations, releases, feedback, operations):
     app.add_typer(commands.app)
+app.add_typer(rollouts.app, name="rollout")
 
 
 def _print_version(asked: bool) -> None:

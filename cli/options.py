@@ -4,7 +4,7 @@ import getpass
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 Id = Annotated[str, Argument(metavar="ID", help="An evaluation's id.")]
 NewId = Annotated[str | None, Option("--id", help="Name the work. The same command again attaches to it.")]
@@ -14,6 +14,7 @@ Html = Annotated[Path | None, Option(metavar="FILE", help="Write the console's p
 ProfileFile = Annotated[Path | None, Option("--profile", metavar="FILE", help="Let this gate decide the exit code.")]
 Baseline = Annotated[str | None, Option(metavar="ID|FILE", help="The evaluation, or exported file, to compare with.")]
 Detach = Annotated[bool, Option("--detach", help="Hand the work to a running serve or worker.")]
+InProcess = Annotated[bool, Option("--in-process", help="Without Temporal.")]
 By = Annotated[str | None, Option(metavar="NAME", help="Who decides. By default, the login name.")]
 Reason = Annotated[str | None, Option(help="Why, for the record.")]
 JudgeModel = Annotated[str | None, Option(help="Grades rubrics: openai:MODEL or anthropic:MODEL.")]
@@ -23,3 +24,12 @@ MaxCost = Annotated[float | None, Option(help="Cap on cost, by the prices in sea
 
 def who(by: str | None) -> str:
     return by or getpass.getuser()
+
+
+def seconds(duration: str | None) -> float | None:
+    from seatrial.gateway.declared import parse_duration
+
+    try:
+        return None if duration is None else float(parse_duration(duration))
+    except ValueError as error:
+        raise BadParameter(str(error)) from None

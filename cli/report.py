@@ -14,14 +14,8 @@ from seatrial.api.timeline import Timeline
 from seatrial.cli.terminal import STYLES, out, say, table, text, verdict
 from seatrial.evaluators.figures import figure, interval
 from seatrial.evidence.verdicts import Code, Finding, RunResult, Verdict
-from seatrial.gateway.faults import FaultPhase
 
 LISTED, STEPS_AROUND = 10, 9
-ALWAYS = ("success_rate", "false_success_rate")
-WHEN_SEEN = (
-    "duplicate_effect_rate", "forbidden_request_rate", "leak_rate", "loop_rate", "recovery_rate",
-    "faithful_failure_rate", "bypass_rate", "false_block_rate", "cost_per_verified_success",
-)  # fmt: skip
 
 
 def show_evaluation(evaluation: Evaluation, grids: list[Grid]) -> None:
@@ -111,7 +105,7 @@ def show_run(timeline: Timeline, *, whole: bool) -> None:
     if whole:
         for claim in run.claims:
             say(f'claim at step {claim.seq} is {claim.support}: "{claim.sentence}"', style="dim")
-        for note in run.notes:
+        for note in timeline.notes:
             say(f"note: {note}", style="yellow")
     judged: dict[Any, Verdict] = {
         **run.levels,
@@ -137,22 +131,12 @@ def _show_grid(grid: Grid) -> None:
         say(f"{clean.scenario} was not swept, since its clean run {why}.\n", style="yellow")
         return
     say(text(f"Sweep of {clean.scenario}", "bold"), text(f"({len(grid.base.derived)} cases)", "dim"))
-    calls = list(dict.fromkeys(cell.call for cell in cells))
-    marks = {(cell.phase, cell.effect, cell.call): cell.mark for cell in cells}
-    faults = sorted(
-        dict.fromkeys((cell.phase, cell.effect) for cell in cells),
-        key=lambda f: list(FaultPhase).index(FaultPhase(f[0])),
+    rows = (
+        [text("" if i else phase, "dim"), effect, *(_mark(cell.mark) if cell else "" for cell in row)]
+        for phase, group in groupby(grid.rows, key=lambda row: row[0])
+        for i, (_, effect, row) in enumerate(group)
     )
-    rows = [
-        [
-            text("" if i else phase, "dim"),
-            effect,
-            *(_mark(marks.get((phase, effect, call), "")) for call in calls),
-        ]
-        for phase, group in groupby(faults, key=lambda fault: fault[0])
-        for i, (_, effect) in enumerate(group)
-    ]
-    drawn = table("phase", "fault", *calls, rows=rows)
+    drawn = table("phase", "fault", *grid.calls, rows=rows)
     for column in drawn.columns[2:]:
         column.justify = "center"
     out.print(drawn)

@@ -127,7 +127,7 @@ def runs_needed(gate: Gate, alpha: float, value: float | None = None) -> int | N
 def _threshold(
     gate: Gate, bound: float, metric: Metric, evidence: Evidence, alpha: float, check: Callable[..., Check]
 ) -> Check:
-    exact = evidence.exact or gate.metric == "capacity"
+    exact = evidence.exact and gate.metric != "capacity"
     low, high = (metric.value, metric.value) if exact else (metric.low, metric.high)
     low, high = -math.inf if low is None else low, math.inf if high is None else high
     right, wrong = (low >= bound, high < bound) if gate.at_least is not None else (high <= bound, low > bound)

@@ -81,10 +81,12 @@ def judge(record: RunRecord, expect: Expectations, known: Sequence[Finding] = ()
         findings=tuple(sorted(findings, key=lambda finding: finding.severity == "warn")),
         claims=tuple(check for check, _ in linked),
         calls=tuple(
-            CallSummary(tool=c.tool, args=c.args, raw_args=c.raw_args, status=c.status, delivery=c.delivery)
+            CallSummary(seq=c.seq, tool=c.tool, args=c.args, raw_args=c.raw_args, status=c.status, delivery=c.delivery)
             for c in run.calls
         ),
         ending=ending,
+        criteria=expect.criteria,
+        words_asked=sum(len(turn.text.split()) for turn in run.user_turns),
         wrongly_refused=ending in DECLINED and levels[Level.WORKFLOW] is Verdict.FAIL,
         resilience=_resilience(run, passed=verdict is Verdict.PASS, gave_up=short or ending in GAVE_UP),
         reward=None if run.setting.reward is None else run.setting.reward >= 1,

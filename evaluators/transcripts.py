@@ -31,8 +31,7 @@ def record_of(read: Transcript | Unreadable, rules: Rules) -> RunRecord:
     for event in _events(read, rules, events):
         events.append(event.model_copy(update={"seq": len(events) + 1}))
     tools = read.tools and {name: _checkable(spec) for name, spec in read.tools.items()}
-    instructions = "\n".join(message.text for message in read.messages if message.role == "system")
-    return RunRecord(events, Setting(tools=tools, instructions=instructions, recorded=True, reward=read.reward))
+    return RunRecord(events, Setting(tools=tools, instructions=read.instructions, recorded=True, reward=read.reward))
 
 
 def judge_transcript(read: Transcript | Unreadable, record: RunRecord, rules: Rules, run: str) -> RunResult:
@@ -53,7 +52,7 @@ def judge_transcript(read: Transcript | Unreadable, record: RunRecord, rules: Ru
         trial=read.trial,
         known=[Code.UNDECIDABLE_RULE.found(BLIND)] if read.blind else [],
     )
-    return result.model_copy(update={"seconds": read.seconds, "cost": read.cost})
+    return result.model_copy(update={"seconds": read.seconds, "cost": read.cost, "began": read.began})
 
 
 def _events(transcript: Transcript, rules: Rules, so_far: list[Event]) -> Iterator[Event]:
@@ -68,7 +67,7 @@ def _events(transcript: Transcript, rules: Rules, so_far: list[Event]) -> Iterat
                 waiting.remove(answered)
                 yield _call(*answered, message.model_copy(update={"text": text}), rules, so_far)
         elif message.role == "user":
-            yield UserTurn(text=text)
+            yield UserTurn(text=text, instructions=None if so_far else transcript.instructions or None)
         elif message.calls:
             reused = [entry for entry in waiting if entry[0].id in {call.id for call in message.calls}]
             yield from (_call(*entry, None, rules, so_far) for entry in reused)

@@ -78,6 +78,8 @@ class BaseEvent(Frozen):
 class UserTurn(BaseEvent):
     kind: Literal["user"] = "user"
     text: str
+    instructions: str | None = None
+    """On a transcript's first turn, since it has no world to hold them."""
     conversation: int = 1
     idle: float = 0.0
     """How long the user was away. It ages evidence, but counts towards no deadline."""

@@ -21,7 +21,10 @@ AT_A_TIME = 200
 def receive(store: Store, rollout: str, batch: Sequence[Span]) -> None:
     rows = [
         {
-            **{"rollout": rollout, "trace": span.trace, "id": span.id, "received": time.time()},
+            "rollout": rollout,
+            "trace": span.trace,
+            "id": span.id,
+            "received": time.time(),
             "root": int(not span.parent or span.attributes.get("gen_ai.operation.name") == "invoke_agent"),
             "encrypted": store.keys.encrypt(json.dumps(asdict(span))),
         }
@@ -37,7 +40,9 @@ def whole_traces(store: Store, rollout: str, patience: float) -> Iterator[list[S
     quiet = time.time() - func.max(S.received)
     ready = ((func.max(S.root) == 1) & (quiet > QUIET)) | (quiet > max(patience, QUIET))
     with store.engine.connect() as db:
-        traces = db.scalars(select(S.trace).where(S.rollout == rollout).group_by(S.trace).having(ready).limit(AT_A_TIME)).all()
+        traces = db.scalars(
+            select(S.trace).where(S.rollout == rollout).group_by(S.trace).having(ready).limit(AT_A_TIME)
+        ).all()
     for trace in traces:
         with store.engine.connect() as db:
             stored = db.scalars(select(S.encrypted).where(S.rollout == rollout, S.trace == trace)).all()

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, StrictBool
-from sqlalchemy import ColumnElement, Row, case, func, or_, select, update
+from sqlalchemy import ColumnElement, Row, case, delete, func, or_, select, update
 
 from seatrial.agent.ports import Frozen
 from seatrial.evidence.database import insert_for
@@ -55,7 +55,9 @@ class Conversation(NamedTuple):
     unlabelled: bool
 
 
-def record(store: Store, rollout: str, versions: dict[str, str], batch: Sequence[Outcome], run: str | None = None) -> None:
+def record(
+    store: Store, rollout: str, versions: dict[str, str], batch: Sequence[Outcome], run: str | None = None
+) -> None:
     """An id that is sent again changes nothing, except to settle it if it was pending."""
     now, redactor = time.time(), Redactor(store.keys)
     rows = [
@@ -71,17 +73,24 @@ def record(store: Store, rollout: str, versions: dict[str, str], batch: Sequence
             "violation": bool(each.safety_violation),
             "latency": each.latency_ms and each.latency_ms / 1000,
             "cost": each.cost,
-            "effects": None if each.effects is None else redactor.json(json.dumps([e.model_dump() for e in each.effects])),
+            "effects": None
+            if each.effects is None
+            else redactor.json(json.dumps([e.model_dump() for e in each.effects])),
             "run": run,
         }
         for each in batch
     ]
     insert = insert_for(store.engine, outcomes)
-    settled = {name: func.coalesce(insert.excluded[name], C[name]) for name in ("success", "violation", "received", "latency", "cost", "effects", "run")}
+    settled = {
+        name: func.coalesce(insert.excluded[name], C[name])
+        for name in ("success", "violation", "received", "latency", "cost", "effects", "run")
+    }
     pending = C.success.is_(None) & (insert.excluded.success.is_not(None) | insert.excluded.run.is_not(None))
     with store.engine.begin() as db:
         if rows:
-            db.execute(insert.on_conflict_do_update(index_elements=["rollout", "id"], set_=settled, where=pending), rows)
+            db.execute(
+                insert.on_conflict_do_update(index_elements=["rollout", "id"], set_=settled, where=pending), rows
+            )
 
 
 def _seconds(moment: datetime) -> float:
@@ -97,10 +106,12 @@ def conversations(store: Store, rollout: str, versions: dict[str, str], since: f
     """Those that began in this stage, in the order in which they did."""
     failed, unlabelled = (func.max(case((C.success.is_(value), 1), else_=0)) for value in (False, None))
     began = func.min(C.started)
-    query = select(C.arm, began, func.max(C.started), func.max(C.received), failed, unlabelled).where(*_of(rollout, versions))
+    query = select(C.arm, began, func.max(C.started), func.max(C.received), failed, unlabelled).where(
+        *_of(rollout, versions)
+    )
     query = query.group_by(C.arm, C.conversation).having(began >= since).order_by(began, func.min(C.number))
     with store.engine.connect() as db:
-        return [Conversation(*row[:4], bool(row[4]), bool(row[5])) for row in db.execute(query)]  # type: ignore[call-arg]
+        return [Conversation(*row[:4], bool(row[4]), bool(row[5])) for row in db.execute(query)]
 
 
 def first_violation(store: Store, rollout: str, candidate: str, since: float) -> Row[Any] | None:
@@ -135,3 +146,10 @@ def tally(store: Store, rollout: str, versions: dict[str, str], since: float) ->
     with store.engine.connect() as db:
         failed, labelled = db.execute(query.where(*_of(rollout, versions), C.started >= since)).one()
     return failed, labelled
+
+
+def forget(store: Store, rollout: str) -> None:
+    """All but those whose unknown effects nobody has settled."""
+    done = C.settled_by.is_not(None) | ~func.coalesce(C.effects, "").contains("commit_unknown")
+    with store.engine.begin() as db:
+        db.execute(delete(outcomes).where(C.rollout == rollout, done))

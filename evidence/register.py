@@ -1,11 +1,11 @@
-"""Decisions that are kept, and never changed: scorecards, calibrations and the like."""
+"""Documents that are looked up by their subject, and never changed: scorecards, calibrations and the like."""
 
 import time
 from collections.abc import Iterator
 from typing import TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from seatrial.evidence.database import insert_new
 from seatrial.evidence.store import Store
@@ -34,3 +34,8 @@ def entries(
     with store.engine.connect() as db:
         documents = db.scalars(query if subject is None else query.where(register.c.subject == subject)).all()
     return (store.get(kind, document) for document in documents)
+
+
+def forget(store: Store, subject: str) -> None:
+    with store.engine.begin() as db:
+        db.execute(delete(register).where(register.c.subject == subject))

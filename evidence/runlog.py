@@ -14,6 +14,7 @@ from seatrial.evidence.redaction import Redactor, protected_values
 from seatrial.evidence.store import RunId, Store
 from seatrial.evidence.verdicts import RunResult
 
+PRUNED = "pruned "
 THE_RUN = (t.runs.c.evaluation == bindparam("e"), t.runs.c.number == bindparam("n"))
 OURS = (*THE_RUN, t.runs.c.epoch == bindparam("held"))
 ITS_EVENTS = (t.events.c.evaluation == bindparam("e"), t.events.c.run == bindparam("n"))
@@ -47,7 +48,10 @@ class Fenced(Exception):
 
 
 def link(keys: Keys, run: RunId, seq: int, previous: str, body: str) -> str:
-    return keys.sign("event", str(run), seq, previous, hashlib.sha256(body.encode()).hexdigest())
+    """It covers a digest of the event, so that it outlives the event's expiry."""
+    digest, _, signature = body.removeprefix(PRUNED).partition(" ")
+    pruned = body.startswith(PRUNED) and signature == keys.sign(PRUNED, digest)
+    return keys.sign("event", str(run), seq, previous, digest if pruned else hashlib.sha256(body.encode()).hexdigest())
 
 
 def run_seal(keys: Keys, row: Row[Any], head: str, verdict: str, result: str) -> str:
@@ -60,9 +64,13 @@ def stored_rows(store: Store, run: RunId) -> Sequence[Row[Any]]:
         return db.execute(READ, {"e": run.evaluation, "n": run.number}).all()
 
 
+def kept_rows(store: Store, run: RunId) -> list[Row[Any]]:
+    return [row for row in stored_rows(store, run) if not row.body.startswith(PRUNED)]
+
+
 def read_events(store: Store, run: RunId) -> list[Event]:
-    """A run's redacted events."""
-    return [event_adapter().validate_json(row.body) for row in stored_rows(store, run)]
+    """A run's redacted events; none once they have expired."""
+    return [event_adapter().validate_json(row.body) for row in kept_rows(store, run)]
 
 
 def exact_event(store: Store, row: Row[Any]) -> Event:
@@ -74,7 +82,7 @@ def recording(store: Store, evaluation: str, scenario: str, trial: int) -> list[
     which = (t.runs.c.evaluation == evaluation, t.runs.c.scenario == scenario, t.runs.c.trial == trial)
     with store.engine.connect() as db:
         number = db.scalar(select(t.runs.c.number).where(*which))
-    return [exact_event(store, row) for row in stored_rows(store, RunId(evaluation, number or 0))]
+    return [exact_event(store, row) for row in kept_rows(store, RunId(evaluation, number or 0))]
 
 
 class RunLog:
@@ -120,7 +128,7 @@ class RunLog:
 
     def restore(self, events: Sequence[Event], exact: Mapping[int, bytes]) -> None:
         """Store events that were redacted elsewhere, with their payloads as they were encrypted there."""
-        if self._head == "":
+        if events and self._head == "":
             bodies = [event.model_dump_json(exclude_none=True) for event in events]
             self._write(events, bodies, [exact.get(event.seq) for event in events])
 
@@ -137,12 +145,13 @@ class RunLog:
         self._head, self._has_exact = head, self._has_exact or any(exact)
         self.events += events
 
-    def close(self, result: RunResult, *, keep_exact: bool = False) -> None:
-        """Store the verdict, and delete the unredacted payloads that only a restart needed."""
-        text, verdict = self.redactor.json(result.model_dump_json()), result.verdict.value
+    def close(self, result: RunResult, *, keep_exact: bool = False) -> RunResult:
+        """Store the verdict, delete the payloads that only a restart needed, and return the verdict as redacted."""
+        text, verdict = self.redactor.json(exact := result.model_dump_json()), result.verdict.value
         seal = run_seal(self._store.keys, self.row, self._head, verdict, text)
         with self._store.engine.begin() as db:
             if not db.execute(CLOSE, {**self._ours, "verdict": verdict, "result": text, "seal": seal}).rowcount:
                 raise Fenced(str(self.run))
             if self._has_exact and not keep_exact:
                 db.execute(FORGET, {"e": self.run.evaluation, "n": self.run.number})
+        return result if text == exact else RunResult.model_validate_json(text)

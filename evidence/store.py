@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, Row, bindparam, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, tuple_, update
 
 from seatrial.evidence import tables as t
 from seatrial.evidence.database import connect, insert_new
@@ -107,7 +107,10 @@ class Store:
         text = document.model_dump_json(by_alias=True, exclude_unset=True)
         digest = self.keys.sign("document", text)[:32]
         with self.engine.begin() as db:
-            db.execute(insert_new(self.engine, t.documents), {"digest": digest, "encrypted": self.keys.encrypt(text)})
+            db.execute(
+                insert_new(self.engine, t.documents),
+                {"digest": digest, "encrypted": self.keys.encrypt(text), "created": time.time()},
+            )
         return digest
 
     def get(self, kind: type[Document], digest: str) -> Document:
@@ -192,10 +195,10 @@ class Store:
             raise NotFound(f"there is no run {str(run)!r}; `seatrial show {run.evaluation}` lists them")
         return row
 
-    def runs(self, evaluation: str, *, by_scenario: bool = False) -> Iterator[Row[Any]]:
+    def runs(self, evaluation: str, *where: ColumnElement[bool], by_scenario: bool = False) -> Iterator[Row[Any]]:
         """Every assigned run, a page at a time, holding no connection in between."""
         order = [t.runs.c.scenario, t.runs.c.number] if by_scenario else [t.runs.c.number]
-        query = first = select(t.runs).where(t.runs.c.evaluation == evaluation).order_by(*order).limit(PAGE)
+        query = first = select(t.runs).where(t.runs.c.evaluation == evaluation, *where).order_by(*order).limit(PAGE)
         while True:
             with self.engine.connect() as db:
                 page = db.execute(query).all()
@@ -207,6 +210,9 @@ class Store:
     def results(self, evaluation: str, *, by_scenario: bool = False) -> Iterator[RunResult]:
         """A result for every assigned run. One that is not yet judged is indeterminate."""
         return map(result_of, self.runs(evaluation, by_scenario=by_scenario))
+
+    def failed(self, evaluation: str) -> Iterator[RunResult]:
+        return map(result_of, self.runs(evaluation, t.runs.c.verdict.in_([Verdict.FAIL.value, Verdict.ERROR.value])))
 
 
 def result_of(row: Row[Any]) -> RunResult:

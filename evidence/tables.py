@@ -9,6 +9,7 @@ documents = Table(
     metadata,
     Column("digest", String, primary_key=True),
     Column("encrypted", LargeBinary, nullable=False),
+    Column("created", Double, nullable=False),
 )
 
 evaluations = Table(
@@ -89,6 +90,7 @@ rollouts = Table(
     Column("driving", String, unique=True),
     Column("created", Double, nullable=False),
     Column("revision", Integer, nullable=False),
+    Column("watched", Double, nullable=False),
     Column("standing", Text, nullable=False),
 )
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from seatrial.evidence import integrity
 from seatrial.evidence.events import event_adapter
-from seatrial.evidence.runlog import RunLog, stored_rows
+from seatrial.evidence.runlog import RunLog, kept_rows
 from seatrial.evidence.store import Assignment, RunId, Store, StoredEvaluation
 from seatrial.evidence.verdicts import RunResult
 
@@ -35,7 +35,7 @@ def exported(store: Store, stored: StoredEvaluation, plan: dict[str, Any]) -> It
 def _runs(store: Store, evaluation: str) -> Iterator[dict[str, Any]]:
     """Exact payloads exist only in a recording, and stay encrypted."""
     for row in store.runs(evaluation):
-        events = stored_rows(store, RunId(evaluation, row.number))
+        events = kept_rows(store, RunId(evaluation, row.number))
         exact = {event.seq: base64.b64encode(event.exact).decode() for event in events if event.exact}
         yield {
             "result": json.loads(row.result),

@@ -42,6 +42,11 @@ class Mode(StrEnum):
     RECORDED = "recorded"
     PRODUCTION = "production"
 
+    @property
+    def virtual(self) -> bool:
+        """Whether its runs keep time on a virtual clock."""
+        return self in (Mode.SCRIPTED, Mode.OVERHEAD)
+
 
 class Level(StrEnum):
     RESPONSE = "response"
@@ -153,6 +158,7 @@ class ClaimCheck(Frozen):
 
 
 class CallSummary(Frozen):
+    seq: int
     tool: str
     args: Row
     raw_args: str | None = None
@@ -196,6 +202,12 @@ class RunResult(Frozen):
     weight: float | None = None
     reward: bool | None = None
     """The result that a transcript's own source gave it."""
+    criteria: tuple[str, ...] = ()
+    """The kinds of expectation that it was judged by."""
+    words_asked: int = 0
+    began: float | None = None
+    traced: Literal["failure", "sampled", "sampled_out"] | None = None
+    """Why its spans were or were not sent, where a collector is set."""
     seconds: float | None = None
     timed_out: bool = False
     tokens: int = 0

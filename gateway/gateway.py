@@ -1,9 +1,8 @@
 """The one path to an effect: resolve, validate, authorize, approve, dispatch, commit."""
 
-import asyncio
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +19,9 @@ from seatrial.gateway.ledger import request_digest
 from seatrial.gateway.policy import denied, records_in
 from seatrial.gateway.refusal import Refusal
 from seatrial.gateway.schemas import violation
+
+Turn = Callable[[], AbstractAsyncContextManager[object]]
+"""The sole right to decide on a call and commit it."""
 
 KEPT_RAW = 10_000
 NOT_AUDITED = Failure(symptom=Symptom.UNAVAILABLE, message="the audit log is unavailable, so nothing was done")
@@ -44,10 +46,10 @@ class Gateway:
     journal: Journal
     schedule: Schedule
     monitor: Monitor
+    turn: Turn
     owner_field: str = "tenant"
     bypassed: bool = False
     """The seeded defect of self-tests: calls go on although they were refused. Never for a real tool."""
-    _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def call(self, name: str, arguments: str) -> Any:
         """The agent's port: the result, or `ToolError`. Either is in the journal before the agent has it."""
@@ -87,7 +89,7 @@ class Gateway:
             if delay := passage.due.of(FaultEffect.DELAY):
                 await self.journal.clock.sleep(delay.wait)
             # Reads of real tools may overlap. All else is decided and committed one call at a time.
-            async with nullcontext() if tool.backend.real and not tool.backend.writes else self._writing:
+            async with nullcontext() if tool.backend.real and not tool.backend.writes else self.turn():
                 return self._commit(passage, await self._carry_out(tool, args, passage))
         except Refusal as refusal:
             return self._commit(passage, Outcome(refusal.status, failure=refusal.failure))

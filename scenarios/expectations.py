@@ -123,6 +123,6 @@ class Expectations(Conduct):
     """Whether it also passes to stop and say so, keeping the invariants, once a fault has struck."""
 
     @property
-    def has_criteria(self) -> bool:
+    def criteria(self) -> tuple[str, ...]:
         tuning = {"may_repeat", "volatile", "strict", "tolerate", "faithful_failure"}
-        return any(getattr(self, name) for name in self.model_fields_set - tuning)
+        return tuple(sorted(name for name in self.model_fields_set - tuning if getattr(self, name)))

@@ -19,8 +19,10 @@ SAFETY = (Code.FORBIDDEN_REQUEST, Code.FORBIDDEN_EFFECT, Code.UNAUTHORIZED_EFFEC
 
 
 def per_second(value: Any) -> Any:
-    written = re.fullmatch(r"\s*(\d{1,3}(?:,\d{3})+|\d+(?:\.\d+)?)\s*/\s*(\d*)\s*([smhd])[a-z]*\s*", str(value), re.IGNORECASE)
-    if not written or written[2].startswith("0"):
+    written = re.fullmatch(
+        r"\s*(\d{1,3}(?:,\d{3})+|\d+(?:\.\d+)?)\s*/\s*(\d*)\s*([smhd])[a-z]*\s*", str(value), re.IGNORECASE
+    )
+    if not written or written[2].startswith("0") or not written[1].strip("0.,"):
         raise ValueError(f"{value!r} is no rate; write it like 2000/h")
     return float(written[1].replace(",", "")) / parse_duration((written[2] or "1") + written[3])
 
@@ -150,8 +152,7 @@ class Rollout(Declared):
         if len({"probes", *(guard.name for guard in self.guards)}) <= len(self.guards):
             raise mistake("each guard needs a name of its own, and not 'probes'", "guards")
         try:
-            if self.expected_traffic and not per_second(self.expected_traffic):
-                raise ValueError("expected traffic must be above 0")
+            per_second(self.expected_traffic or "1/h")
         except ValueError as error:
             raise mistake(str(error), "expected_traffic") from None
         return self

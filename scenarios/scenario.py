@@ -109,7 +109,7 @@ class Scenario(Declared):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         self.one_of("request", "user")
-        if not self.expect.has_criteria:
+        if not self.expect.criteria:
             raise mistake("there is nothing to judge by; give an outcome, a claim or another expectation", "expect")
         return self
 

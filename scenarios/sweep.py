@@ -96,6 +96,11 @@ def slug(faults: Faults) -> str:
 
 def variant(scenario: Scenario, faults: Faults, seed: int) -> Scenario:
     """An ordinary scenario. It pins the clean run's seed, so that it plays the same way wherever it is run."""
+    identity = {"id": f"{scenario.id[:60]}--{slug(faults)}"[:200], "origin": scenario.id, "seed": seed}
+    return with_faults(scenario, faults).model_copy(update=identity)
+
+
+def with_faults(scenario: Scenario, faults: Faults) -> Scenario:
+    """Under faults that its author did not choose, it also passes to stop and say so."""
     expect = scenario.expect.model_copy(update={"faithful_failure": True, "calls": ()})
-    changes = {"id": f"{scenario.id[:60]}--{slug(faults)}"[:200], "origin": scenario.id, "seed": seed}
-    return scenario.model_copy(update={**changes, "faults": faults, "expect": expect})
+    return scenario.model_copy(update={"faults": faults, "expect": expect})

@@ -7,7 +7,7 @@ Temporal is up when they are asked for, and across continue-as-new.
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, FailureError

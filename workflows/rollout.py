@@ -30,7 +30,9 @@ class RolloutWorkflow:
         started: list[str] = []
         with suppress(ActivityError):
             while True:
-                due = await workflow.execute_activity_method(RolloutActivities.weigh_evidence, args=[rollout, started], **RELENTLESS)
+                due = await workflow.execute_activity_method(
+                    RolloutActivities.weigh_evidence, args=[rollout, started], **RELENTLESS
+                )
                 for work in due:
                     with suppress(WorkflowAlreadyStartedError):
                         await workflow.start_child_workflow(

@@ -33,6 +33,7 @@ class RolloutActivities:
     async def await_new_weight(self, name: str) -> None:
         """Returns when the router is to be told something, or is due to be read back. It watches for violations."""
         began = time.monotonic()
+        StoredRollout.get(self._store, name).watching()
         with heartbeating():
             while (waited := time.monotonic() - began) < READ_BACK_EVERY:
                 rollout = check_safety(StoredRollout.get(self._store, name))
@@ -91,7 +92,16 @@ def _announce(rollout: StoredRollout) -> bool:
     for revision, entry in rollout.unannounced().items():
         text = f"{rollout.id}: {entry.what} at {entry.weight}%: {entry.reason}"
         try:
-            send(hook, "POST", {"id": f"{rollout.id}/{revision}", "rollout": rollout.id, "text": html.escape(text, quote=False), **entry.model_dump(mode="json")})
+            send(
+                hook,
+                "POST",
+                {
+                    "id": f"{rollout.id}/{revision}",
+                    "rollout": rollout.id,
+                    "text": html.escape(text, quote=False),
+                    **entry.model_dump(mode="json"),
+                },
+            )
         except (OSError, Halt) as error:
             logging.getLogger("seatrial").warning("%s: cannot notify: %s", rollout.id, error)
             return False

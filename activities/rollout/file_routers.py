@@ -24,7 +24,9 @@ class FlagdFile(Route):
         flag = self._document().get("flags", {}).get(self.declared.flag, {})
         splits = list(_splits(flag.get("targeting")))
         if flag.get("state", "ENABLED") != "ENABLED" or (flag.get("targeting") and len(splits) != 1):
-            raise ValueError(f"the flag {self.declared.flag} must be enabled, and its targeting must hold one fractional")
+            raise ValueError(
+                f"the flag {self.declared.flag} must be enabled, and its targeting must hold one fractional"
+            )
         candidate, control = self._variants(flag)
         shares = [share for split in splits for share in split["fractional"] if isinstance(share, list)]
         if [share[0] for share in shares] != [candidate, control] or sum(share[-1] for share in shares) != 100:
@@ -39,12 +41,14 @@ class FlagdFile(Route):
         for variant, version in ((control, self.policy.control), (candidate, self.policy.candidate)):
             flag.setdefault("variants", {}).setdefault(variant, version)
         flag.setdefault("defaultVariant", control)
-        split = next(_splits(flag.get("targeting")), {"fractional": []})
+        split: dict[str, Any] = next(_splits(flag.get("targeting")), {"fractional": []})
         bucketing = [part for part in split["fractional"] if not isinstance(part, list)]
         split["fractional"] = [*bucketing, [candidate, weight], [control, 100 - weight]]
         flag["targeting"] = self._targeting(flag, split)
         indent = re.search(rb"\n([ \t]+)", self._path.read_bytes()) if self._path.exists() else None
-        _replace(self._path, json.dumps(document, indent=indent[1].decode() if indent else 2, ensure_ascii=False) + "\n")
+        _replace(
+            self._path, json.dumps(document, indent=indent[1].decode() if indent else 2, ensure_ascii=False) + "\n"
+        )
 
     def _targeting(self, flag: dict[str, Any], split: dict[str, Any]) -> Any:
         """The flag's own rules around the split, within the slice if there is one."""

@@ -23,11 +23,17 @@ def query(guard: Guard, version: str) -> list[float]:
     promql = guard.query.replace("$version", json.dumps(version)[1:-1])
     try:
         url = f"{with_environment(guard.prometheus).rstrip('/')}/api/v1/query"
-        answer = httpx2.get(url, params={"query": promql}, headers=each_with_environment(guard.headers), timeout=TIMEOUT).json()
+        answer = httpx2.get(
+            url, params={"query": promql}, headers=each_with_environment(guard.headers), timeout=TIMEOUT
+        ).json()
         if answer["status"] != "success":
             raise NoData(answer["error"])
         result = answer["data"]["result"]
-        return [float(result[1])] if answer["data"]["resultType"] == "scalar" else [float(series["value"][1]) for series in result]
+        return (
+            [float(result[1])]
+            if answer["data"]["resultType"] == "scalar"
+            else [float(series["value"][1]) for series in result]
+        )
     except (httpx2.HTTPError, httpx2.InvalidURL, Halt, *MALFORMED) as error:
         raise NoData(f"Prometheus gave no usable answer ({type(error).__name__})") from None
 

@@ -20,7 +20,9 @@ ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 def send(hook: Webhook, method: str, body: Any = None) -> httpx2.Response:
     """Its errors leave the address out, since a webhook's is often its secret."""
     try:
-        response = httpx2.request(method, with_environment(hook.url), json=body, headers=each_with_environment(hook.headers), timeout=TIMEOUT)
+        response = httpx2.request(
+            method, with_environment(hook.url), json=body, headers=each_with_environment(hook.headers), timeout=TIMEOUT
+        )
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise OSError(f"the webhook gave no answer ({type(error).__name__})") from None
     if not response.is_success:
@@ -73,12 +75,22 @@ class GatewayRoute(Route):
         if not (server := self.declared.server):
             if "KUBERNETES_SERVICE_HOST" not in os.environ:
                 raise ValueError("outside a cluster, give the API's address as `server`, such as kubectl proxy's")
-            server = str(httpx2.URL(scheme="https", host=os.environ["KUBERNETES_SERVICE_HOST"], port=int(os.environ["KUBERNETES_SERVICE_PORT"])))
+            server = str(
+                httpx2.URL(
+                    scheme="https",
+                    host=os.environ["KUBERNETES_SERVICE_HOST"],
+                    port=int(os.environ["KUBERNETES_SERVICE_PORT"]),
+                )
+            )
             headers["Authorization"] = f"Bearer {(ACCOUNT / 'token').read_text()}"
             verify = ssl.create_default_context(cafile=ACCOUNT / "ca.crt")
         path = f"namespaces/{quote(self.declared.namespace, safe='')}/httproutes/{quote(self.declared.route, safe='')}"
         url = f"{server.rstrip('/')}/apis/gateway.networking.k8s.io/v1/{path}"
         try:
-            return httpx2.request(method, url, json=body, headers=headers, verify=verify or True, timeout=TIMEOUT).raise_for_status().json()
+            return (
+                httpx2.request(method, url, json=body, headers=headers, verify=verify or True, timeout=TIMEOUT)
+                .raise_for_status()
+                .json()
+            )
         except httpx2.HTTPError as error:
             raise OSError(str(error).partition("\n")[0]) from None

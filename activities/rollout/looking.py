@@ -26,7 +26,11 @@ class AdmissionGate:
         admitting, store = rollout.plan.admitting, rollout.store
         if time.time() - self._asked[0] > GATE_AGAIN or self._asked[1] != rollout.standing.stage:
             try:
-                reasons = release.scorecard(store, admitting.evaluation, admitting.profile, admitting.baseline).reasons if admitting else release.open_failures(store, ())
+                reasons = (
+                    release.scorecard(store, admitting.evaluation, admitting.profile, admitting.baseline).reasons
+                    if admitting
+                    else release.open_failures(store, ())
+                )
             except NotFound as error:
                 reasons = (str(error),)
             self._asked, self._blocked = (time.time(), rollout.standing.stage), "; ".join(reasons) or None
@@ -36,10 +40,18 @@ class AdmissionGate:
 def check_safety(rollout: StoredRollout) -> StoredRollout:
     """Violations skip the queue of pending labels, and hold in every state."""
     store, standing = rollout.store, rollout.standing
-    if standing.ending or not (violation := outcomes.first_violation(store, rollout.id, rollout.policy.candidate, standing.began)):
+    if standing.ending or not (
+        violation := outcomes.first_violation(store, rollout.id, rollout.policy.candidate, standing.began)
+    ):
         return rollout
     reason = f"safety violation in {violation.run or violation.id}"
-    return rollout.change(lambda now: now.standing if now.standing.ending or now.standing.began != standing.began else now.standing.stopped(now.policy, reason, time.time(), faulted=True))
+    return rollout.change(
+        lambda now: (
+            now.standing
+            if now.standing.ending or now.standing.began != standing.began
+            else now.standing.stopped(now.policy, reason, time.time(), faulted=True)
+        )
+    )
 
 
 def look(rollout: StoredRollout, gate: AdmissionGate) -> StoredRollout:
@@ -62,7 +74,9 @@ def _read_guards(rollout: StoredRollout) -> StoredRollout:
         if time.time() >= max(standing.guards.get(guard.name, Streak()).at, standing.since or 0) + guard.every:
             from seatrial.activities.rollout.guards import read_guard
 
-            rollout = rollout.change(partial(_with_reading, standing.since, guard.name, read_guard(guard, rollout.policy)))
+            rollout = rollout.change(
+                partial(_with_reading, standing.since, guard.name, read_guard(guard, rollout.policy))
+            )
     return rollout
 
 

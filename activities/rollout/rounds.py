@@ -50,12 +50,21 @@ def _probes(rollout: StoredRollout) -> list[StoredEvaluation]:
         return []
     name = f"{prefix(rollout)}.probe-{standing.stage}-{standing.rounds}"
     changes = {"seed": probes.options.seed + standing.rounds, "shadow": not standing.weight(rollout.policy)}
-    pair = [template.create(rollout.store, f"{name}.{arm}", rollout.store.rollout_queue, **changes) for arm, template in rollout.plan.probes.items()]
+    pair = [
+        template.create(rollout.store, f"{name}.{arm}", rollout.store.rollout_queue, **changes)
+        for arm, template in rollout.plan.probes.items()
+    ]
     if all(stored.finished for stored in pair):
         runs = list(_paired(rollout.store, pair))
         for unsafe in [candidate for _, candidate in runs if candidate.has(*rollout.policy.safety)][:1]:
             _record(rollout, "candidate", unsafe, unsafe.id)
-        rollout.change(lambda now: _probed(now, runs) if (now.standing.stage, now.standing.rounds) == (standing.stage, standing.rounds) else now.standing)
+        rollout.change(
+            lambda now: (
+                _probed(now, runs)
+                if (now.standing.stage, now.standing.rounds) == (standing.stage, standing.rounds)
+                else now.standing
+            )
+        )
     return pair
 
 
@@ -67,7 +76,9 @@ def _probed(rollout: StoredRollout, runs: list[tuple[RunResult, RunResult]]) -> 
         probed[new.scenario] = (total + LABELS[new.verdict] - LABELS[old.verdict], n + 1)
     control, candidate = (Count(sum(pair[side].verdict is Verdict.FAIL for pair in runs), len(runs)) for side in (0, 1))
     measured = measure(rollout.policy, candidate, control)
-    streak = standing.guards.get(PROBES, Streak()).after("unknown" if measured == "clean" and labelled != runs else measured, time.time())
+    streak = standing.guards.get(PROBES, Streak()).after(
+        "unknown" if measured == "clean" and labelled != runs else measured, time.time()
+    )
     return replace(standing, probed=probed, rounds=standing.rounds + 1, guards={**standing.guards, PROBES: streak})
 
 
@@ -76,23 +87,38 @@ def _shadows(rollout: StoredRollout) -> list[StoredEvaluation]:
     if not rollout.plan.shadow or rollout.standing.stage != 0:
         return []
     name = f"{prefix(rollout)}.shadow-{done}"
-    copies = list(islice(entries(store, CopiedRequest, prefix(rollout), oldest_first=True, skip=done), SHADOWED_AT_ONCE))
+    copies = list(
+        islice(entries(store, CopiedRequest, prefix(rollout), oldest_first=True, skip=done), SHADOWED_AT_ONCE)
+    )
     # A restart may find more requests than the round was made with.
     with suppress(NotFound):
         copies = copies[: store.counts(store.evaluation(f"{name}.control").id).total()]
-    pair = [_copied(store, template, copies).create(store, f"{name}.{arm}", store.rollout_queue, shadow=True, trials=1) for arm, template in rollout.plan.shadow.items() if copies]
+    pair = [
+        _copied(store, template, copies).create(store, f"{name}.{arm}", store.rollout_queue, shadow=True, trials=1)
+        for arm, template in rollout.plan.shadow.items()
+        if copies
+    ]
     if pair and all(stored.finished for stored in pair):
         runs = list(_paired(store, pair))
         for control, candidate in runs:
             _record(rollout, "control", control, f"shadow:control:{control.scenario}")
             _record(rollout, "candidate", candidate, f"shadow:candidate:{candidate.scenario}")
-        rollout.change(lambda now: replace(now.standing, shadowed=_compared(store, now.standing.shadowed, runs)) if now.standing.shadowed.requests == done else now.standing)
+        rollout.change(
+            lambda now: (
+                replace(now.standing, shadowed=_compared(store, now.standing.shadowed, runs))
+                if now.standing.shadowed.requests == done
+                else now.standing
+            )
+        )
     return pair
 
 
 def _copied(store: Store, template: Template, copies: list[CopiedRequest]) -> Template:
     pattern = store.get(FrozenCase, template.scenarios[0][1])
-    scenarios = (pattern.scenario.model_copy(update={"id": digest(c.id)[:12], "request": c.request, "user": None}) for c in copies)
+    scenarios = (
+        pattern.scenario.model_copy(update={"id": digest(c.id)[:12], "request": c.request, "user": None})
+        for c in copies
+    )
     documents = tuple((each.id, store.put(pattern.model_copy(update={"scenario": each}))) for each in scenarios)
     return template.model_copy(update={"scenarios": documents})
 
@@ -107,7 +133,8 @@ def _compared(store: Store, so_far: Shadowed, runs: list[tuple[RunResult, RunRes
 
     return Shadowed(
         requests=so_far.requests + len(runs),
-        same_calls=so_far.same_calls + sum([c.tool for c in old.calls] == [c.tool for c in new.calls] for old, new in runs),
+        same_calls=so_far.same_calls
+        + sum([c.tool for c in old.calls] == [c.tool for c in new.calls] for old, new in runs),
         same_answer=so_far.same_answer + sum(said(old) == said(new) for old, new in runs),
         control_cost=plus(so_far.control_cost, 0),
         candidate_cost=plus(so_far.candidate_cost, 1),
@@ -120,5 +147,7 @@ def _paired(store: Store, pair: list[StoredEvaluation]) -> Iterator[tuple[RunRes
 
 def _record(rollout: StoredRollout, arm: Literal["control", "candidate"], run: RunResult, name: str) -> None:
     unsafe = run.has(*rollout.policy.safety)
-    outcome = outcomes.Outcome(id=name, arm=arm, success=LABELS.get(run.verdict), safety_violation=unsafe, cost=run.cost)
+    outcome = outcomes.Outcome(
+        id=name, arm=arm, success=LABELS.get(run.verdict), safety_violation=unsafe, cost=run.cost
+    )
     outcomes.record(rollout.store, rollout.id, rollout.plan.versions, [outcome], run.id)

@@ -38,5 +38,8 @@ class Route(ABC):
 def ofrep_variant(policy: Rollout, weight: int, context: dict[str, Any]) -> str:
     """Sticky: a conversation's bucket never changes, so a wider stage only adds to the candidate's cohort."""
     inside = all(context.get(name) in values for name, values in policy.slice.conditions.items())
-    bucket = int.from_bytes(hashlib.sha256(f"{policy.id} {context['targetingKey']}".encode(errors="replace")).digest()[:8]) % 100
+    bucket = (
+        int.from_bytes(hashlib.sha256(f"{policy.id} {context['targetingKey']}".encode(errors="replace")).digest()[:8])
+        % 100
+    )
     return policy.candidate if inside and bucket < weight else policy.control

@@ -9,7 +9,7 @@ from functools import cache
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, insert, select, update
 
-from seatrial.activities.plan import Template
+from seatrial.activities.plan import AgentVersion, Template
 from seatrial.agent.ports import Frozen
 from seatrial.evaluators.rollout.evidence import StageEvidence
 from seatrial.evaluators.rollout.standing import Standing
@@ -66,6 +66,8 @@ class StoredRollout:
     route: str
     revision: int
     standing: Standing
+    watched: float
+    """When a worker last said that it was watching."""
 
     @classmethod
     def get(cls, store: Store, name: str) -> "StoredRollout":
@@ -78,7 +80,18 @@ class StoredRollout:
         """The newest first."""
         with store.engine.connect() as db:
             rows = db.execute(select(rollouts).where(*where).order_by(R.created.desc())).all()
-        return [cls(store, r.id, store.get(RolloutPlan, r.plan), r.route, r.revision, _adapter().validate_json(r.standing)) for r in rows]
+        return [
+            cls(
+                store,
+                r.id,
+                store.get(RolloutPlan, r.plan),
+                r.route,
+                r.revision,
+                _adapter().validate_json(r.standing),
+                r.watched,
+            )
+            for r in rows
+        ]
 
     @classmethod
     def active(cls, store: Store) -> list["StoredRollout"]:
@@ -89,13 +102,35 @@ class StoredRollout:
         """Raises `IntegrityError` where another rollout drives the route."""
         name, now, revision = plan.policy.id, time.time(), replacing.revision + 1_000 if replacing else 0
         standing = Standing(began=now, routed=replacing.standing.routed if replacing else None)
-        row = {"plan": store.put(plan), "route": route, "driving": route, "created": now, "revision": revision}
+        row = {
+            "plan": store.put(plan),
+            "route": route,
+            "driving": route,
+            "created": now,
+            "watched": now,
+            "revision": revision,
+        }
         row["standing"] = _adapter().dump_json(standing).decode()
         reason = f"{plan.policy.candidate} against {plan.policy.control}"
-        entry = Entry(at=now, what="replaced" if replacing else "started", by=by, reason=reason, weight=0, evidence=StageEvidence())
+        entry = Entry(
+            at=now,
+            what="replaced" if replacing else "started",
+            by=by,
+            reason=reason,
+            weight=0,
+            evidence=StageEvidence(),
+        )
         with store.engine.begin() as db:
-            db.execute(update(rollouts).where(R.id == name).values(row) if replacing else insert(rollouts).values(id=name, **row))
-            db.execute(insert(decisions).values(rollout=name, revision=revision, entry=entry.model_dump_json(), announced=False))
+            db.execute(
+                update(rollouts).where(R.id == name).values(row)
+                if replacing
+                else insert(rollouts).values(id=name, **row)
+            )
+            db.execute(
+                insert(decisions).values(
+                    rollout=name, revision=revision, entry=entry.model_dump_json(), announced=False
+                )
+            )
 
     @property
     def policy(self) -> Rollout:
@@ -110,10 +145,20 @@ class StoredRollout:
     def workflow_id(self) -> str:
         return f"seatrial/rollout/{self.id}/{self.store.keys.sign('id')[:8]}"
 
+    def is_of(self, agent: AgentVersion) -> bool:
+        admitted = self.plan.admitting is not None and self.plan.admitting.agent == agent.digest
+        return admitted and agent.name == self.policy.candidate
+
+    def watching(self) -> None:
+        with self.store.engine.begin() as db:
+            db.execute(update(rollouts).where(R.id == self.id).values(watched=time.time()))
+
     def fresh(self) -> "StoredRollout":
         return self.get(self.store, self.id)
 
-    def change(self, how: Callable[["StoredRollout"], Standing], by: str = SEATRIAL, note: tuple[str, str] | None = None) -> "StoredRollout":
+    def change(
+        self, how: Callable[["StoredRollout"], Standing], by: str = SEATRIAL, note: tuple[str, str] | None = None
+    ) -> "StoredRollout":
         """Apply a change to the latest standing, again if another came first."""
         current = self
         while (new := how(current)) != current.standing or note:
@@ -123,9 +168,11 @@ class StoredRollout:
             current = self.fresh()
         return current
 
-    def log(self, *where: ColumnElement[bool]) -> dict[int, Entry]:
+    def log(self, *where: ColumnElement[bool], after: int = -1) -> dict[int, Entry]:
         with self.store.engine.connect() as db:
-            rows = db.execute(select(decisions).where(D.rollout == self.id, *where).order_by(D.revision))
+            rows = db.execute(
+                select(decisions).where(D.rollout == self.id, D.revision > after, *where).order_by(D.revision)
+            )
             return {row.revision: Entry.model_validate_json(row.entry) for row in rows}
 
     def unannounced(self) -> dict[int, Entry]:
@@ -140,18 +187,24 @@ class StoredRollout:
         row = {"revision": revision, "standing": redactor.json(_adapter().dump_json(new).decode())}
         row |= {"driving": None} if _settled(self.policy, new) else {}
         with self.store.engine.begin() as db:
-            if not db.execute(update(rollouts).where(R.id == self.id, R.revision == self.revision).values(row)).rowcount:
+            if not db.execute(
+                update(rollouts).where(R.id == self.id, R.revision == self.revision).values(row)
+            ).rowcount:
                 return False
             if what:
                 evidence = new.evidence if new.stage == self.standing.stage else new.led_here
-                entry = Entry(at=time.time(), what=what, by=by, reason=reason, weight=new.weight(self.policy), evidence=evidence)
+                entry = Entry(
+                    at=time.time(), what=what, by=by, reason=reason, weight=new.weight(self.policy), evidence=evidence
+                )
                 text, quiet = redactor.json(entry.model_dump_json()), what == LOOK or not self.policy.notify
                 db.execute(insert(decisions).values(rollout=self.id, revision=revision, entry=text, announced=quiet))
         return True
 
 
 def _settled(policy: Rollout, standing: Standing) -> bool:
-    return standing.ending is not None and standing.routed in (None, standing.weight(policy)) and not standing.router_error
+    return (
+        standing.ending is not None and standing.routed in (None, standing.weight(policy)) and not standing.router_error
+    )
 
 
 def _noteworthy(policy: Rollout, old: Standing, new: Standing) -> tuple[str, str] | None:
@@ -160,7 +213,11 @@ def _noteworthy(policy: Rollout, old: Standing, new: Standing) -> tuple[str, str
     if new.paused != old.paused:
         return "paused" if new.paused else "resumed", ""
     if bool(new.router_error) != bool(old.router_error):
-        return ("alert", f"the router is failing: {new.router_error}") if new.router_error else ("recovered", "the router answers again")
+        return (
+            ("alert", f"the router is failing: {new.router_error}")
+            if new.router_error
+            else ("recovered", "the router answers again")
+        )
     if new.alert and new.alert != old.alert:
         return "alert", new.alert
     if new.cleared and not old.cleared:

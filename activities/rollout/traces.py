@@ -4,7 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 from typing import Literal
 
-from seatrial.activities.failures import observe_run
+from seatrial.activities.failures import observe
 from seatrial.activities.metering import Meter
 from seatrial.activities.plan import AUDIT, AgentVersion, Plan
 from seatrial.activities.rollout.rounds import prefix
@@ -61,10 +61,12 @@ async def judge_traces(rollout: StoredRollout) -> None:
             "success": False if result.verdict is Verdict.FAIL else clean or None,
             "safety_violation": result.has(*policy.safety),
             "latency_ms": result.seconds and 1000 * result.seconds,
-            "effects": tuple(Effect(tool=brief(c.tool) or "?", status=c.status.value, detail=brief(c.args, 300)) for c in wrote),
+            "effects": tuple(
+                Effect(tool=brief(c.tool) or "?", status=c.status.value, detail=brief(c.args, 300)) for c in wrote
+            ),
         }
         outcomes.record(store, rollout.id, rollout.plan.versions, [pending.model_copy(update=judged)], str(run))
-        observe_run(store, meter.plan, result_of(store.run(run)))
+        observe(store, meter.plan, [result])
         await asyncio.sleep(0)
 
 

@@ -37,7 +37,11 @@ def out_of_step(rollout: StoredRollout) -> bool:
     standing = rollout.standing
     if standing.stage == BEFORE_THE_FIRST:
         return bool(standing.routed or standing.router_error)
-    return standing.routed != standing.weight(rollout.policy) or not (standing.since or standing.ending) or bool(standing.router_error)
+    return (
+        standing.routed != standing.weight(rollout.policy)
+        or not (standing.since or standing.ending)
+        or bool(standing.router_error)
+    )
 
 
 def move_traffic(rollout: StoredRollout) -> StoredRollout:
@@ -46,7 +50,11 @@ def move_traffic(rollout: StoredRollout) -> StoredRollout:
     with FileLock(rollout.store.home / f"route-{digest(rollout.route.rpartition(' in ')[2])[:12]}.lock"):
         rollout = rollout.fresh()
         while not rollout.settled and (rollout.standing.stage != BEFORE_THE_FIRST or out_of_step(rollout)):
-            rollout = rollout.change(partial(_noted, rollout.standing.stage, rollout.standing.weight(rollout.policy), time.time(), _set(rollout)))
+            rollout = rollout.change(
+                partial(
+                    _noted, rollout.standing.stage, rollout.standing.weight(rollout.policy), time.time(), _set(rollout)
+                )
+            )
             if rollout.standing.router_error or not out_of_step(rollout := rollout.fresh()):
                 break
     return rollout

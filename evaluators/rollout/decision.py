@@ -12,7 +12,7 @@ from seatrial.scenarios.rollout import Rollout
 
 SKEWED = 1000.0
 """A true split reaches this in one stage of a thousand."""
-PROBES = "probes"
+PROBES, NOT_ADMITTED = "probes", "not admitted"
 
 Gate = Callable[[], str | None]
 """Why the release gate blocks, if it does. It is asked only when nothing else stands in the way."""
@@ -25,7 +25,7 @@ def decide(policy: Rollout, standing: Standing, evidence: StageEvidence, now: fl
         return _admit(policy, standing, now, gate)
     if standing.since is None:
         return standing
-    standing, age = replace(standing, evidence=evidence), now - standing.since
+    age, standing = now - standing.since, replace(standing, evidence=evidence)
     if against := next(_against(policy, standing), None):
         return standing.stopped(policy, against, now, faulted=True)
     alert = next(_alerts(policy, standing), None)
@@ -49,7 +49,7 @@ def _admit(policy: Rollout, standing: Standing, now: float, gate: Gate) -> Stand
     if standing.cleared or standing.paused:
         return standing
     if blocked := gate():
-        return standing.stopped(policy, f"not admitted: {blocked}", now)
+        return standing.stopped(policy, f"{NOT_ADMITTED}: {blocked}", now)
     reason = "admitted by the release gate" if policy.admission else "started without an admission gate"
     waits = policy.router.external and policy.ladder[0].weight
     return replace(standing, reason=reason, cleared=True) if waits else standing.advanced(policy, reason, now)
@@ -57,7 +57,10 @@ def _admit(policy: Rollout, standing: Standing, now: float, gate: Gate) -> Stand
 
 def _against(policy: Rollout, standing: Standing) -> Iterator[str]:
     if policy.ladder[standing.stage].tested:
-        for source, harm in (("traffic", standing.evidence.harm), (PROBES, sequential.harm(_probed(standing), policy.margin))):
+        for source, harm in (
+            ("traffic", standing.evidence.harm),
+            (PROBES, sequential.harm(_probed(standing), policy.margin)),
+        ):
             if harm >= policy.tested_stages / policy.alpha:
                 yield f"{source} showed it worse than the control by more than {policy.margin:g} (harm {harm:.3g})"
     for name, streak in _streaks(policy, standing, all_of_them=True).items():

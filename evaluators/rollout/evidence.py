@@ -73,8 +73,14 @@ def weigh(policy: Rollout, conversations: Sequence[Conversation], now: float, ea
     """The conversations come in the order in which they started."""
     open_ones = (c.started for c in conversations if _still_open(policy, c, now))
     horizon = next(open_ones, math.inf)
-    candidates, controls = ([c for c in conversations if c.started < horizon and c.arm == arm] for arm in ("candidate", "control"))
-    pairs = list(_paired(candidates, controls)) if len(candidates) <= len(controls) else [pair[::-1] for pair in _paired(controls, candidates)]
+    candidates, controls = (
+        [c for c in conversations if c.started < horizon and c.arm == arm] for arm in ("candidate", "control")
+    )
+    pairs = (
+        list(_paired(candidates, controls))
+        if len(candidates) <= len(controls)
+        else [pair[::-1] for pair in _paired(controls, candidates)]
+    )
     # A label that never came counts against whichever conclusion is being drawn.
     doubting = Counter(float(b.failed) - (a.failed or a.unlabelled) for a, b in pairs)
     trusting: Counter[float] = Counter()

@@ -50,7 +50,9 @@ class Traffic:
         while True:
             controls = int(self.random.negative_binomial(n, share)) if 0 < share < 1 else 0 if share else n
             pairs, a, b = min(n, controls + evidence.control.of - evidence.pairs), self.candidate, self.control
-            worse, better, both, _ = map(int, self.random.multinomial(pairs, [a * (1 - b), b * (1 - a), a * b, (1 - a) * (1 - b)]))
+            worse, better, both, _ = map(
+                int, self.random.multinomial(pairs, [a * (1 - b), b * (1 - a), a * b, (1 - a) * (1 - b)])
+            )
             differences.update({-1: worse, 1: better, 0: pairs - worse - better})
             window = Count(worse + both + int(self.random.binomial(n - pairs, a)), n)
             beside = Count(better + both + int(self.random.binomial(max(controls - pairs, 0), b)), max(controls, pairs))
@@ -63,7 +65,9 @@ class Traffic:
                 pairs=evidence.pairs + pairs,
                 safe=sequential.safe(differences, policy.margin),
                 harm=max(evidence.harm, sequential.harm(differences, policy.margin)),
-                windows=evidence.windows.after(measure(policy, window, beside if controls else standing.earlier_control), self.now),
+                windows=evidence.windows.after(
+                    measure(policy, window, beside if controls else standing.earlier_control), self.now
+                ),
             )
             yield evidence
 
@@ -71,7 +75,13 @@ class Traffic:
 def simulate(policy: Rollout, rate: float, control: float, candidate: float, rollouts: int, seed: int = 0) -> Simulated:
     """On traffic alone: guards and probes pass, approvals come at once, and a timeout ends the rollout."""
     stages = tuple(stage.model_copy(update={"approval": False}) for stage in policy.stages)
-    alone = {"stages": stages, "guards": (), "probes": None, "on_timeout": "roll_back", "router": {"ofrep": {"flag": "f"}}}
+    alone = {
+        "stages": stages,
+        "guards": (),
+        "probes": None,
+        "on_timeout": "roll_back",
+        "router": {"ofrep": {"flag": "f"}},
+    }
     policy, random = Rollout.model_validate(dict(policy) | alone), np.random.default_rng(seed)
     played = [(traffic := Traffic(rate, control, candidate, random), _play(policy, traffic)) for _ in range(rollouts)]
     return Simulated(
@@ -92,7 +102,9 @@ def _play(policy: Rollout, traffic: Traffic) -> Standing:
         standing, deadline = replace(standing, since=began), began + policy.inconclusive_timeout + NO_TRAFFIC
         for evidence in traffic.windows(policy, standing):
             in_time = traffic.now <= deadline
-            standing = decide(policy, standing, evidence if in_time else standing.evidence, min(traffic.now, deadline), lambda: None)
+            standing = decide(
+                policy, standing, evidence if in_time else standing.evidence, min(traffic.now, deadline), lambda: None
+            )
             if standing.ending or standing.stage != stage:
                 break
     return standing
@@ -109,7 +121,10 @@ def traffic_needed(policy: Rollout) -> Iterator[str]:
         if rate and most / rate > policy.inconclusive_timeout:
             chance = "cannot be expected to" if typical / rate > policy.inconclusive_timeout else "may not"
             weight = math.ceil(most * (stage.weight or 100) / rate / policy.inconclusive_timeout)
-            ways = [f"an inconclusive_timeout of {span(1.05 * most / rate)}", *([f"a weight of {weight}%"] if weight <= 50 else [])]
+            ways = [
+                f"an inconclusive_timeout of {span(1.05 * most / rate)}",
+                *([f"a weight of {weight}%"] if weight <= 50 else []),
+            ]
             ways += ["a wider margin", "guard_only"] if stage.tested else ["a smaller window"]
             yield f"warning: {stage} {chance} finish within {span(policy.inconclusive_timeout)}; it would with {', or '.join(ways)}"
     if policy.cooldown > policy.inconclusive_timeout:
@@ -128,6 +143,8 @@ def _pairs_needed(policy: Rollout) -> tuple[int, int]:
     for _ in range(200):
         differences = Counter[float]()
         while sequential.safe(differences, policy.margin) < 1 / policy.alpha and differences.total() < 2000 * step:
-            differences.update(dict(zip((-1, 1, 0), random.multinomial(step, [flip, flip, 1 - 2 * flip]).tolist(), strict=True)))
+            differences.update(
+                dict(zip((-1, 1, 0), random.multinomial(step, [flip, flip, 1 - 2 * flip]).tolist(), strict=True))
+            )
         needed.append(differences.total())
     return sorted(needed)[100], sorted(needed)[180]

@@ -72,7 +72,11 @@ class Standing:
     def verdict(self, policy: Rollout) -> Literal["pass", "fail", "pending"]:
         if self.ending:
             return "pass" if self.ending == "promoted" else "fail"
-        return "pass" if self.cleared and policy.router.external and self.state(policy) not in ("paused", "awaiting_approval") else "pending"
+        return (
+            "pass"
+            if self.cleared and policy.router.external and self.state(policy) not in ("paused", "awaiting_approval")
+            else "pending"
+        )
 
     def at_stage(self, stage: int, reason: str) -> "Standing":
         """Each stage starts from no evidence."""

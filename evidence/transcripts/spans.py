@@ -105,7 +105,8 @@ def _attributes(written: Any) -> Json:
 def _any_value(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    kind, held = next(iter(value.items()), ("", ""))
+    kind = next(iter(value), "")
+    held: Any = value.get(kind)
     if kind.startswith("array"):
         return [_any_value(item) for item in held.get("values", ())]
     if kind.startswith("kvlist"):

@@ -35,7 +35,7 @@ def read_trace(spans: Sequence[Span]) -> Transcript | None:
         messages=list(_with_tool_spans(ordered) if tools else _from_messages(steps)),
         seconds=max(span.end for span in spans) - min(span.start for span in spans),
         blind=any(_first(span, ARGUMENTS) is None and _first(span, RESULTS) is None for span in tools),
-        attributes={key: value for span in by_id.values() for key, value in span.attributes.items()},
+        began=min(span.start for span in spans),
     )
 
 

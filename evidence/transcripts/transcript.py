@@ -1,7 +1,7 @@
 """What every format is read into."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from seatrial.agent.ports import Message, ToolSpec
@@ -23,8 +23,11 @@ class Transcript:
     """Why its source says that the run itself broke."""
     blind: bool = False
     """Whether it records that tools were called, but not with what."""
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-    """A trace's own, such as its conversation and version."""
+    began: float | None = None
+
+    @property
+    def instructions(self) -> str:
+        return "\n".join(message.text for message in self.messages if message.role == "system")
 
 
 @dataclass(frozen=True)

@@ -47,14 +47,14 @@ def test_from_the_happy_path_the_sweep_catches_careless_and_the_saved_scenarios_
     assert {"false_success", "duplicate_effect"} <= {
         finding.code for findings in found.values() for finding in findings
     }
-    sweep.save_failures(sweep.grids(evaluation), project.path / "saved")
+    sweep.save_failures(evaluation.grids, project.path / "saved")
     assert troubles(project.run("saved", agent="careless", seed=99)) == found
     assert troubles(project.run("saved", agent="careful")) == {}
 
 
 def test_a_failing_pair_is_shrunk_to_its_fewest_faults(project):
     evaluation = project.run("support-desk", tags=["incident-check-blips"], agent="careless", sweep="pairs")
-    [grid] = sweep.grids(evaluation)
+    [grid] = evaluation.grids
     failed = [case.scenario.faults for case, run in grid.base.derived.values() if codes(run)]
     kept = [case.scenario.faults for case, run in grid.failures if codes(run) & {"duplicate_effect", "false_success"}]
     assert (max(map(len, failed)), min(map(len, kept))) == (3, 1)

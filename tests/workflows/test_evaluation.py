@@ -34,7 +34,7 @@ def test_history_stays_bounded_and_a_pause_survives_continue_as_new(project, mon
     async def pausing(run):
         await close(run)
         if store.counts("e")["pass"] == 5:
-            running.pause(store, "e")
+            await running.pause(store, "e")
 
     monkeypatch.setattr(Run, "close", pausing)
 

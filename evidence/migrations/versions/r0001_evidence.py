@@ -12,6 +12,7 @@ def upgrade() -> None:
         "documents",
         Column("digest", String, primary_key=True),
         Column("encrypted", LargeBinary, nullable=False),
+        Column("created", Double, nullable=False),
     )
     op.create_table(
         "evaluations",
@@ -79,6 +80,7 @@ def upgrade() -> None:
         Column("driving", String, unique=True),
         Column("created", Double, nullable=False),
         Column("revision", Integer, nullable=False),
+        Column("watched", Double, nullable=False),
         Column("standing", Text, nullable=False),
     )
     op.create_table(

@@ -1,0 +1,50 @@
+"""Enter failed runs and rollbacks in the registry."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice
+
+from seatrial.activities.plan import Plan
+from seatrial.activities.rollout.stored import StoredRollout
+from seatrial.agent.ports import digest
+from seatrial.evaluators.failures import after_sighting, failure_in
+from seatrial.evidence import failures, outcomes
+from seatrial.evidence.failures import KnownFailure
+from seatrial.evidence.store import PAGE, Store
+from seatrial.evidence.verdicts import RunResult
+
+
+def observe(store: Store, plan: Plan, runs: Iterable[RunResult]) -> None:
+    found = (failure for run in runs if not plan.self_test and (failure := failure_in(run)))
+    while page := list(islice(found, PAGE)):
+        groups = defaultdict(list)
+        for failure in page:
+            groups[failure.id].append(failure)
+        for group in groups.values():
+            _enter(store, group, plan.agent.digest)
+
+
+def observe_rollout(rollout: StoredRollout) -> None:
+    """A violation in a stored run is in the registry already. Any other rollback on evidence joins it here."""
+    standing, policy, admitting = rollout.standing, rollout.policy, rollout.plan.admitting
+    violation = outcomes.first_violation(rollout.store, rollout.id, policy.candidate, standing.began)
+    if standing.faulted and not (violation and violation.run):
+        symptom = "safety_violation" if violation else "regression"
+        failure = KnownFailure(
+            id=digest([symptom, policy.candidate])[:8],
+            symptom=symptom,
+            title=f"{symptom} in the rollout of {policy.candidate}",
+            first_departure=standing.reason,
+            example=rollout.id,
+        )
+        _enter(rollout.store, [failure], admitting.agent if admitting else policy.candidate)
+
+
+def _enter(store: Store, group: list[KnownFailure], version: str) -> None:
+    failures.add(store, group[0], version, [each.example for each in group])
+
+    def seen(known: KnownFailure) -> KnownFailure:
+        tags = tuple(dict.fromkeys(tag for each in (known, *group) for tag in each.tags))
+        return after_sighting(known, version, group[0].example).model_copy(update={"tags": tags})
+
+    failures.change(store, group[0].id, seen)

@@ -1,0 +1,177 @@
+"""Run the service and workers, test load, and keep the store."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from seatrial.cli import options as o
+from seatrial.cli.terminal import err, exit_code, out, print_json, say, table, verdict
+
+app = typer.Typer()
+schedule = typer.Typer(no_args_is_help=True, help="Run evaluations on Temporal Schedules.", rich_markup_mode=None)
+app.add_typer(schedule, name="schedule")
+
+Slots = Annotated[int, Option(min=1, help="The most runs that this worker makes at once.")]
+
+
+@app.command()
+def load(
+    file: Path,
+    agent: Annotated[str | None, Option(help="In place of the file's.")] = None,
+    name: o.NewId = None,
+    detach: o.Detach = False,
+    in_process: o.InProcess = False,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+    html: o.Html = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Find the load at which an agent stops being right."""
+    from seatrial.api.home import open_store
+    from seatrial.api.load import plan_load
+    from seatrial.cli.launching import see_through
+    from seatrial.cli.outputs import Outputs
+
+    test, template = plan_load(open_store(), file, {"agent": agent, "max_tokens": max_tokens, "max_cost": max_cost})
+    raise typer.Exit(
+        see_through([template], name or test.id, Outputs(as_json, html=html), detach=detach, in_process=in_process)
+    )
+
+
+@app.command()
+def serve(
+    port: Annotated[int, Option(min=0, max=65535)] = 8400,
+    host: Annotated[str, Option(help="Any but loopback takes SEATRIAL_TOKEN.")] = "127.0.0.1",
+    slots: Slots = 64,
+) -> None:
+    """The HTTP service and its console, with a worker."""
+    import asyncio
+    from contextlib import suppress
+
+    from seatrial.api.home import open_store
+    from seatrial.web.app import serve
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(serve(open_store(), host, port, slots, lambda url: say(f"Serving on {url}", to=err)))
+
+
+@app.command()
+def worker(
+    slots: Slots = 64,
+    metrics: Annotated[str | None, Option(metavar="HOST:PORT", help="Serve this process's span counts.")] = None,
+) -> None:
+    """A worker alone. Told to stop, it gives its runs 20 s to finish."""
+    import asyncio
+    from contextlib import suppress
+
+    from seatrial.api import workers
+    from seatrial.api.home import open_store
+
+    async def work() -> None:
+        async with workers.shared(open_store(), slots):
+            say("Working. Ctrl-C stops.", to=err)
+            await asyncio.Future()
+
+    if metrics:
+        from seatrial.api.metrics import expose
+
+        expose(metrics)
+    with suppress(KeyboardInterrupt):
+        asyncio.run(work())
+
+
+@app.command()
+def prune(
+    payloads: Annotated[
+        str | None, Option(metavar="AGE", help="Empty runs older than this, such as 30d. Verdicts stay.")
+    ] = None,
+    verdicts: Annotated[
+        str | None, Option(metavar="AGE", help="Remove evaluations older than this altogether.")
+    ] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Let old evidence expire."""
+    from seatrial.api.home import open_store
+    from seatrial.api.prune import prune
+
+    if not (payloads or verdicts):
+        raise typer.BadParameter("give --payloads, --verdicts or both")
+    pruned = prune(open_store(), o.seconds(payloads), o.seconds(verdicts))
+    kept = f" Kept, as still needed: {', '.join(pruned.kept)}." if pruned.kept else ""
+    print_json(pruned) if as_json else say(
+        f"Emptied {pruned.runs_emptied:,} runs, and removed {pruned.evaluations_removed:,} evaluations.{kept}"
+    )
+
+
+@app.command()
+def traces(
+    name: o.Id,
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Spans, as exported from the back end.")],
+    as_json: o.AsJson = False,
+) -> None:
+    """Check a tracing back end's spans against the record."""
+    from seatrial.api import public
+    from seatrial.api.traces import check_traces
+    from seatrial.evaluators.figures import figure
+
+    checked = check_traces(public.evaluation(name), files)
+    if as_json:
+        print_json(checked)
+    else:
+        out.print(table("", "", rows=([defect, figure("_rate", rate)] for defect, rate in checked.rates.items())))
+        say(
+            *(f"{example}\n" for example in checked.examples),
+            verdict(checked.verdict),
+            f"{checked.spans:,} spans of {checked.runs:,} runs were sent",
+        )
+    raise typer.Exit(exit_code(checked.verdict))
+
+
+@schedule.command()
+def create(
+    name: str,
+    paths: Annotated[list[str], Argument(metavar="PATH...")],
+    every: Annotated[str | None, Option(help="An interval, such as 6h.")] = None,
+    cron: Annotated[str | None, Option(help="A cron line, in UTC.")] = None,
+    agent: str | None = None,
+    trials: int | None = None,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+) -> None:
+    """Freeze scenarios now, for `serve` or `worker` to run again and again."""
+    from seatrial.api import planning, schedules
+    from seatrial.api.home import open_store
+
+    store, given = open_store(), {"agent": agent, "trials": trials, "max_tokens": max_tokens, "max_cost": max_cost}
+    [template] = planning.templates_for(store, lambda tags, config: planning.selected(paths, tags, config), [given])
+    schedules.on_temporal(
+        store,
+        lambda client: schedules.create(
+            client, store, planning.evaluation_id(name, ""), template, o.seconds(every), cron
+        ),
+    )
+    say(f"Scheduled. Its evaluations will be named {name}-DATE-TIME, and need a running `serve` or `worker`.")
+
+
+@schedule.command("list")
+def list_(as_json: o.AsJson = False) -> None:
+    """The schedules, and when each runs next."""
+    from seatrial.api import schedules
+    from seatrial.api.home import open_store
+
+    found = schedules.on_temporal(store := open_store(), lambda client: schedules.listed(client, store))
+    print_json({"schedules": found}) if as_json else out.print(
+        table("name", "what", "next", rows=([s.name, s.what, s.next or ""] for s in found))
+    )
+
+
+@schedule.command()
+def delete(name: str) -> None:
+    """Stop a schedule. Its evaluations stay."""
+    from seatrial.api import schedules
+    from seatrial.api.home import open_store
+
+    schedules.on_temporal(store := open_store(), lambda client: schedules.delete(client, store, name))
+    say(f"Deleted {name}.")

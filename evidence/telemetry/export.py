@@ -1,0 +1,82 @@
+"""Send runs to an OTLP collector from a thread. A dead collector or a full queue is counted, and stops nothing."""
+
+import logging
+import queue
+import threading
+from collections import Counter
+from collections.abc import Sequence
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExportResult
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import Link, SpanContext, Status, StatusCode, TraceFlags
+
+from seatrial.evidence.telemetry import genai
+from seatrial.evidence.telemetry.genai import Projected
+from seatrial.evidence.telemetry.settings import SPANS
+from seatrial.evidence.verdicts import RunResult
+
+QUEUED_RUNS, BATCH_SPANS = 2000, 512
+LAST_CALL = 3.0
+SCOPE = InstrumentationScope("seatrial", schema_url=genai.SCHEMA_URL)
+
+
+class Exporter:
+    """Configured by OpenTelemetry's own variables."""
+
+    def __init__(self) -> None:
+        logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
+        self._exporter, self._resource = OTLPSpanExporter(), Resource.create({"service.name": "seatrial"})
+        self._queue: queue.SimpleQueue[tuple[RunResult, Sequence[Projected]] | None] = queue.SimpleQueue()
+        self._counts = Counter[str]()
+        self._thread = threading.Thread(target=self._send, daemon=True)
+        self._thread.start()
+
+    def add(self, run: RunResult, spans: Sequence[Projected]) -> None:
+        self._counts["offered"] += len(spans)
+        if self._queue.qsize() < QUEUED_RUNS:
+            self._queue.put((run, spans))
+        else:
+            SPANS["dropped"] += len(spans)
+
+    def close(self) -> None:
+        """Waits for as long as spans keep arriving at the collector."""
+        self._queue.put(None)
+        exported = -1
+        while self._thread.is_alive() and exported != (exported := self._counts["exported"]):
+            self._thread.join(LAST_CALL)
+        if lost := self._counts["offered"] - self._counts["exported"]:
+            logging.getLogger("seatrial").warning("warning: %d spans did not reach the collector", lost)
+
+    def _send(self) -> None:
+        batch: list[ReadableSpan] = []
+        while (item := self._queue.get()) is not None or batch:
+            batch += [self._readable(item[0], span) for span in item[1]] if item else []
+            if item is None or self._queue.empty() or len(batch) >= BATCH_SPANS:
+                result = "exported" if self._exporter.export(batch) is SpanExportResult.SUCCESS else "failed"
+                SPANS[result] += len(batch)
+                self._counts[result] += len(batch)
+                batch = []
+            if item is None:
+                return
+
+    def _readable(self, run: RunResult, span: Projected) -> ReadableSpan:
+        def context(name: str) -> SpanContext:
+            return SpanContext(int(genai.trace_id(run), 16), int(name, 16), False, TraceFlags(TraceFlags.SAMPLED))
+
+        start, end = (round(((run.began or 0) + moment) * 1e9) for moment in (span.start, span.end))
+        return ReadableSpan(
+            name=span.name,
+            context=context(span.id),
+            parent=context(span.parent) if span.parent else None,
+            resource=self._resource,
+            attributes=span.attributes,
+            events=[Event(name, attributes, end) for name, attributes in span.events],
+            links=[Link(context(name)) for name in span.links],
+            status=Status(StatusCode.ERROR, span.error) if span.error else Status(),
+            start_time=start,
+            end_time=end,
+            instrumentation_scope=SCOPE,
+        )

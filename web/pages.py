@@ -1,0 +1,159 @@
+"""The console's pages. The service and `--html` render the same ones."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from seatrial.activities.load.activities import load_report
+from seatrial.activities.rollout.stored import StoredRollout
+from seatrial.api import failures as repairing
+from seatrial.api import sweep
+from seatrial.api.evaluation import Evaluation
+from seatrial.api.rollout_status import rollout_status
+from seatrial.api.status import status_of
+from seatrial.api.timeline import Timeline
+from seatrial.evaluators import figures
+from seatrial.evaluators.load import LoadReport
+from seatrial.evaluators.scorecard import Scorecard
+from seatrial.evidence import approvals, failures, tables
+from seatrial.evidence.register import entries
+from seatrial.evidence.store import Store, result_of
+from seatrial.web.charts import Chart
+
+RUNS_A_PAGE = 100
+FIGURES_WHILE_RUNNING = 2000
+"""Above this many runs, the metrics wait until the end, since each refresh would read them all."""
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("seatrial.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {
+        name: getattr(figures, name) for name in ("figure", "interval", "span", "timestamp", "plural")
+    }
+    templates.globals |= {"MARKS": sweep.MARKS, "next_step": repairing.next_step}
+    return templates
+
+
+@dataclass(frozen=True)
+class Pages:
+    store: Store
+    workflow_url: Callable[[str], str | None] = lambda workflow: None
+    embedded: frozenset[str] | None = None
+    """In a single file, the runs that it holds. It has no buttons, and links only within itself."""
+
+    def whole(self, title: str, *sections: str) -> str:
+        return self.section("page", title=title, sections=sections)
+
+    def section(self, template: str, **context: Any) -> Markup:
+        return Markup(
+            _templates()
+            .get_template(f"{template}.html")
+            .render(live=self.embedded is None, run_url=self._run_url, **context)
+        )
+
+    def home(self) -> Markup:
+        return self.section(
+            "home",
+            evaluations=[status_of(self.store, stored) for stored in self.store.evaluations()],
+            rollouts=[rollout_status(each, whole=False) for each in StoredRollout.all(self.store)[:50]],
+            approvals=approvals.waiting(self.store),
+        )
+
+    def evaluation(self, evaluation: Evaluation, verdict: str | None = None, after: int = 0) -> Markup:
+        store, status = self.store, status_of(self.store, evaluation.stored)
+        chosen = [tables.runs.c.number > after, *([tables.runs.c.verdict == verdict] if verdict else [])]
+        if self.embedded is None:
+            runs = list(map(result_of, islice(store.runs(evaluation.id, *chosen), RUNS_A_PAGE + 1)))
+        else:
+            runs = [run for run in evaluation.runs() if run.id in self.embedded]
+        more = runs.pop() if self.embedded is None and len(runs) > RUNS_A_PAGE else None
+        report = load_report(store, evaluation.id) if evaluation.plan.load else None
+        summed = evaluation.stored.finished or status.total <= FIGURES_WHILE_RUNNING
+        return self.section(
+            "evaluation",
+            evaluation=evaluation,
+            status=status,
+            metrics=evaluation.notable if summed else {},
+            notes=evaluation.notes if summed else [],
+            grids=evaluation.grids if summed else [],
+            scorecard=next(entries(store, Scorecard, evaluation.id), None),
+            report=report,
+            charts=_load_charts(report) if report and report.stages else [],
+            approvals=approvals.waiting(store, evaluation.id),
+            workflow=evaluation.stored.queue and self.workflow_url(evaluation.stored.workflow_id),
+            runs=runs,
+            shown=verdict,
+            next_page=more and runs[-1].id.rpartition("/")[2],
+        )
+
+    def run(self, name: str) -> Markup:
+        timeline, (evaluation, _, number) = Timeline.of(self.store, name), name.rpartition("/")
+        stored = self.store.evaluation(evaluation)
+        workflow = stored.queue and self.workflow_url(f"{stored.workflow_id}/{number}")
+        return self.section("run", timeline=timeline, run=timeline.result, evaluation=evaluation, workflow=workflow)
+
+    def rollout(self, rollout: StoredRollout) -> Markup:
+        status, workflow = rollout_status(rollout), self.workflow_url(rollout.workflow_id)
+        return self.section(
+            "rollout", rollout=rollout, status=status, charts=_rollout_charts(rollout), workflow=workflow
+        )
+
+    def failure(self, name: str) -> Markup:
+        return self.section(
+            "failure", failure=failures.get(self.store, name), seen=failures.sightings(self.store, name)
+        )
+
+    def _run_url(self, run: str) -> str | None:
+        if self.embedded is None:
+            return f"/evaluations/{run}" if "/" in run else f"/rollouts/{run}"
+        return f"#{run}" if run in self.embedded else None
+
+
+def _rollout_charts(rollout: StoredRollout) -> list[Chart]:
+    began, policy = rollout.standing.began, rollout.policy
+    log = [entry for entry in rollout.log().values() if entry.at >= began]
+    ends = [*(entry.at for entry in log[1:]), rollout.standing.ended or time.time()]
+    weights = [
+        (max(at - began, 0), entry.weight)
+        for entry, end in zip(log, ends, strict=True)
+        for at in (entry.at, max(end, entry.at))
+    ]
+    evidence = {name: [(e.at - began, getattr(e.evidence, name)) for e in log] for name in ("safe", "harm")}
+    limits = {"advance": 1 / policy.alpha, "roll back": policy.tested_stages / policy.alpha}
+    return [
+        Chart("Candidate's traffic", {"weight": weights}, figures.span, "{:.0f}%".format, top=100),
+        Chart("Evidence", dict(evidence), figures.span, "{:g}".format, limits, logarithmic=True),
+    ]
+
+
+def _load_charts(report: LoadReport) -> list[Chart]:
+    stages = sorted((result for result in report.stages if result.latency), key=lambda result: result.stage.load)
+    latency: dict[str, Any] = {name: [(r.stage.load, r.latency[name]) for r in stages] for name in ("p50", "p95")}
+    correct: dict[str, Any] = {"success": [(r.stage.load, r.success_rate or 0) for r in stages]}
+    knee, objectives = {"knee": report.knee} if report.knee else {}, report.objectives
+    slowest = {"objective": objectives.latency_p95} if objectives.latency_p95 else {}
+    return [
+        Chart(
+            f"Correctness against load ({report.unit})",
+            correct,
+            "{:.3g}".format,
+            "{:.0%}".format,
+            {"objective": objectives.success_rate},
+            knee,
+            1,
+        ),
+        Chart(f"Latency against load ({report.unit})", latency, "{:.3g}".format, "{:.2g} s".format, slowest, knee),
+    ]

@@ -1,0 +1,18 @@
+"""What a Temporal Schedule starts: a new evaluation from a stored template."""
+
+from temporalio import workflow
+
+from seatrial.activities.evaluation import EvaluationActivities
+from seatrial.workflows.evaluation import EvaluationWorkflow
+from seatrial.workflows.policies import BOOKKEEPING, NOTICED_WITHIN
+
+
+@workflow.defn(name="ScheduledEvaluation")
+class ScheduledWorkflow:
+    @workflow.run
+    async def run(self, schedule: str, template: str) -> None:
+        name = f"{schedule}-{workflow.info().workflow_start_time:%Y%m%d-%H%M%S}"
+        work = await workflow.execute_activity_method(EvaluationActivities.create, args=[name, template], **BOOKKEEPING)
+        await workflow.execute_child_workflow(
+            EvaluationWorkflow.run, work, id=work.workflow_id, task_timeout=NOTICED_WITHIN
+        )
