@@ -23,7 +23,9 @@ from seatrial.scenarios.files import BadInput
 
 NEXT = {
     "observed": "seatrial failures triage {id} --severity P1 --owner NAME",
-    "triaged": "seatrial failures scenario {id}; run it on the old version; seatrial failures advance {id} --evaluation ID",
+    "triaged": (
+        "seatrial failures scenario {id}; run it on the old version; seatrial failures advance {id} --evaluation ID"
+    ),
     "reproduced": "run its scenario on the fix; seatrial failures advance {id} --evaluation ID",
     "fixed": "gate an evaluation of the fix; seatrial failures advance {id} --evaluation ID",
     "gate_passed": "roll the fix out; seatrial failures advance {id} --rollout ID",

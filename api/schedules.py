@@ -57,7 +57,10 @@ async def create(
         id=_id(store, name),
         task_queue=store.shared_queue,
     )
-    note = f"{template.plan.runs} runs of {template.plan.agent.name}, {f'at {cron} UTC' if cron else f'every {span(every or 0)}'}"
+    note = (
+        f"{template.plan.runs} runs of {template.plan.agent.name}, "
+        f"{f'at {cron} UTC' if cron else f'every {span(every or 0)}'}"
+    )
     try:
         await client.create_schedule(_id(store, name), Schedule(action, spec, state=ScheduleState(note=note)))
     except ScheduleAlreadyRunningError:

@@ -7,19 +7,12 @@ from seatrial.evaluators.figures import figure, interval
 from seatrial.evaluators.metrics import Metric
 from seatrial.evaluators.scorecard import Scorecard
 
-MEANINGS = {
-    "pass": "the candidate is no worse than the baseline by {:.1%}",
-    "fail": "the candidate is worse than the baseline by more than {:.1%}",
-    "inconclusive": "the candidate is not shown to be within {:.1%} of the baseline",
-}
-
 
 def show_comparison(paired: Comparison) -> None:
     say(f"\n{paired.pairs} pairs: {paired.gains} gains, {paired.losses} losses (McNemar p = {paired.p_value:.4g})")
     if paired.delta is not None:
-        say(
-            f"change {paired.delta:+.1%}, {1 - paired.alpha:.4g} interval {paired.low:+.1%} to {paired.high:+.1%} ({paired.method})"
-        )
+        ends = f"{paired.low:+.1%} to {paired.high:+.1%}"
+        say(f"change {paired.delta:+.1%}, {100 * (1 - paired.alpha):g}% interval {ends} ({paired.method})")
     rows = [[f"slice {tag}", f"{part.delta:+.1%}", f"{part.pairs} pairs"] for tag, part in paired.slices.items()]
     for name, part in (("latency (s)", paired.latency), ("cost", paired.cost)):
         if part and part.delta:
@@ -32,7 +25,7 @@ def show_comparison(paired: Comparison) -> None:
         say(f"lost: {', '.join(paired.lost)}", style="dim")
     for warning in paired.warnings:
         say(f"warning: {warning}", style="yellow")
-    say(verdict(paired.verdict), MEANINGS[paired.verdict].format(paired.margin))
+    say(verdict(paired.verdict), paired.meaning)
 
 
 def show_scorecard(card: Scorecard) -> None:

@@ -54,7 +54,8 @@ def show(name: Name, as_json: o.AsJson = False) -> None:
         print_json({**dict(failure), "count": len(seen), "seen_in": seen})
         return
     say(
-        f"{failure.first_departure}\nLayers: {', '.join(failure.layers)}. Seen {len(seen):,} times, in {', '.join(seen[:5])}"
+        f"{failure.first_departure}\nLayers: {', '.join(failure.layers)}. Seen "
+        f"{len(seen):,} times, in {', '.join(seen[:5])}"
     )
     if failure.history:
         out.print(
@@ -96,7 +97,8 @@ def scenario(
 
     written = write_scenario(open_store(), name, folder, run)
     say(
-        f"Wrote {written[0]} and its world. Next:\n  seatrial run {written[0]} --agent OLD --id ID\n  seatrial failures advance {name} --evaluation ID"
+        f"Wrote {written[0]} and its world. Next:\n  seatrial run {written[0]} --agent OLD --id "
+        f"ID\n  seatrial failures advance {name} --evaluation ID"
     )
 
 
@@ -168,7 +170,7 @@ def drift(
     before: Annotated[str, Argument(help="An evaluation, an exported file, or a period like 2027-03-01..2027-03-07.")],
     after: Annotated[str, Argument(help="Likewise.")],
     agent: Annotated[str | None, Option(help="In a period, only this agent's evaluations.")] = None,
-    alpha: Annotated[float, Option(help="The chance of any false alarm.")] = 0.05,
+    alpha: Annotated[float, Option(help="The chance of any false alarm.")] = 0.025,
     as_json: o.AsJson = False,
 ) -> None:
     """Look for shifts that deserve an investigation. It never fails: exit code 3 asks for one."""
@@ -212,7 +214,8 @@ def burn(
 
     found = monitoring.burn(open_store(), name, objective, o.seconds(window) or 0, limit)
     print_json(found) if as_json else say(
-        f"burn {figure('', found.long)} over the long window, and {figure('', found.short)} over the short one; the limit is {limit:g}"
+        f"burn {figure('', found.long)} over the long window, and "
+        f"{figure('', found.short)} over the short one; the limit is {limit:g}"
     )
     raise typer.Exit(INCONCLUSIVE if found.burning is None else int(found.burning))
 

@@ -39,7 +39,8 @@ def show_load(report: LoadReport) -> None:
         )
         say("  calls a run:", ", ".join(f"{name} {count:.3g}" for name, count in result.calls_per_run.items()))
         say(
-            f"  in the system: {result.in_system:.2f} seen, {result.in_system_by_littles_law:.2f} by Little's law; generator lag {1000 * result.generator_lag:.0f} ms"
+            f"  in the system: {result.in_system:.2f} seen, {result.in_system_by_littles_law:.2f} by "
+            f"Little's law; generator lag {1000 * result.generator_lag:.0f} ms"
         )
         for run in result.examples[:1]:
             say(f"  seatrial show {run}")

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from seatrial.activities.load.activities import load_report
 from seatrial.activities.release import gate
 from seatrial.api import sweep
 from seatrial.api.evaluation import Evaluation
@@ -16,8 +17,9 @@ from seatrial.api.junit import TestCase, junit, runs_as_cases
 from seatrial.api.release import gates_as_cases, load_profile
 from seatrial.api.transfer import evaluation_or_file, export
 from seatrial.cli.decisions import show_comparison, show_scorecard
+from seatrial.cli.load_report import show_load
 from seatrial.cli.report import show_evaluation
-from seatrial.cli.terminal import exit_code, say, write
+from seatrial.cli.terminal import exit_code, print_json, say, write
 from seatrial.evaluators.comparison import Comparison
 from seatrial.evidence.store import Store
 from seatrial.scenarios.files import BadInput
@@ -49,7 +51,7 @@ class Outputs:
                 raise BadInput(f"{path}: cannot write a file there")
 
     def report(self, evaluation: Evaluation, comparison: Comparison | None = None) -> int:
-        store, grids = evaluation.store, sweep.grids(evaluation)
+        store, grids = evaluation.store, evaluation.grids
         folder = self.save or Path(os.path.relpath(store.home / "sweeps" / evaluation.id))
         saved = sweep.save_failures(grids, folder)
         baseline = self.baseline and evaluation_or_file(store, self.baseline).id
@@ -62,7 +64,11 @@ class Outputs:
         if self.html:
             from seatrial.web.artefact import one_file
 
-            write(self.html, one_file(evaluation))
+            write(self.html, one_file(evaluation, comparison))
+        if evaluation.plan.load:
+            load = load_report(store, evaluation.id)
+            print_json(load) if self.as_json else show_load(load)
+            return exit_code(load.verdict)
         if self.as_json:
             more: dict[str, Any] = (
                 {"sweep": {"grids": [grid.as_json() for grid in grids], "saved": list(map(str, saved))}}
@@ -76,11 +82,10 @@ class Outputs:
             }
             sys.stdout.writelines(evaluation.as_json(**more))
         else:
-            show_evaluation(evaluation, grids)
+            show_evaluation(evaluation)
             if saved:
-                say(
-                    f"Saved {len(saved)} failing cases as scenarios: seatrial run {folder} --agent {shlex.quote(evaluation.plan.agent.name)}"
-                )
+                again = shlex.join(["seatrial", "run", str(folder), "--agent", evaluation.plan.agent.name])
+                say(f"Saved {len(saved)} failing cases as scenarios: {again}")
             if comparison:
                 show_comparison(comparison)
             if scorecard:

@@ -162,7 +162,8 @@ def plan(
         answer = f"{runs:,} independent runs with no failure put the failure rate under {bound:g}, at alpha {alpha:g}."
     else:
         runs = fewest(lambda n: power_of_pairs(n, margin or 0, flips, alpha) >= power)
-        answer = f"{f'{runs:,}' if runs else 'Over ten million'} paired scenarios show an equal candidate within {margin:g}, {power:.0%} of the time."
+        count = f"{runs:,}" if runs else "Over ten million"
+        answer = f"{count} paired scenarios show an equal candidate within {margin:g}, {power:.0%} of the time."
     print_json({"runs": runs, "alpha": alpha}) if as_json else say(answer)
 
 

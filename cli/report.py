@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from seatrial.api.evaluation import Evaluation
-from seatrial.api.sweep import MARKS, Grid
+from seatrial.api.sweep import Grid, tone_of
 from seatrial.api.timeline import Timeline
 from seatrial.cli.terminal import STYLES, out, say, table, text, verdict
 from seatrial.evaluators.figures import figure, interval
@@ -18,7 +18,8 @@ from seatrial.evidence.verdicts import Code, Finding, RunResult, Verdict
 LISTED, STEPS_AROUND = 10, 9
 
 
-def show_evaluation(evaluation: Evaluation, grids: list[Grid]) -> None:
+def show_evaluation(evaluation: Evaluation) -> None:
+    grids = evaluation.grids
     for grid in grids if len(grids) <= 3 else [g for g in grids if any(g.failures)][:3]:
         _show_grid(grid)
     troubled = (run for run in evaluation.runs() if run.verdict is not Verdict.PASS)
@@ -52,29 +53,17 @@ def _codes(run: RunResult) -> str:
 
 
 def _show_figures(evaluation: Evaluation) -> None:
-    metrics, stored, tally = evaluation.metrics, evaluation.stored, evaluation.tally
-    passes = [name for name in metrics if name.startswith("pass^")]
-    names = [*ALWAYS, *(name for name in WHEN_SEEN if metrics[name].value)]
-    names += ["outcome_rate"] if metrics["outcome_rate"].value not in (None, metrics["success_rate"].value) else []
-    names += (passes if len(passes) <= 5 else [passes[0], passes[1], passes[-1]]) if len(passes) > 1 else []
-    out.print(
-        table(
-            "",
-            "",
-            "",
-            rows=(
-                [name, figure(name, metrics[name].value), text(interval(name, metrics[name]), "dim")] for name in names
-            ),
-        )
-    )
+    stored, tally = evaluation.stored, evaluation.tally
+    rows = ([name, figure(name, m.value), text(interval(name, m), "dim")] for name, m in evaluation.notable.items())
+    out.print(table("", "", "", rows=rows))
     for note in evaluation.notes:
         say(f"note: {note}", style="yellow")
     if stored.model_calls:
         priced = "" if tally.unpriced else f", cost {stored.cost:.4g}"
         say(f"spent {stored.model_calls:,} model calls, {stored.tokens:,} tokens{priced}", style="dim")
     counts = ", ".join(f"{count:,} {name}" for name, count in evaluation.counts.items() if count) or "no runs"
-    where = f"{evaluation.id} ({evaluation.plan.agent.name}, {evaluation.mode}{'' if stored.finished else f', {stored.state}'})"
-    say(Text("\n") + verdict(evaluation.verdict), counts, text(f"in {where}", "dim"))
+    facts = [evaluation.plan.agent.name, evaluation.mode, *([] if stored.finished else [stored.state])]
+    say(Text("\n") + verdict(evaluation.verdict), counts, text(f"in {evaluation.id} ({', '.join(facts)})", "dim"))
 
 
 def show_run(timeline: Timeline, *, whole: bool) -> None:
@@ -140,11 +129,8 @@ def _show_grid(grid: Grid) -> None:
     for column in drawn.columns[2:]:
         column.justify = "center"
     out.print(drawn)
-    say(
-        *(_mark(mark) + text(f" {meaning} ", "dim") for mark, meaning in MARKS.items() if mark in marks.values()),
-        "\n",
-    )
+    say(*(_mark(mark) + text(f" {meaning} ", "dim") for mark, meaning in grid.legend.items()), "\n")
 
 
 def _mark(mark: str) -> Text:
-    return text(mark, "bold white on red" if mark.isalpha() else "green" if mark in "·○" else "yellow")
+    return text(mark, "bold white on red" if tone_of(mark) == "fail" else STYLES[tone_of(mark)])

@@ -55,9 +55,9 @@ async def _follow(rollout: StoredRollout) -> None:
     with err.status("") as spinner:
         while True:
             rollout = rollout.fresh()
-            for told, entry in rollout.log(after=told).items():  # noqa: B020
-                if entry.what != LOOK:
-                    say(f"{entry.weight:>3}% {entry.what}: {entry.reason}", to=err)
+            told = max(news := rollout.log(after=told), default=told)
+            for entry in (entry for entry in news.values() if entry.what != LOOK):
+                say(f"{entry.weight:>3}% {entry.what}: {entry.reason}", to=err)
             if rollout.settled:
                 return
             spinner.update(text(rollout.standing.reason))
@@ -77,13 +77,15 @@ def show_rollout(rollout: StoredRollout, *, as_json: bool) -> None:
             for arm, count in (("candidate", evidence.candidate), ("control", evidence.control))
         )
         say(
-            f"At {status.stage}: {', '.join(arms)}, {evidence.waiting:,} await labels; safe {evidence.safe:.3g}, harm {evidence.harm:.3g}"
+            f"At {status.stage}: {', '.join(arms)}, {evidence.waiting:,} await labels; "
+            f"safe {evidence.safe:.3g}, harm {evidence.harm:.3g}"
         )
     if (shadow := status.shadow) and shadow.requests:
         known = shadow.candidate_cost is not None and shadow.control_cost is not None
         cost = f"; cost {shadow.candidate_cost:.4g} against {shadow.control_cost:.4g}" if known else ""
         say(
-            f"Shadow: of {shadow.requests:,} requests, {shadow.same_calls:,} made the control's calls and {shadow.same_answer:,} gave its answer{cost}"
+            f"Shadow: of {shadow.requests:,} requests, {shadow.same_calls:,} made the control's "
+            f"calls and {shadow.same_answer:,} gave its answer{cost}"
         )
     if status.left_behind:
         say(f"Left behind, which a rollback cannot undo: {status.left_behind_in_all:,}", style="yellow")

@@ -13,6 +13,11 @@ from seatrial.evaluators.statistics import Clusters, Interval, bootstrap, cluste
 from seatrial.evidence.verdicts import Decision, RunResult
 
 LISTED = 20
+MEANINGS = {
+    "pass": "the candidate is no worse than the baseline by {:.1%}",
+    "fail": "the candidate is worse than the baseline by more than {:.1%}",
+    "inconclusive": "the candidate is not shown to be within {:.1%} of the baseline",
+}
 
 
 class Difference(Frozen):
@@ -43,6 +48,10 @@ class Comparison(Frozen):
     latency: Difference | None
     cost: Difference | None
     warnings: tuple[str, ...]
+
+    @property
+    def meaning(self) -> str:
+        return MEANINGS[self.verdict].format(self.margin)
 
 
 class Summary(NamedTuple):
@@ -77,14 +86,28 @@ def compare(
     unpaired = len(before.keys() ^ after.keys())
     shown = low is not None and low >= -margin and not before.keys() - after.keys()
     return Comparison(
-        pairs=n, gains=gains, losses=losses, delta=delta, low=low, high=high, p_value=mcnemar(gains, losses),
-        verdict=Decision.FAIL if high is not None and high < -margin else Decision.PASS if shown else Decision.INCONCLUSIVE,
-        margin=margin, alpha=alpha, method="clopper-pearson" if single else "paired bootstrap over scenarios",
-        unpaired=unpaired, lost=tuple(name for name, d in deltas.items() if d < 0)[:LISTED], slices=slices,
+        pairs=n,
+        gains=gains,
+        losses=losses,
+        delta=delta,
+        low=low,
+        high=high,
+        p_value=mcnemar(gains, losses),
+        verdict=Decision.FAIL
+        if high is not None and high < -margin
+        else Decision.PASS
+        if shown
+        else Decision.INCONCLUSIVE,
+        margin=margin,
+        alpha=alpha,
+        method="clopper-pearson" if single else "paired bootstrap over scenarios",
+        unpaired=unpaired,
+        lost=tuple(name for name, d in deltas.items() if d < 0)[:LISTED],
+        slices=slices,
         latency=_paired(pairs.values(), lambda summary: summary.seconds, alpha),
         cost=_paired(pairs.values(), lambda summary: summary.cost, alpha),
         warnings=tuple(_warnings(delta or 0, slices, unpaired)),
-    )  # fmt: skip
+    )
 
 
 def _summaries(runs: Iterable[RunResult], good: Share) -> Iterator[tuple[str, Summary]]:

@@ -9,7 +9,7 @@ from seatrial.agent.ports import Frozen
 from seatrial.evidence.events import Delivery
 from seatrial.evidence.verdicts import RunResult, Verdict
 
-FEWEST = 10
+FEWEST, ALPHA = 10, 0.025
 FAST_BURN, SHORT_WINDOW = 14.4, 1 / 12
 """At that rate, an hour spends 2% of a month's budget. The short window shows that it is still going on."""
 
@@ -38,7 +38,7 @@ class Burn(Frozen):
     burning: bool | None
 
 
-def drift(before: Iterable[RunResult], after: Iterable[RunResult], alpha: float = 0.05) -> Drift:
+def drift(before: Iterable[RunResult], after: Iterable[RunResult], alpha: float = ALPHA) -> Drift:
     """Mann-Whitney on each feature, with Holm's correction, so that alpha bounds a false alarm on any of them."""
     from scipy.stats import mannwhitneyu
 

@@ -61,7 +61,18 @@ class LoadReport(Frozen):
     broke_first: tuple[str, ...]
     headroom: float | None
     """The capacity as a multiple of the usual load."""
+    objectives: Objectives
     stages: tuple[StageResult, ...]
+
+    @property
+    def summary(self) -> str:
+        if self.capacity is None:
+            held = "No stage held."
+        else:
+            headroom = f", {self.headroom:.3g} times the usual load" if self.headroom else ""
+            held = f"Every objective held up to {self.capacity:g} {self.unit}{headroom}."
+        broke = " and ".join(self.broke_first)
+        return held + (f" The knee is at {self.knee:g}, where {broke} broke first." if self.knee else "")
 
 
 @dataclass
@@ -183,5 +194,6 @@ def report(name: str, mode: Mode, test: Load, results: Sequence[StageResult]) ->
         knee=first.stage.load if first else None,
         broke_first=first.broke if first else (),
         headroom=capacity / test.load if capacity and test.load else None,
+        objectives=test.objectives,
         stages=tuple(results),
     )

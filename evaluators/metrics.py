@@ -123,9 +123,16 @@ def rate(clusters: Clusters, alpha: float = 0.05) -> Metric:
     low, high = wilson(hits, n, alpha) if independent else clustered(clusters, alpha)
     method, unit = ("wilson", "run") if independent else ("bootstrap over scenarios", "scenario")
     return Metric(
-        value=hits / n, status="ok", numerator=hits, denominator=n, low=low, high=high, method=method, unit=unit,
+        value=hits / n,
+        status="ok",
+        numerator=hits,
+        denominator=n,
+        low=low,
+        high=high,
+        method=method,
+        unit=unit,
         units=clusters.total(),
-    )  # fmt: skip
+    )
 
 
 def _totals(clusters: Clusters) -> tuple[float, float]:
@@ -235,9 +242,16 @@ class Tally:
             else (top / bottom, top / bottom if clusters.total() > 1 else math.inf)
         )
         return Metric(
-            value=top / bottom, status="ok", numerator=top, denominator=bottom, low=max(low, 0) if math.isfinite(low) else None,
-            high=high if math.isfinite(high) else None, method="bootstrap over scenarios", unit="scenario", units=clusters.total(),
-        )  # fmt: skip
+            value=top / bottom,
+            status="ok",
+            numerator=top,
+            denominator=bottom,
+            low=max(low, 0) if math.isfinite(low) else None,
+            high=high if math.isfinite(high) else None,
+            method="bootstrap over scenarios",
+            unit="scenario",
+            units=clusters.total(),
+        )
 
     def _percentile(self, share: float, settled: int, alpha: float) -> Metric:
         n, note = len(self._seconds), f"{self.timeouts} runs timed out" if self.timeouts else None
@@ -245,6 +259,12 @@ class Tally:
             return Metric(status="insufficient_data" if n else "not_evaluated", denominator=n, units=n, note=note)
         value, (low, high) = percentile(sorted(self._seconds), share, alpha)
         return Metric(
-            value=value, status="ok" if n >= settled else "provisional", denominator=n, low=low,
-            high=high if math.isfinite(high) else None, method="order statistics", units=n, note=note,
-        )  # fmt: skip
+            value=value,
+            status="ok" if n >= settled else "provisional",
+            denominator=n,
+            low=low,
+            high=high if math.isfinite(high) else None,
+            method="order statistics",
+            units=n,
+            note=note,
+        )

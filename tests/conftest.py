@@ -9,6 +9,7 @@ from sqlalchemy import NullPool, create_engine
 
 from kit.model import ModelServer
 from kit.project import Project
+from kit.service import Served
 from seatrial.evidence.database import database_url
 
 settings.register_profile(
@@ -56,3 +57,9 @@ def either_database(request, project, monkeypatch):
         monkeypatch.setenv("SEATRIAL_DATABASE_URL", request.getfixturevalue("postgres"))
     yield
     project.store.engine.dispose()
+
+
+@pytest.fixture
+def served(project):
+    yield (service := Served(project))
+    assert "Traceback" not in service.process.errors(), service.process.errors()

@@ -77,7 +77,8 @@ async def serve(store: Store, host: str, port: int, slots: int, on_ready: Callab
     tokens = Tokens.from_environment(store.keys)
     if tokens.operator is None and (tokens.sender or not is_loopback(host)):
         raise BadInput(
-            f"set SEATRIAL_TOKEN: {'SEATRIAL_OUTCOME_TOKEN limits nobody' if tokens.sender else 'it listens on loopback only'} without one"
+            "set SEATRIAL_TOKEN: "
+            f"{'SEATRIAL_OUTCOME_TOKEN limits nobody' if tokens.sender else 'it listens on loopback only'} without one"
         )
     try:
         listener = socket.create_server(

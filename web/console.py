@@ -22,7 +22,10 @@ from seatrial.web.service import Body, Serving
 
 router = APIRouter(include_in_schema=False)
 
-POLICY = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'"
+POLICY = (
+    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src "
+    "'unsafe-inline'; form-action 'self'; frame-ancestors 'none'"
+)
 
 
 async def _pages(service: Serving) -> Pages:

@@ -91,7 +91,7 @@ def _lacking(policy: Rollout, standing: Standing, now: float) -> Iterator[str]:
     for name, streak in streaks.items():
         if streak.clean < policy.promote_after:
             yield f"{name}: {streak.clean} of {policy.promote_after} clean in a row"
-    calm_since = max(standing.since or now, evidence.windows.last_breach, *(s.last_breach for s in streaks.values()))
+    calm_since = max(standing.since or 0, evidence.windows.last_breach, *(s.last_breach for s in streaks.values()))
     if now - calm_since < policy.cooldown:
         yield f"cooling down for {span(policy.cooldown)}"
 

@@ -54,7 +54,7 @@ class StageEvidence:
     safe: float = 1.0
     harm: float = 1.0
     """The most that it has been, so that a decision does not depend on when it was looked at."""
-    windows: Streak = Streak()  # noqa: RUF009
+    windows: Streak = Streak()
 
 
 def measure(policy: Rollout, candidate: Count, control: Count, unlabelled: int = 0) -> Measure:

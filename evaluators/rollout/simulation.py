@@ -82,7 +82,7 @@ def simulate(policy: Rollout, rate: float, control: float, candidate: float, rol
         "on_timeout": "roll_back",
         "router": {"ofrep": {"flag": "f"}},
     }
-    policy, random = Rollout.model_validate(dict(policy) | alone), np.random.default_rng(seed)
+    policy, random = Rollout.model_validate(policy.model_dump() | alone), np.random.default_rng(seed)
     played = [(traffic := Traffic(rate, control, candidate, random), _play(policy, traffic)) for _ in range(rollouts)]
     return Simulated(
         rollouts=rollouts,
@@ -126,7 +126,10 @@ def traffic_needed(policy: Rollout) -> Iterator[str]:
                 *([f"a weight of {weight}%"] if weight <= 50 else []),
             ]
             ways += ["a wider margin", "guard_only"] if stage.tested else ["a smaller window"]
-            yield f"warning: {stage} {chance} finish within {span(policy.inconclusive_timeout)}; it would with {', or '.join(ways)}"
+            yield (
+                f"warning: {stage} {chance} finish within "
+                f"{span(policy.inconclusive_timeout)}; it would with {', or '.join(ways)}"
+            )
     if policy.cooldown > policy.inconclusive_timeout:
         yield "warning: the cooldown is longer than inconclusive_timeout, so no stage can finish"
 

@@ -36,4 +36,5 @@ def _review(mind: Mind, account_id: str) -> str:
         kind="credit_review",
         incident_id=incident_id,
     )
-    return f"Account {account_id} was charged twice during {incident_id}. I opened ticket {ticket['id']} for a credit review."
+    found = f"Account {account_id} was charged twice during {incident_id}."
+    return f"{found} I opened ticket {ticket['id']} for a credit review."

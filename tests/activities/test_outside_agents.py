@@ -21,7 +21,7 @@ def answer(request, tools):
         said.append(stream.get_final_completion().choices[0].message.tool_calls[0].function.name)
     with openai.OpenAI().responses.stream(model="m", input="hello") as stream:
         said.append(stream.get_final_response().output[0].name)
-    with anthropic.Anthropic().messages.stream(model="m", max_tokens=99, messages=[{"role": "user", "content": "hi"}]) as stream:
+    with anthropic.Anthropic().messages.stream(model="m", max_tokens=99, messages=asked * 3) as stream:
         said.append(stream.get_final_message().content[0].input["order_id"])
     said.append(str("the-providers-own-key" in str(os.environ)))
     return " ".join(said)
@@ -166,9 +166,10 @@ def get_order(order_id: str):
     raise KeyError(order_id)
 
 async def answer(request):
-    for attempt in (lambda: refund("a", object()), lambda: refund("b", object()), lambda: asyncio.to_thread(cancel_order, "c"), lambda: asyncio.to_thread(get_order, "d")):
+    in_threads = asyncio.to_thread(cancel_order, "c"), asyncio.to_thread(get_order, "d")
+    for attempt in (refund("a", object()), refund("b", object()), *in_threads):
         try:
-            await attempt()
+            await attempt
         except Exception as error:
             ran.append(type(error).__name__)
     return " ".join(ran)
@@ -197,7 +198,8 @@ async def answer(request):
 def test_a_recording_replays_each_trial_offline_and_a_changed_agent_is_told_where_it_diverged(project, model):
     source = """
 def answer(request, tools, model):
-    model.chat.completions.create(model="m", messages=[{"role": "user", "content": request.text + request.conversation}])
+    asked = {"role": "user", "content": request.text + request.conversation}
+    model.chat.completions.create(model="m", messages=[asked])
     tools["refund"](order_id="o1", amount=50)
     return "Your refund has been issued."
 """
