@@ -2,13 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 
-.PHONY: setup demo test lint typecheck
+.PHONY: setup demo test test-postgres test-neighbours test-browser test-drill test-examples drill bench lint typecheck
 
 setup: .venv/.installed
 
 .venv/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev,postgres]'
+	$(BIN)/python -m compileall -q $(FOLDERS)
 	touch $@
 
 demo: setup
@@ -16,6 +17,29 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest -n 3 --dist worksteal
+
+test-postgres test-neighbours test-browser test-drill: setup
+	$(BIN)/pytest -m $(@:test-%=%)
+
+drill: setup
+	DRILL_RUNS=2000 $(BIN)/pytest -m drill -s
+
+# The frameworks and the peers each get an environment of their own.
+.venv-examples/.installed: pyproject.toml examples/agents/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --editable '.[dev]' -r examples/agents/requirements.txt
+	touch $@
+
+.venv-peers/.installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+test-examples: .venv-examples/.installed
+	.venv-examples/bin/pytest -m examples -n 2
+
+bench: setup .venv-peers/.installed
+	PYTHONPATH=tests $(BIN)/python benchmarks/bench.py $(ONLY)
 
 lint: setup
 	$(BIN)/ruff check .

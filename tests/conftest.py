@@ -5,19 +5,17 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from sqlalchemy import NullPool, create_engine
+from sqlalchemy import NullPool, create_engine, make_url
 
 from kit.model import ModelServer
+from kit.postgres import Postgres
 from kit.project import Project
 from kit.service import Served
-from seatrial.evidence.database import database_url
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
-
-POSTGRES = os.environ.get("SEATRIAL_TEST_DATABASE_URL")
 
 
 @pytest.fixture
@@ -41,11 +39,16 @@ def model(project, monkeypatch):
         server.released.set()
 
 
+@pytest.fixture(scope="session")
+def postgres_server():
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
-def postgres():
+def postgres(postgres_server):
     """The URL of a new, empty database."""
-    assert POSTGRES, "set SEATRIAL_TEST_DATABASE_URL, or use `make test-postgres`"
-    url, name = database_url(POSTGRES), f"test_{secrets.token_hex(6)}"
+    url, name = make_url(postgres_server.url), f"test_{secrets.token_hex(6)}"
     with create_engine(url, isolation_level="AUTOCOMMIT", poolclass=NullPool).connect() as db:
         db.exec_driver_sql(f"CREATE DATABASE {name}")
     return url.set(database=name).render_as_string(hide_password=False)

@@ -1,0 +1,29 @@
+# The rollout's file has `router: {external: flagger}`, and stepWeights as its stages.
+# Flagger sends no header of ours, so SEATRIAL_OUTCOME_TOKEN goes in the metadata.
+apiVersion: flagger.app/v1beta1
+kind: Canary
+metadata: {name: support}
+spec:
+  targetRef: {apiVersion: apps/v1, kind: Deployment, name: support}
+  service: {port: 8080}
+  analysis:
+    interval: 1m
+    threshold: 5
+    stepWeights: [5, 25, 50]
+    webhooks:
+      - name: admitted
+        type: confirm-rollout
+        url: http://seatrial.seatrial:8400/v1/rollouts/support-v43/flagger/confirm-rollout
+        metadata: &token {token: the-outcome-token}
+      - name: stage passed
+        type: confirm-traffic-increase
+        url: http://seatrial.seatrial:8400/v1/rollouts/support-v43/flagger/confirm-traffic-increase
+        metadata: *token
+      - name: last stage passed
+        type: confirm-promotion
+        url: http://seatrial.seatrial:8400/v1/rollouts/support-v43/flagger/confirm-promotion
+        metadata: *token
+      - name: roll back
+        type: rollback
+        url: http://seatrial.seatrial:8400/v1/rollouts/support-v43/flagger/rollback
+        metadata: *token

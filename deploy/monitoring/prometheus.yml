@@ -1,0 +1,8 @@
+global: {scrape_interval: 15s, evaluation_interval: 15s}
+rule_files: [alerts.yaml]
+scrape_configs:
+  - job_name: seatrial
+    authorization: {credentials_file: /run/secrets/outcome-token}
+    static_configs: [{targets: ["service:8400"]}]
+  - job_name: seatrial-workers
+    dns_sd_configs: [{names: [worker], type: A, port: 8401}]
