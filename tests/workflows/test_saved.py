@@ -1,0 +1,61 @@
+"""What earlier releases stored must keep opening, and their workflows must keep replaying."""
+
+import asyncio
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from temporalio.client import WorkflowHistory
+from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
+
+import seatrial
+from kit.project import ROOT, codes
+from kit.save import KEY
+from seatrial.activities.rollout.stored import StoredRollout
+from seatrial.api import running, temporal
+from seatrial.api.evaluation import Evaluation
+from seatrial.evidence.integrity import tampering
+from seatrial.web.pages import Pages
+
+RELEASES = sorted((ROOT / "tests/saved").iterdir())
+
+
+def test_every_workflow_has_a_saved_history_and_replays_it():
+    saved = [
+        json.loads(gzip.decompress(path.read_bytes())) for release in RELEASES for path in release.glob("*.json.gz")
+    ]
+    histories = [WorkflowHistory.from_json(each["id"], each["history"]) for each in saved]
+
+    async def replay():
+        for history in histories:
+            await Replayer(workflows=temporal.WORKFLOWS, workflow_runner=UnsandboxedWorkflowRunner()).replay_workflow(
+                history
+            )
+
+    asyncio.run(replay())
+    kinds = {history.events[0].workflow_execution_started_event_attributes.workflow_type.name for history in histories}
+    assert len(kinds) == len(temporal.WORKFLOWS)
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_saved_database_opens_whole_and_its_paused_work_goes_on(project, monkeypatch, release):
+    monkeypatch.setenv("SEATRIAL_KEY", KEY)
+    (project.path / ".seatrial").mkdir()
+    with closing(sqlite3.connect(".seatrial/evidence.db")) as db:
+        db.executescript(gzip.decompress((release / "evidence.sql.gz").read_bytes()).decode())
+    store, pages = project.store, Pages(project.store)
+    for stored in store.evaluations():
+        assert list(tampering(store, stored.id)) == []
+        assert stored.id in pages.evaluation(Evaluation(store, stored.id))
+    assert "rolled back" in pages.rollout(StoredRollout.get(store, "r"))
+    assert "duplicate_effect" in codes(next(seatrial.evaluation(release / "export.jsonl").runs()))
+
+    async def go_on():
+        await running.decide(store, "paused", approved=True, by="lead", reason=None)
+        await running.unpause(store, "paused")
+        await running._in_process(store, "paused")
+
+    asyncio.run(go_on())
+    assert [call.status for call in next(Evaluation(store, "paused").runs()).calls] == ["committed", "committed"]
