@@ -40,12 +40,12 @@ class Meter:
     def price(self, model: str) -> Price | None:
         return self.plan.prices.per_million_tokens.get(model) if self.plan.prices else None
 
-    async def reserve(self, model: str, size: int, wanted: int) -> tuple[Amount, int]:
+    async def reserve(self, model: str, size: int, wanted: int, least: int) -> tuple[Amount, int]:
         """The amount set aside, and the longest reply that it covers."""
         caps, price = self.budget.caps, self.price(model)
         if caps.cost is not None and price is None:
             raise Halt(Cause.HARNESS, f"a cost cap needs the price of {model!r} in seatrial.yaml")
-        allowance = wanted
+        allowance, least = wanted, max(least, self.least_reply)
         while True:
             usage = Usage(input_tokens=math.ceil(size * self.tokens_per_byte), output_tokens=allowance)
             if self.budget.reserve(amount := Amount(1, usage.tokens, price.of(usage) if price else 0)):
@@ -56,7 +56,7 @@ class Meter:
             spent = self.budget.store.evaluation(self.budget.evaluation)
             if spent.state not in OPEN:
                 raise Halt(Cause.CAP, spent.reason or "the evaluation has ended")
-            if allowance <= self.least_reply or spent.model_calls == caps.model_calls:
+            if allowance <= least or spent.model_calls == caps.model_calls:
                 over = (
                     n
                     for n, more in amount._asdict().items()
@@ -64,7 +64,7 @@ class Meter:
                 )
                 if cap := next(over, None):
                     raise Halt(Cause.CAP, self.budget.exhaust(cap))
-            allowance = min(max(allowance // 2, self.least_reply), wanted)
+            allowance = min(max(allowance // 2, least), wanted)
 
 
 @dataclass(frozen=True)
@@ -110,11 +110,15 @@ class LiveModel:
     async def _ask(self, dialect: Dialect, body: Json, headers: dict[str, str]) -> ModelReply:
         meter, size = self.meter, len(json.dumps(body))
         limit = next((key for key in dialect.output_limits if body.get(key)), dialect.output_limits[0])
+        # Anthropic refuses a limit that does not exceed the budget for thinking.
+        thinking = (body.get("thinking") or {}).get("budget_tokens", 0)
         with self.clock.stopped():
             await meter.providers.client(dialect.provider)
             await asyncio.sleep(meter.budget.take_turn())
             await self.unpaused()
-            reserved, allowance = await meter.reserve(body["model"], size, body.get(limit) or ALLOWANCE)
+            reserved, allowance = await meter.reserve(
+                body["model"], size, body.get(limit) or thinking + ALLOWANCE, thinking + 1
+            )
         meter.in_flight.add(settled := asyncio.Future[None]())
         try:
             response = await meter.providers.post(dialect, body | {limit: allowance}, headers, meter.plan.model_timeout)

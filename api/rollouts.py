@@ -19,7 +19,7 @@ from seatrial.activities.rollout.looking import AdmissionGate, check_safety, loo
 from seatrial.activities.rollout.stored import RolloutPlan, StoredRollout
 from seatrial.activities.rollout.traffic import move_traffic
 from seatrial.api.rollout_files import check_sources
-from seatrial.evaluators.rollout import commands
+from seatrial.evaluators.rollout import commands, flagger
 from seatrial.evaluators.rollout.decision import NOT_ADMITTED
 from seatrial.evaluators.rollout.standing import Refused, Standing
 from seatrial.evidence import inbox, outcomes, register
@@ -119,6 +119,21 @@ def tell_weight(store: Store, name: str, weight: int) -> StoredRollout:
     return _apply(
         rollout, lambda now: commands.told_weight(now.policy, now.standing, weight, time.time()), by, "tell a weight to"
     )
+
+
+def ask_for_flagger(
+    store: Store, name: str, hook: flagger.Hook, revision: str, phase: str
+) -> tuple[StoredRollout, bool]:
+    yes = False
+
+    def answered(now: StoredRollout) -> Standing:
+        nonlocal yes
+        if now.policy.router.external != "flagger":
+            raise Refused("that takes router: {external: flagger}")
+        standing, yes = flagger.answer(now.policy, now.standing, hook, revision, phase, time.time())
+        return standing
+
+    return _apply(StoredRollout.get(store, name), answered, "flagger", "answer Flagger for"), yes
 
 
 def _apply(rollout: StoredRollout, how: Callable[[StoredRollout], Standing], by: str, verb: str) -> StoredRollout:

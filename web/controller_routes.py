@@ -1,22 +1,23 @@
 """Routes for those who ask which way traffic goes: OpenFeature clients, Argo Rollouts and Flagger."""
 
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from seatrial.activities.rollout.looking import check_safety
 from seatrial.activities.rollout.routers import ofrep_variant
 from seatrial.activities.rollout.stored import R, StoredRollout
 from seatrial.api import rollouts
 from seatrial.api.rollout_status import RolloutStatus, rollout_status
+from seatrial.evaluators.rollout.flagger import Hook
 from seatrial.gateway.declared import Declared
 from seatrial.scenarios.routers import ofrep_route
 from seatrial.web.service import Body, Serving, Shape
 
 router = APIRouter(tags=["controllers"])
 
+UNREADABLE = {"errorCode": "PARSE_ERROR", "errorDetails": "send a JSON object with a context"}
 NOT_YET = 409
 """Flagger takes any status up to 202 for a yes."""
 
@@ -30,6 +31,8 @@ class Told(Declared):
 
 
 class FlaggerHook(BaseModel):
+    checksum: str = ""
+    phase: str = ""
     metadata: dict[str, str] | None = None
 
 
@@ -39,18 +42,29 @@ EVALUATED, TOLD, HOOK = Shape(Evaluated), Shape(Told), Shape(FlaggerHook)
 @router.post("/ofrep/v1/evaluate/flags/{flag}", openapi_extra=EVALUATED.openapi)
 def evaluate_flag(flag: str, body: Body, service: Serving) -> JSONResponse:
     """The flag's latest rollout answers, also once it has ended."""
+    if (context := _context(body)) is None:
+        return JSONResponse({"key": flag, **UNREADABLE}, 400)
     for rollout in StoredRollout.all(service.store, R.route == ofrep_route(flag))[:1]:
-        answer = _evaluated(rollout, flag, EVALUATED.read(body).context)
+        answer = _evaluated(rollout, flag, context)
         return JSONResponse(answer, 400 if "errorCode" in answer else 200)
     return JSONResponse({"key": flag, "errorCode": "FLAG_NOT_FOUND", "errorDetails": "no rollout drives it"}, 404)
 
 
 @router.post("/ofrep/v1/evaluate/flags", openapi_extra=EVALUATED.openapi)
-def evaluate_flags(body: Body, service: Serving) -> dict[str, Any]:
+def evaluate_flags(body: Body, service: Serving) -> JSONResponse:
+    if (context := _context(body)) is None:
+        return JSONResponse(UNREADABLE, 400)
     latest = {
         r.policy.router.ofrep.flag: r for r in reversed(StoredRollout.all(service.store)) if r.policy.router.ofrep
     }
-    return {"flags": [_evaluated(rollout, flag, EVALUATED.read(body).context) for flag, rollout in latest.items()]}
+    return JSONResponse({"flags": [_evaluated(rollout, flag, context) for flag, rollout in latest.items()]})
+
+
+def _context(body: bytes) -> dict[str, Any] | None:
+    try:
+        return EVALUATED.read(body).context
+    except HTTPException:
+        return None
 
 
 def _evaluated(rollout: StoredRollout, flag: str, context: dict[str, Any]) -> dict[str, Any]:
@@ -67,24 +81,9 @@ def tell_weight(name: str, body: Body, service: Serving) -> RolloutStatus:
 
 
 @router.post("/v1/rollouts/{name}/flagger/{hook}", openapi_extra=HOOK.openapi)
-def answer_flagger(
-    name: str,
-    hook: Literal["confirm-rollout", "confirm-traffic-increase", "confirm-promotion", "rollback"],
-    body: Body,
-    service: Serving,
-) -> JSONResponse:
-    """Flagger does not say its weight, so each yes to an increase is taken as the move to the next stage."""
-    if not service.tokens.sends((HOOK.read(body).metadata or {}).get("token", "")):
+def answer_flagger(name: str, hook: Hook, body: Body, service: Serving) -> JSONResponse:
+    asked = HOOK.read(body)
+    if not service.tokens.sends((asked.metadata or {}).get("token", "")):
         raise HTTPException(401, "put the token in the hook's metadata, as `token`")
-    rollout = check_safety(StoredRollout.get(service.store, name))
-    policy, standing = rollout.policy, rollout.standing
-    verdict, ahead = standing.verdict(policy), policy.ladder[standing.stage + 1 :]
-    yes = {
-        "rollback": verdict == "fail",
-        "confirm-rollout": verdict != "fail" and (standing.cleared or standing.stage >= 0),
-        "confirm-traffic-increase": verdict == "pass",
-        "confirm-promotion": verdict != "fail" and (not ahead or (verdict == "pass" and len(ahead) == 1)),
-    }[hook]
-    if yes and ahead and hook in ("confirm-traffic-increase", "confirm-promotion"):
-        rollouts.tell_weight(service.store, name, ahead[0].weight)
-    return JSONResponse({"verdict": verdict, "reason": standing.reason}, 200 if yes else NOT_YET)
+    rollout, yes = rollouts.ask_for_flagger(service.store, name, hook, asked.checksum, asked.phase)
+    return JSONResponse({"reason": rollout.standing.reason}, 200 if yes else NOT_YET)

@@ -9,7 +9,7 @@ spec:
   analysis:
     interval: 1m
     threshold: 5
-    stepWeights: [5, 25, 50]
+    stepWeights: [5, 25, 50, 100] # with 100, since Flagger cannot roll back once it has promoted
     webhooks:
       - name: admitted
         type: confirm-rollout
@@ -26,4 +26,8 @@ spec:
       - name: roll back
         type: rollback
         url: http://seatrial.seatrial:8400/v1/rollouts/support-v43/flagger/rollback
+        metadata: *token
+      - name: ended
+        type: post-rollout
+        url: http://seatrial.seatrial:8400/v1/rollouts/support-v43/flagger/post-rollout
         metadata: *token

@@ -53,6 +53,9 @@ class Standing:
     """For each scenario, the sum of its paired differences at this stage, and their number."""
     rounds: int = 0
     shadowed: Shadowed = field(default_factory=Shadowed)
+    granted: int = BEFORE_THE_FIRST
+    revision: str | None = None
+    """The stage that Flagger was last let go to, and its checksum of what it is rolling out."""
 
     def weight(self, policy: Rollout) -> int:
         """What the router should say."""
@@ -81,7 +84,10 @@ class Standing:
     def at_stage(self, stage: int, reason: str) -> "Standing":
         """Each stage starts from no evidence."""
         control = self.evidence.control if self.evidence.control.of else self.earlier_control
-        kept = {name: getattr(self, name) for name in ("began", "routed", "paused", "rounds", "shadowed")}
+        kept = {
+            name: getattr(self, name)
+            for name in ("began", "routed", "paused", "rounds", "shadowed", "granted", "revision")
+        }
         return Standing(stage=stage, reason=reason, led_here=self.evidence, earlier_control=control, **kept)
 
     def advanced(self, policy: Rollout, reason: str, now: float) -> "Standing":

@@ -24,7 +24,9 @@ def tau(result: Json) -> Transcript:
 
 def tau2(simulation: Json, results: Json) -> Transcript:
     """The simulated user can call tools too. Those calls are not the agent's, and are left out."""
-    policy = ((results.get("info") or {}).get("environment_info") or {}).get("policy")
+    if simulation.get("messages") is None:
+        raise ValueError("it has no messages; full-duplex runs are not read")
+    policy = simulation.get("policy") or ((results.get("info") or {}).get("environment_info") or {}).get("policy")
     messages = [Message(role="system", text=policy)] if policy else []
     for written in (part for message in simulation["messages"] for part in message.get("tool_messages") or [message]):
         if written["role"] == "tool" and written.get("requestor") != "user":
@@ -40,7 +42,7 @@ def tau2(simulation: Json, results: Json) -> Transcript:
         reward=_number((simulation.get("reward_info") or {}).get("reward")),
         seconds=_number(simulation.get("duration")),
         cost=_number(simulation.get("agent_cost")),
-        broke=ending if ending == "infrastructure_error" else None,
+        broke=ending if ending in ("infrastructure_error", "unexpected_error") else None,
     )
 
 

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from kit.project import ROOT
-from seatrial.evaluators.rollout import commands, sequential
+from seatrial.evaluators.rollout import commands, flagger, sequential
 from seatrial.evaluators.rollout.decision import decide
 from seatrial.evaluators.rollout.evidence import Count, StageEvidence, Streak, weigh
 from seatrial.evaluators.rollout.simulation import simulate, traffic_needed
@@ -158,3 +158,18 @@ def test_a_policy_that_cannot_finish_is_told_what_would():
         "warning: 5% cannot be expected to finish within 24h; it would with an inconclusive_timeout of"
     )
     assert not [line for line in traffic_needed(policy(expected_traffic="10,000/h")) if line.startswith("warning")]
+
+
+def test_flagger_follows_a_promotion_and_gets_no_yes_for_another_revision():
+    rules = policy(router={"external": "flagger"})
+
+    def ask(standing, hook="confirm-traffic-increase", revision="a", phase="Progressing"):
+        return flagger.answer(rules, standing, hook, revision, phase, 1)
+
+    first, _ = ask(Standing(began=0, cleared=True))
+    followed, yes = ask(commands.promote(rules, replace(first, since=0), "by hand", 1, lambda: None))
+    assert (followed.stage, yes, ask(followed)[1]) == (1, True, False)
+    replaced, yes = ask(followed, "rollback", revision="b")
+    assert (replaced.ending, yes) == ("rolled_back", True)
+    assert not ask(replace(followed, ending="promoted"), "confirm-promotion", revision="b")[1]
+    assert ask(followed, "post-rollout", phase="Failed")[0].ending == "rolled_back"

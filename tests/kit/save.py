@@ -1,4 +1,4 @@
-"""Save a database and a history of every workflow, for later releases to open: PYTHONPATH=tests python -m kit.save NAME"""
+"""Save a database and a history of every workflow for later releases: PYTHONPATH=tests python -m kit.save NAME"""
 
 import asyncio
 import contextlib

@@ -127,12 +127,13 @@ def test_argo_and_flagger_get_verdicts_while_they_own_the_weights(project, serve
     served.send(traffic(50, candidate_fails=5), "argo")
     until(lambda: argo(50) == "fail")
 
-    assert flagger("confirm-rollout", "confirm-promotion", "confirm-traffic-increase") == [True, False, True]
-    assert flagger("confirm-traffic-increase", "confirm-promotion", "rollback") == [False, False, False]
+    increase, promotion = "confirm-traffic-increase", "confirm-promotion"
+    assert flagger("confirm-rollout", promotion, increase, increase, "rollback") == [True, False, True, False, False]
     served.send(traffic(50))
-    until(lambda: flagger("confirm-promotion") == [True])
-    served.send(traffic(100, candidate_fails=5))
-    until(lambda: flagger("rollback", "confirm-promotion") == [True, False])
+    until(lambda: flagger(increase) == [True])
+    assert flagger(increase, promotion) == [False, False]
+    served.send(traffic(100))
+    until(lambda: flagger(increase, promotion, "rollback") == [True, True, False])
 
 
 def test_traces_are_judged_by_the_rules_and_a_forbidden_call_rolls_back(project, served):
