@@ -1,6 +1,5 @@
 """The user's side of a run: written turns, or turns played by a model."""
 
-import secrets
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -28,10 +27,8 @@ class Conversation:
     user_model: LiveModel
     _history: list[Message] = field(default_factory=list)
     _number: int = 1
-    _attempt: str = field(default_factory=lambda: secrets.token_hex(8))
 
     async def hold(self) -> None:
-        self.journal.ignore(self._attempt)
         for turn in self.case.scenario.request or ():
             if turn.new_conversation:
                 self._history, self._number = [], self._number + 1
@@ -63,7 +60,7 @@ class Conversation:
         return self.journal.append(UserTurn(text=text, tokens=reply.usage.tokens, cost=cost), "user")
 
     async def _answer(self, text: str) -> None:
-        conversation = f"{self._attempt}-{self._number}"
+        conversation = f"{self.journal.attempt}-{self._number}"
         request = Request(text, conversation, self.case.world.instructions, (*self._history,), self.case.limits)
         answer = await self.agent(request)
         await self.journal.note(digest(["reply", self.journal.stable(answer.text)]), lambda: Reply(answer=answer))

@@ -25,7 +25,7 @@ from seatrial.evidence.spend import OPEN, Budget
 from seatrial.evidence.store import Phase, RunId, Store, StoredEvaluation
 
 BATCH = 500
-"""Runs between one continue-as-new and the next, which keeps a history to a few thousand events."""
+"""Runs at a time, which keeps a history to a few thousand events."""
 
 
 class Progress(StrEnum):

@@ -67,10 +67,10 @@ class Watch:
             raise RunOver
         self._in_flight.add(task := asyncio.create_task(act()))
         task.add_done_callback(self._landed)
-        await asyncio.wait([task])
-        if task.cancelled():
-            raise RunOver
-        return task.result()
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            raise (RunOver if task.cancelled() else asyncio.CancelledError) from None
 
     async def before_action(self) -> None:
         self._watchdog()

@@ -2,12 +2,13 @@
 
 import fcntl
 import json
+import os
 import socket
 import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -57,8 +58,21 @@ def running(home: Path) -> Server | None:
     return None
 
 
+def is_up(home: Path) -> bool:
+    """Whether connecting would find a server, rather than start one."""
+    return _has_cluster() or running(home) is not None
+
+
+def leased_if_needed(home: Path, *, ui: bool = False) -> AbstractContextManager[Server | None]:
+    return nullcontext() if _has_cluster() else _leased(home, ui)
+
+
+def _has_cluster() -> bool:
+    return bool(os.environ.get("TEMPORAL_ADDRESS") or os.environ.get("TEMPORAL_PROFILE"))
+
+
 @contextmanager
-def leased(home: Path, *, ui: bool = False) -> Iterator[Server]:
+def _leased(home: Path, ui: bool) -> Iterator[Server]:
     folder = home / "temporal"
     folder.mkdir(exist_ok=True)
     with (folder / "lease").open("w") as lease:

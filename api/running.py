@@ -2,30 +2,24 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
-from typing import Any
-
-from sqlalchemy.exc import SQLAlchemyError
-from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
-from temporalio.common import WorkflowIDConflictPolicy
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import import_module
+from typing import Literal
 
 from seatrial.activities.connections import Connections
-from seatrial.activities.evaluation import Evaluating, EvaluationActivities, Progress, RunRef
+from seatrial.activities.evaluation import EvaluationActivities, Progress, RunRef
 from seatrial.activities.load.activities import LoadActivities
 from seatrial.activities.plan import AUDIT, plan_of
-from seatrial.api import temporal
+from seatrial.api import embedded
+from seatrial.api.attendance import PRESENCE, attending
 from seatrial.evidence import approvals
 from seatrial.evidence.spend import OPEN
-from seatrial.evidence.store import Phase, Store, StoredEvaluation
+from seatrial.evidence.store import Phase, Store
 from seatrial.scenarios.files import BadInput
-from seatrial.workflows.evaluation import EvaluationWorkflow
-from seatrial.workflows.policies import NOTICED_WITHIN
 
 IN_PROCESS = ""
 """The queue of an evaluation that has none."""
-PRESENCE = 0.5
-ABSENT_AFTER = 2.0
 
 
 def own_queue() -> str:
@@ -37,70 +31,16 @@ async def carry_out(store: Store, evaluation: str) -> None:
     """Returns when the evaluation has finished, whoever does the work."""
     stored = store.evaluation(evaluation)
     if stored.finished:
-        return None
+        return
     _require_open(store, evaluation)
     if stored.queue == IN_PROCESS:
-        async with _attending(store, evaluation):
-            return await _in_process(store, evaluation)
-    async with temporal.connected(store) as client:
-        handle = await start(client, store, stored)
-        work = asyncio.create_task(_work(client, store, stored))
-        try:
-            await temporal.patiently(handle.result)
-        except WorkflowFailureError as error:
-            if not store.evaluation(evaluation).finished:
-                raise BadInput(f"its workflow ended early ({error.cause}): seatrial resume {evaluation}") from None
-        finally:
-            work.cancel()
-            with suppress(asyncio.CancelledError):
-                await work
-
-
-async def start(client: Client, store: Store, stored: StoredEvaluation) -> WorkflowHandle[Any, Any]:
-    """Or attach to it, and wake it, where it has been started before."""
-    return await client.start_workflow(
-        "LoadTest" if plan_of(store, stored.id).load else "Evaluation",
-        Evaluating.of(store, stored),
-        id=stored.workflow_id,
-        task_queue=stored.queue,
-        task_timeout=NOTICED_WITHIN,
-        id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-        start_signal="wake",
-    )
-
-
-async def hand_over(client: Client, store: Store, stored: StoredEvaluation) -> None:
-    if stored.queue != store.shared_queue and not stored.finished:
-        raise BadInput(f"{stored.id} was started in a terminal, and keeps to one: seatrial resume {stored.id}")
-    if not stored.finished:
-        await start(client, store, stored)
-
-
-async def _work(client: Client, store: Store, stored: StoredEvaluation) -> None:
-    if not stored.queue.startswith(store.shared_queue):
-        slots = plan_of(store, stored.id).concurrency
-        async with _attending(store, stored.id), temporal.working(client, store, stored.queue, slots):
-            await asyncio.Future()
-
-
-@asynccontextmanager
-async def _attending(store: Store, evaluation: str) -> AsyncIterator[None]:
-    """One command does the work. Another waits, and takes over if the first goes silent."""
-
-    async def stay() -> None:
-        while True:
-            await asyncio.sleep(PRESENCE)
-            with suppress(SQLAlchemyError):
-                store.attend(evaluation)
-
-    while not store.attend(evaluation, vacant_for=ABSENT_AFTER):
-        await asyncio.sleep(PRESENCE / 2)
-    present = asyncio.create_task(stay())
-    try:
-        yield
-    finally:
-        present.cancel()
-        store.attend(evaluation, leave=True)
+        async with attending(store, evaluation):
+            await _in_process(store, evaluation)
+        return
+    # Temporal's client takes about as long to import as its server takes to start.
+    importing = asyncio.get_running_loop().run_in_executor(None, import_module, "seatrial.api.durable")
+    with embedded.leased_if_needed(store.home):
+        await (await importing).carry_out(store, stored)
 
 
 async def _in_process(store: Store, evaluation: str) -> None:
@@ -133,7 +73,7 @@ async def pause(store: Store, evaluation: str) -> None:
 
 async def unpause(store: Store, evaluation: str) -> None:
     store.move(evaluation, Phase.RUNNING, start=[Phase.PAUSED])
-    await _tell(store, evaluation, lambda handle: handle.signal(EvaluationWorkflow.wake))
+    await _tell(store, evaluation, "wake")
 
 
 async def cancel(store: Store, evaluation: str) -> None:
@@ -142,7 +82,7 @@ async def cancel(store: Store, evaluation: str) -> None:
     store.move(evaluation, Phase.CANCELLED, start=OPEN, reason="the evaluation was cancelled")
     async with Connections() as connections:
         await EvaluationActivities(store, connections).finish(evaluation)
-    await _tell(store, evaluation, lambda handle: handle.terminate(reason="cancelled"))
+    await _tell(store, evaluation, "terminate")
 
 
 async def decide(store: Store, approval: str, *, approved: bool, by: str, reason: str | None) -> approvals.Question:
@@ -152,7 +92,7 @@ async def decide(store: Store, approval: str, *, approved: bool, by: str, reason
     if len(named) > 1:
         raise BadInput(f"{approval} waits for several approvals; name one of: {', '.join(named)}")
     question = approvals.answer(store, named[0] if named else approval, approved=approved, by=by, reason=reason)
-    await _tell(store, question.evaluation, lambda handle: handle.signal(EvaluationWorkflow.wake))
+    await _tell(store, question.evaluation, "wake")
     return question
 
 
@@ -163,10 +103,13 @@ def _require_open(store: Store, evaluation: str) -> None:
         raise BadInput(f"{evaluation} is read from files; to finish it, repeat its command with --id {evaluation}")
 
 
-async def _tell(store: Store, evaluation: str, message: Callable[[WorkflowHandle[Any, Any]], Awaitable[None]]) -> None:
+async def _tell(store: Store, evaluation: str, message: Literal["wake", "terminate"]) -> None:
     """Only to save time: the store already holds the decision, and the workflow will find it there."""
     stored = store.evaluation(evaluation)
-    if stored.queue != IN_PROCESS and temporal.is_up(store):
+    if stored.queue != IN_PROCESS and embedded.is_up(store.home):
+        from seatrial.api import temporal
+
         with suppress(BadInput):
             async with temporal.connected(store) as client:
-                await message(client.get_workflow_handle(stored.workflow_id))
+                handle = client.get_workflow_handle(stored.workflow_id)
+                await (handle.signal("wake") if message == "wake" else handle.terminate(reason="cancelled"))

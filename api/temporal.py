@@ -1,11 +1,10 @@
 """The connection to Temporal, and the workers that do Seatrial's work on it."""
 
 import asyncio
-import os
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import cache
 from typing import TypeVar
@@ -45,11 +44,10 @@ OUTAGE_TRIES = 12
 
 @asynccontextmanager
 async def connected(store: Store, *, ui: bool = False) -> AsyncIterator[Client]:
-    with ExitStack() as stack:
-        if os.environ.get("TEMPORAL_ADDRESS") or os.environ.get("TEMPORAL_PROFILE"):
-            settings = ClientConfig.load_client_connect_config()
-        else:
-            settings = {"target_host": stack.enter_context(embedded.leased(store.home, ui=ui)).address}
+    with embedded.leased_if_needed(store.home, ui=ui) as server:
+        settings: ClientConnectConfig = (
+            {"target_host": server.address} if server else ClientConfig.load_client_connect_config()
+        )
         client = await _connect(settings)
         try:
             yield client
@@ -67,11 +65,6 @@ async def _connect(settings: ClientConnectConfig) -> Client:
             if "not healthy yet" not in str(error) or time.monotonic() > deadline:
                 raise BadInput(f"cannot reach Temporal at {settings.get('target_host')}: {error}") from None
             await asyncio.sleep(0.02)
-
-
-def is_up(store: Store) -> bool:
-    """Whether connecting would find a server, rather than start one."""
-    return any(map(os.environ.get, ("TEMPORAL_ADDRESS", "TEMPORAL_PROFILE"))) or bool(embedded.running(store.home))
 
 
 async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
@@ -120,7 +113,7 @@ async def working(client: Client, store: Store, queue: str, slots: int, grace: f
 
 async def require_worker(store: Store) -> None:
     """A dead worker stays in Temporal's list of pollers for minutes, so ask for a sign of life."""
-    if is_up(store):
+    if embedded.is_up(store.home):
         async with connected(store) as client:
             with suppress(WorkflowFailureError):
                 return await client.execute_workflow(

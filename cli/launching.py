@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seatrial.activities.plan import Plan, Template
-from seatrial.api import planning, release, running, temporal
+from seatrial.api import planning, release, running
 from seatrial.api.evaluation import Evaluation
 from seatrial.api.home import open_store
 from seatrial.api.transfer import import_file
@@ -50,6 +50,8 @@ def see_through(
         raise BadInput("--detach does not wait for results; give the other options to `seatrial resume`")
     outputs.check(store := open_store())
     if detach:
+        from seatrial.api import temporal
+
         asyncio.run(temporal.require_worker(store))
     name = planning.evaluation_id(name, templates[0].plan.worlds[0])
     names = [f"{name}.baseline", name][-len(templates) :]
@@ -83,6 +85,8 @@ def _announce(name: str, plan: Plan) -> None:
 
 
 async def _hand_over(store: Store, evaluations: list[StoredEvaluation]) -> None:
+    from seatrial.api import durable, temporal
+
     async with temporal.connected(store) as client:
         for stored in evaluations:
-            await running.hand_over(client, store, stored)
+            await durable.hand_over(client, store, stored)

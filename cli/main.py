@@ -1,9 +1,10 @@
 """The `seatrial` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -18,6 +19,8 @@ app.add_typer(rollouts.app, name="rollout")
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(version("seatrial"))
         raise typer.Exit
 
@@ -35,6 +38,9 @@ def seatrial(
 
 
 def main() -> None:
+    # Imports and runs make many objects and few cycles, so the default threshold spends a fifth of the time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     terminal.set_up()
     signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -37,7 +37,9 @@ def connect(home: Path) -> Engine:
 
 def _write_ahead(connection: sqlite3.Connection, _: Any) -> None:
     """These settings survive a killed process, but a power cut can lose the last commits."""
-    connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON")
+    connection.executescript(
+        "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA wal_autocheckpoint=4000"
+    )
 
 
 def insert_for(engine: Engine, table: Table) -> sqlite.Insert | postgresql.Insert:

@@ -36,7 +36,7 @@ class Keys:
             return cls(file.read_text().strip())
 
     def sign(self, *parts: object) -> str:
-        return hmac.digest(self._signing, repr(parts).encode(), hashlib.sha256).hex()
+        return hashlib.blake2b(repr(parts).encode(), key=self._signing, digest_size=32).hexdigest()
 
     def encrypt(self, text: str) -> bytes:
         nonce = os.urandom(NONCE_BYTES)

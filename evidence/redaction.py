@@ -27,10 +27,22 @@ SHAPES = re.compile(
 )
 SHAPE_NAMES = {"card": "a card number", "ssn": "a social security number"}
 # Stored evidence is nearly always clean, and this says so much faster than SHAPES can.
-SUSPECT = re.compile(
-    rf"sk[-_]|rk_|gh[pousr]_|xox|akia|eyj|bearer |private key|://|token=|{SECRET_FIELD}"
-    r"|\d{4}[ -]?\d{4}[ -]?\d{4}[ -]?\d{4}|-\d\d-\d{4}"
+SUSPECT_WORDS = (
+    *("sk-", "sk_", "rk_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "xox", "akia", "eyj", "bearer ", "://"),
+    *(
+        "passw",
+        "secret",
+        "token=",
+        "accesstoken",
+        "access_token",
+        "access-token",
+        "private",
+        "apikey",
+        "api_key",
+        "api-key",
+    ),
 )
+SUSPECT_NUMBER = re.compile(r"[0-9](?:[0-9]{3}(?:[ -]?[0-9]{4}){3}|-[0-9]{2}-[0-9]{4})")
 
 
 def exposures(text: str, protected: Mapping[str, str]) -> Iterator[tuple[str, str]]:
@@ -78,7 +90,10 @@ class Redactor:
 
     def json(self, document: str) -> str:
         """The very same text where there was nothing to remove."""
-        if not SUSPECT.search(document.lower()) and not any(value in document for value in self._encoded):
+        worded = any(map(document.lower().__contains__, SUSPECT_WORDS)) or any(
+            map(document.__contains__, self._encoded)
+        )
+        if not worded and not SUSPECT_NUMBER.search(document):
             return document
         value = json.loads(document)
         redacted = self._value(value)

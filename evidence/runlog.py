@@ -22,22 +22,18 @@ ITS_EVENTS = (t.events.c.evaluation == bindparam("e"), t.events.c.run == bindpar
 CLAIM = update(t.runs).where(*THE_RUN, t.runs.c.result.is_(None)).values(epoch=t.runs.c.epoch + 1).returning(t.runs)
 READ = select(t.events).where(*ITS_EVENTS).order_by(t.events.c.seq)
 # The share lock makes a new claim wait for a write in flight on PostgreSQL; SQLite has one writer anyway.
-APPEND = (
-    insert(t.events)
-    .from_select(
-        list(t.events.c),
-        select(
-            t.runs.c.evaluation,
-            t.runs.c.number,
-            bindparam("position", type_=Integer),
-            bindparam("redacted", type_=String),
-            bindparam("encrypted", type_=LargeBinary),
-            bindparam("chained", type_=String),
-        )
-        .where(*OURS)
-        .with_for_update(read=True),
+APPEND = insert(t.events).from_select(
+    list(t.events.c),
+    select(
+        t.runs.c.evaluation,
+        t.runs.c.number,
+        bindparam("position", type_=Integer),
+        bindparam("redacted", type_=String),
+        bindparam("encrypted", type_=LargeBinary),
+        bindparam("chained", type_=String),
     )
-    .execution_options(preserve_rowcount=True)
+    .where(*OURS)
+    .with_for_update(read=True),
 )
 CLOSE = update(t.runs).where(*OURS)
 FORGET = update(t.events).where(*ITS_EVENTS, t.events.c.exact.is_not(None)).values(exact=None)
@@ -139,9 +135,8 @@ class RunLog:
             rows.append(
                 {**self._ours, "position": event.seq, "redacted": body, "encrypted": encrypted, "chained": head}
             )
-        with self._store.engine.begin() as db:
-            if db.execute(APPEND, rows).rowcount != len(rows):
-                raise Fenced(str(self.run))
+        if self._store.write(APPEND, rows) != len(rows):
+            raise Fenced(str(self.run))
         self._head, self._has_exact = head, self._has_exact or any(exact)
         self.events += events
 

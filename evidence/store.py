@@ -1,5 +1,6 @@
 """Evaluations, their runs and their frozen documents."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,7 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Insert, Row, bindparam, func, select, tuple_, update
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from seatrial.evidence import tables as t
 from seatrial.evidence.database import connect, insert_new
@@ -91,6 +93,8 @@ class Store:
         self.home = home
         self.engine = connect(home)
         self.keys = Keys.load(home)
+        self._compiled: dict[Insert, SQLCompiler] = {}
+        self._kept = threading.local()
         self._cached = lru_cache(maxsize=256)(self._document)
 
     @property
@@ -101,6 +105,19 @@ class Store:
     @property
     def rollout_queue(self) -> str:
         return f"{self.shared_queue}-rollouts"
+
+    def write(self, statement: Insert, rows: list[dict[str, Any]]) -> int:
+        """Commit rows, and say how many were written. This is the hot path: it is taken at every step of every run."""
+        if statement not in self._compiled:
+            self._compiled[statement] = statement.compile(self.engine)
+        compiled = self._compiled[statement]
+        parameters = (
+            [tuple(map(row.__getitem__, compiled.positiontup)) for row in rows] if compiled.positiontup else rows
+        )
+        if (db := getattr(self._kept, "connection", None)) is None:
+            db = self._kept.connection = self.engine.connect()
+        with db.begin():
+            return db.exec_driver_sql(compiled.string, parameters, {"preserve_rowcount": True}).rowcount
 
     def put(self, document: BaseModel) -> str:
         """Freeze a document, encrypted since worlds hold secrets, and return its digest."""

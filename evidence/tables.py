@@ -56,6 +56,7 @@ events = Table(
     Column("body", Text, nullable=False),
     Column("exact", LargeBinary),
     Column("link", String, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 register = Table(

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import secrets
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol, TypeVar, cast
@@ -46,7 +47,7 @@ class Diverged(Exception):
 class Journal:
     def __init__(self, log: Log, ledger: Ledger, clock: RunClock, volatile: Sequence[str] = ()) -> None:
         self.ledger, self.clock = ledger, clock
-        self._volatile = list(volatile)
+        self._volatile, self.attempt = volatile, secrets.token_hex(8)
         self._log = log
         self._answers: defaultdict[str, deque[Event]] = defaultdict(deque)
         self._unreplayed = 0
@@ -64,13 +65,10 @@ class Journal:
         return len(self._log.events) + 1
 
     def stable(self, text: str) -> str:
-        """A request's text, less the parts that are declared to differ after a restart."""
+        """A request's text, less this attempt's id and whatever else is declared to differ after a restart."""
         for pattern in self._volatile:
             text = re.sub(pattern, "", text)
-        return text
-
-    def ignore(self, text: str) -> None:
-        self._volatile = [*self._volatile, re.escape(text)]
+        return text.replace(self.attempt, "")
 
     @property
     def unreplayed(self) -> Event | None:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
-from seatrial.api import planning, running
+from seatrial.api import durable, planning, running
 from seatrial.api.evaluation import Evaluation
 from seatrial.api.status import Status, status_of
 from seatrial.api.timeline import Timeline
@@ -44,7 +44,7 @@ ASKED = Shape(Asked)
 async def start_evaluation(body: Body, service: Serving) -> Status:
     """For a suite and an agent that are bundled, or named in seatrial.yaml. The caps are that file's defaults."""
     stored = await asyncio.to_thread(_created, service.store, ASKED.read(body))
-    await running.hand_over(service.client, service.store, stored)
+    await durable.hand_over(service.client, service.store, stored)
     return status_of(service.store, stored)
 
 

@@ -16,6 +16,9 @@ from seatrial.activities.evaluation import Evaluating, EvaluationActivities, Pro
 from seatrial.workflows.policies import BOOKKEEPING, NOTICED_WITHIN
 from seatrial.workflows.run import RunWorkflow
 
+LONG_HISTORY = 1000
+"""A short evaluation ends without continuing as new, which Temporal holds back for a second."""
+
 
 @workflow.defn(name="Evaluation")
 class EvaluationWorkflow:
@@ -25,14 +28,14 @@ class EvaluationWorkflow:
 
     @workflow.run
     async def run(self, work: Evaluating) -> None:
-        batch = await workflow.execute_activity_method(
+        while batch := await workflow.execute_activity_method(
             EvaluationActivities.next_batch, RunRef(work.evaluation, work.after), **BOOKKEEPING
-        )
-        if batch:
-            numbers = iter(batch)
+        ):
+            numbers, work = iter(batch), replace(work, after=batch[-1])
             await asyncio.gather(*(self._lane(work.evaluation, numbers) for _ in batch[: work.width]))
             await workflow.wait_condition(workflow.all_handlers_finished)
-            workflow.continue_as_new(replace(work, after=batch[-1]))
+            if workflow.info().get_current_history_length() > LONG_HISTORY:
+                workflow.continue_as_new(work)
         await workflow.execute_activity_method(EvaluationActivities.finish, work.evaluation, **BOOKKEEPING)
 
     @workflow.signal

@@ -10,7 +10,7 @@ from seatrial.api.evaluation import Evaluation
 from seatrial.api.planning import plan_evaluation, selected
 from seatrial.evidence import approvals
 from seatrial.scenarios.config import Config, Options
-from seatrial.workflows import policies
+from seatrial.workflows import evaluation, policies
 
 
 def planned(project, path, **options):
@@ -29,6 +29,7 @@ async def eventually(condition):
 def test_history_stays_bounded_and_a_pause_survives_continue_as_new(project, monkeypatch):
     stored, store = planned(project, project.scenario(script=[REFUND, DONE]), trials=30), project.store
     monkeypatch.setattr(activities, "BATCH", 5)
+    monkeypatch.setattr(evaluation, "LONG_HISTORY", 10)
     close = Run.close
 
     async def pausing(run):

@@ -52,6 +52,7 @@ def upgrade() -> None:
         Column("body", Text, nullable=False),
         Column("exact", LargeBinary),
         Column("link", String, nullable=False),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "register",
