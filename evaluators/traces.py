@@ -27,6 +27,6 @@ def defects(
             "skewed": record and max(abs(span.start - began - record.start), abs(span.end - began - record.end)) > SKEW,
             "leaked": any(any(exposures(text, protected | environment_secrets())) for text in texts),
             "disagrees": not record
-            or any(span.attributes.get(key) != value for key, value in record.attributes.items()),
+            or any(str(span.attributes.get(key)) != str(value) for key, value in record.attributes.items()),
         }
         yield from ((defect, span.name) for defect, holds in checks.items() if holds)

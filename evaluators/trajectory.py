@@ -38,8 +38,10 @@ def _gap(run: RunRecord, rule: Evidence, reads: list[Call], decision: int, momen
     seen = [read for read in sound if run.reached(read, decision)]
     if not seen:
         return "the model had not seen its result when it decided"
-    # Asking the same thing again supersedes the first answer.
-    latest = {(read.tool, brief(read.args, 10_000)): read for read in seen}.values()
+    # Asking the same thing again supersedes the first answer, unless only part of the second arrived.
+    latest = {
+        (read.tool, brief(read.args, 10_000)): read for read in sorted(seen, key=lambda r: not r.degraded)
+    }.values()
     fitting = [read for read in latest if matches(rule.result, read.result)]
     if not fitting:
         return f"its result did not show {brief(rule.result)}"

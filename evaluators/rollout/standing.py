@@ -73,6 +73,8 @@ class Standing:
         return "canary" if policy.ladder[self.stage].weight else "shadow"
 
     def verdict(self, policy: Rollout) -> Literal["pass", "fail", "pending"]:
+        if self.ending and not policy.router.external and self.state(policy) != self.ending:
+            return "pending"
         if self.ending:
             return "pass" if self.ending == "promoted" else "fail"
         return (

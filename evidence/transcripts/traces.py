@@ -40,7 +40,7 @@ def read_trace(spans: Sequence[Span]) -> Transcript | None:
 
 
 def _position(span: Span) -> tuple[float, float]:
-    return span.attributes.get("seatrial.seq", 0), span.start
+    return float(span.attributes.get("seatrial.seq", 0)), span.start
 
 
 def _with_tool_spans(spans: Sequence[Span]) -> Iterator[Message]:

@@ -38,7 +38,8 @@ def test_a_pages_commands_do_what_it_says(project, page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_pages_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / (path or page.name)
         assert target.exists()
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]

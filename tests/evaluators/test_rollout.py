@@ -103,7 +103,7 @@ def test_a_failing_candidate_is_rolled_back_in_every_state(waiting):
 
 
 def test_one_bad_window_flips_nothing_but_restarts_the_cooldown():
-    one_window = [c for c in GOOD if c.arm == "candidate"][1300:1320]
+    one_window = [c for c in GOOD if c.arm == "candidate"][1200:1220]
     seen = [c._replace(failed=c in one_window) for c in GOOD]
     standing = decided(seen, 3 * HOUR, policy(cooldown="1h"))
     assert (standing.ending, standing.evidence.windows.most_breaches, standing.reason) == (

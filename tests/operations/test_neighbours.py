@@ -7,11 +7,14 @@ from collections import Counter
 
 import httpx2
 import pytest
+from google.protobuf.json_format import MessageToDict
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import seatrial
 from kit.model import Server
 from kit.project import ROOT, SHOP, until
 from seatrial.api.embedded import free_port
+from seatrial.evidence.transcripts.spans import spans_in
 
 pytestmark = pytest.mark.neighbours
 
@@ -96,27 +99,43 @@ def test_prometheus_scrapes_us_answers_the_dashboard_and_supplies_a_guard(projec
         assert until(lambda panel=panel: series(panel["targets"][0]["expr"]))
 
 
+def as_zipkin(request):
+    spans = spans_in(MessageToDict(ExportTraceServiceRequest.FromString(request.raw)))
+    return [
+        {"traceId": s.trace, "id": s.id, "name": s.name, "localEndpoint": {"serviceName": "seatrial"}}
+        | {
+            "timestamp": round(s.start * 1e6),
+            "duration": round((s.end - s.start) * 1e6),
+            "tags": {k: str(v) for k, v in s.attributes.items()},
+        }
+        | ({"parentId": s.parent} if s.parent else {})
+        for s in spans
+    ]
+
+
 def test_spans_arrive_in_jaeger_and_audit_reads_them_back_to_the_same_calls(project):
-    servers = (
+    """conda-forge's Jaeger is older than OTLP, so a relay hands it the spans in Zipkin's format."""
+    servers = [
         "query.http-server",
-        "collector.otlp.http",
+        "collector.zipkin",
         "query.grpc-server",
-        "collector.otlp.grpc",
         "collector.grpc-server",
         "collector.http-server",
+    ]
+    servers += [
         "admin.http",
-    )
-    servers += tuple(f"processor.{kind}.server" for kind in ("jaeger-binary", "jaeger-compact", "zipkin-compact"))
-    at = {name: f"127.0.0.1:{free_port()}" for name in (*servers, "http-server")}
+        "http-server",
+        *(f"processor.{kind}.server" for kind in ("jaeger-binary", "jaeger-compact", "zipkin-compact")),
+    ]
+    at = {name: f"127.0.0.1:{free_port()}" for name in servers}
     flags = (
         f"--{name}{'-' if name.startswith('processor') else '.'}host-port={address}" for name, address in at.items()
     )
-    project.start(*flags, command="jaeger-all-in-one", OTEL_TRACES_SAMPLER="always_off")
-    query = f"http://{at['query.http-server']}/api"
+    project.start(*flags, command="jaeger-all-in-one", JAEGER_DISABLED="true")
+    query, zipkin = f"http://{at['query.http-server']}/api", f"http://{at['collector.zipkin']}/api/v2/spans"
     until(lambda: fetched(f"{query}/services"))
-    report = project.json(
-        "run", SHOP, "--id", "e", code=1, OTEL_EXPORTER_OTLP_ENDPOINT=f"http://{at['collector.otlp.http']}"
-    )
+    with Server(lambda request: httpx2.post(zipkin, json=as_zipkin(request)).raise_for_status().status_code) as relay:
+        report = project.json("run", SHOP, "--id", "e", code=1, OTEL_EXPORTER_OTLP_ENDPOINT=relay.url)
     window = {"service": "seatrial", "start": 1, "end": 4 * 10**15}
     file = project.write(
         "jaeger.json",

@@ -5,6 +5,7 @@ import pytest
 from kit.model import calls
 from kit.project import DONE, LIVE, REFUND, until
 from kit.service import Served, traffic
+from seatrial.agent.ports import ModelReply
 
 pytestmark = pytest.mark.browser
 
@@ -50,9 +51,11 @@ def test_from_an_evaluation_to_the_step_that_failed_where_markup_stays_text(proj
 
 
 def test_pause_resume_and_approve(project, model, served, page):
-    refunder, model.hold_from = model.think, 1
-    model.think = lambda m: calls("cancel_order", order_id="o1") if len(m) == 2 else refunder([m[0], m[1], *m[4:]])
-    project.cli("run", project.scenario(wait_for_approval="1h"), *LIVE, "--id", "e", "--detach")
+    model.hold_from = 1
+    model.think = lambda m: calls("cancel_order", order_id="o1") if len(m) == 2 else ModelReply(text="Cancelled.")
+    project.cli(
+        "run", project.scenario(wait_for_approval="1h", expect={"says": ["Cancelled"]}), *LIVE, "--id", "e", "--detach"
+    )
     until(lambda: model.requests)
     page.goto(f"{served.url}/evaluations/e")
     assert "/namespaces/default/workflows/seatrial%2Fe" in page.get_by_role(

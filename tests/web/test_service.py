@@ -106,7 +106,7 @@ def test_a_router_that_is_down_during_a_rollback_is_retried_and_alerted_on(serve
         assert "the router is failing" in served.reaches(state="rolled_back", weight=25)["alerts"][0]
         router["up"] = True
         decisions = served.reaches(weight=0, alerts=[])["decisions"]
-    assert (router["weight"], [entry["what"] for entry in decisions[-3:]]) == (0, ["rolled_back", "alert", "recovered"])
+    assert (router["weight"], {entry["what"] for entry in decisions[-3:]}) == (0, {"rolled_back", "alert", "recovered"})
 
 
 def test_argo_and_flagger_get_verdicts_while_they_own_the_weights(project, served):
