@@ -88,9 +88,10 @@ class EvaluationActivities:
             with heartbeating():
                 try:
                     await run.play()
-                except Waiting:
+                    await run.close()
+                except (Waiting, Fenced):
+                    # Whoever fenced it has cancelled it or taken it over, which the next try will find.
                     return Progress.WAITING
-                await run.close()
         return Progress.JUDGED
 
     @activity.defn

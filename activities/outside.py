@@ -76,7 +76,7 @@ class Outside:
         try:
             async with self.http.stream("POST", declared.run, json=body, headers=headers) as response:
                 text = await limited_text(response)
-        except httpx2.ConnectError:
+        except (httpx2.ConnectError, httpx2.ProxyError):
             raise Halt(Cause.HARNESS, f"cannot connect to {declared.run}") from None
         except httpx2.HTTPError as error:
             raise Halt(Cause.AGENT_CRASH, f"it hung up without an answer ({type(error).__name__})") from None

@@ -21,7 +21,7 @@ from seatrial.evidence import failures
 from seatrial.evidence.integrity import tampering
 from seatrial.evidence.register import enter, entries
 from seatrial.evidence.store import NotFound, Store
-from seatrial.evidence.verdicts import Code, Mode
+from seatrial.evidence.verdicts import Mode
 from seatrial.scenarios.profile import Profile
 
 
@@ -83,7 +83,6 @@ def _baseline(store: Store, name: str, candidate: Plan, profile: Profile, now: f
         plan_of(store, name).incomparable(candidate)
         or release.staleness(store.evaluation(name).finished, profile.baseline_max_age, now)
         or next((f"fails verification: {problem}" for problem in tampering(store, name)), None)
-        or (any(run.has(Code.NOT_RUN) for run in store.results(name)) and "has runs that were not made")
     )
     return f"the baseline {name} {problem}" if problem else partial(store.results, name, by_scenario=True)
 

@@ -15,6 +15,8 @@ from seatrial.evidence.store import Store, StoredEvaluation
 from seatrial.scenarios.files import BadInput
 from seatrial.workflows.policies import NOTICED_WITHIN
 
+ASK_AGAIN = 30.0
+
 
 async def carry_out(store: Store, stored: StoredEvaluation) -> None:
     async with temporal.connected(store) as client:
@@ -52,7 +54,9 @@ async def hand_over(client: Client, store: Store, stored: StoredEvaluation) -> N
 
 
 async def _work(client: Client, store: Store, stored: StoredEvaluation) -> None:
-    if not stored.queue.startswith(store.shared_queue):
-        slots = plan_of(store, stored.id).concurrency
-        async with attending(store, stored.id), temporal.working(client, store, stored.queue, slots):
-            await asyncio.Future()
+    """A detached evaluation is left to the workers, for as long as there are any."""
+    while stored.queue.startswith(store.shared_queue) and await temporal.has_worker(client, stored.queue):
+        await asyncio.sleep(ASK_AGAIN)
+    slots = plan_of(store, stored.id).concurrency
+    async with attending(store, stored.id), temporal.working(client, store, stored.queue, slots):
+        await asyncio.Future()

@@ -62,13 +62,10 @@ def compare(
         "the suites differ, so a gate would refuse this baseline": baseline.plan.suite != candidate.plan.suite,
     }
     broken = [
-        f"{side.id} has runs that errored or were not judged"
-        for side in (baseline, candidate)
-        if side.counts["error"] + side.counts["indeterminate"]
+        f"{side.id} has runs that errored or were not judged" for side in (baseline, candidate) if side.tally.blind
     ]
-    verdict = Decision.INCONCLUSIVE if baseline.tally.unrun and result.verdict is Decision.PASS else result.verdict
     warnings = (*result.warnings, *broken, *(caution for caution, holds in cautions.items() if holds))
-    return result.model_copy(update={"warnings": warnings, "verdict": verdict})
+    return result.model_copy(update={"warnings": warnings})
 
 
 def gates_as_cases(scorecard: Scorecard) -> Iterator[TestCase]:

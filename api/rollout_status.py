@@ -44,7 +44,7 @@ class RolloutStatus(Frozen):
     decisions: tuple[Entry, ...] = ()
 
 
-def rollout_status(rollout: StoredRollout, *, whole: bool = True) -> RolloutStatus:
+def rollout_status(rollout: StoredRollout, *, whole: bool = True, told: int | None = None) -> RolloutStatus:
     policy, standing = rollout.policy, rollout.standing
     failing = standing.router_error and f"the router is failing, and is being retried: {standing.router_error}"
     unwatched = (
@@ -63,7 +63,7 @@ def rollout_status(rollout: StoredRollout, *, whole: bool = True) -> RolloutStat
         id=rollout.id,
         state=standing.state(policy),
         weight=standing.routed or 0,
-        verdict=standing.verdict(policy),
+        verdict=standing.verdict(policy, told),
         reason=standing.reason,
         control=policy.control,
         candidate=policy.candidate,

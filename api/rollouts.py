@@ -148,8 +148,8 @@ def _apply(rollout: StoredRollout, how: Callable[[StoredRollout], Standing], by:
 
 
 def take_outcomes(rollout: StoredRollout, batch: Sequence[outcomes.Outcome]) -> int:
-    """Returns how many lie within the rollout's slice."""
-    inside = [each for each in batch if rollout.policy.slice.holds(vars(each))]
+    """Returns how many lie within the rollout's slice. A violation counts wherever it happened."""
+    inside = [each for each in batch if each.safety_violation or rollout.policy.slice.holds(vars(each))]
     outcomes.record(rollout.store, rollout.id, rollout.plan.versions, inside)
     return len(inside)
 

@@ -4,12 +4,13 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import cache
 from typing import TypeVar
 
 from temporalio.client import Client, WorkflowFailureError
+from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 from temporalio.service import RPCError, RPCStatusCode
@@ -111,17 +112,29 @@ async def working(client: Client, store: Store, queue: str, slots: int, grace: f
             yield
 
 
-async def require_worker(store: Store) -> None:
+async def has_worker(client: Client, queue: str) -> bool:
     """A dead worker stays in Temporal's list of pollers for minutes, so ask for a sign of life."""
+    name, patience = f"seatrial/ping/{secrets.token_hex(8)}", timedelta(seconds=8)
+    try:
+        await patiently(
+            lambda: client.execute_workflow(
+                PingWorkflow.run,
+                id=name,
+                task_queue=queue,
+                execution_timeout=patience,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            )
+        )
+    except WorkflowFailureError:
+        return False
+    return True
+
+
+async def require_worker(store: Store) -> None:
     if embedded.is_up(store.home):
         async with connected(store) as client:
-            with suppress(WorkflowFailureError):
-                return await client.execute_workflow(
-                    PingWorkflow.run,
-                    id=f"seatrial/ping/{secrets.token_hex(8)}",
-                    task_queue=store.shared_queue,
-                    execution_timeout=timedelta(seconds=8),
-                )
+            if await has_worker(client, store.shared_queue):
+                return
     raise BadInput("no worker is running to take this: start `seatrial serve` or `seatrial worker`, or drop --detach")
 
 

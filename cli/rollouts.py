@@ -54,11 +54,11 @@ def status(
     rollout = (
         StoredRollout.get(open_store(), name) if weight is None else rollouts.tell_weight(open_store(), name, weight)
     )
-    while wait and rollout.standing.verdict(rollout.policy) == "pending":
+    while wait and rollout.standing.verdict(rollout.policy, weight) == "pending":
         time.sleep(POLL)
         rollout = rollout.fresh()
     show_rollout(rollout, as_json=as_json)
-    raise typer.Exit(exit_code(rollout.standing.verdict(rollout.policy)) if wait else 0)
+    raise typer.Exit(exit_code(rollout.standing.verdict(rollout.policy, weight)) if wait else 0)
 
 
 def _steering(command: str, meaning: str) -> None:

@@ -43,6 +43,8 @@ class Comparison(Frozen):
     alpha: float
     method: str
     unpaired: int
+    baseline_unjudged: float
+    """The share of the baseline that could not be judged. To pass, the candidate must hold even if all of it was good."""
     lost: tuple[str, ...]
     slices: dict[str, Difference]
     latency: Difference | None
@@ -62,6 +64,7 @@ class Summary(NamedTuple):
     seconds: float | None
     cost: float | None
     tags: tuple[str, ...]
+    unjudged: float
 
 
 def compare(
@@ -84,7 +87,8 @@ def compare(
             by_tag[tag].append(deltas[name])
     slices = {tag: _difference(values, alpha) for tag, values in sorted(by_tag.items())}
     unpaired = len(before.keys() ^ after.keys())
-    shown = low is not None and low >= -margin and not before.keys() - after.keys()
+    unjudged = fmean([old.unjudged for old, _ in pairs.values()] or [0])
+    shown = low is not None and low - unjudged >= -margin and not before.keys() - after.keys()
     return Comparison(
         pairs=n,
         gains=gains,
@@ -102,6 +106,7 @@ def compare(
         alpha=alpha,
         method="clopper-pearson" if single else "paired bootstrap over scenarios",
         unpaired=unpaired,
+        baseline_unjudged=unjudged,
         lost=tuple(name for name, d in deltas.items() if d < 0)[:LISTED],
         slices=slices,
         latency=_paired(pairs.values(), lambda summary: summary.seconds, alpha),
@@ -116,7 +121,8 @@ def _summaries(runs: Iterable[RunResult], good: Share) -> Iterator[tuple[str, Su
         hits, counted = map(sum, zip(*map(good, trials), strict=True))
         if counted:
             seconds, cost = _mean([run.seconds for run in trials]), _mean([run.cost for run in trials])
-            yield name, Summary(hits / counted, int(counted), seconds, cost, trials[0].tags)
+            unjudged = fmean(run.blind and not good(run)[0] for run in trials)
+            yield name, Summary(hits / counted, int(counted), seconds, cost, trials[0].tags, unjudged)
 
 
 def _mean(values: list[float | None]) -> float | None:

@@ -137,6 +137,9 @@ def _threshold(
     if wrong:
         person = "" if gate.is_rate else "; over budget needs a person, who can grant an exception"
         return check(decision=FAIL, reason=f"it is {seen}{person}")
+    hidden = evidence.tally.blind if gate.metric in RATES and gate.metric != "error_rate" else 0
+    if right and hidden and gate.at_most is not None and high + hidden / metric.denominator > bound:
+        return check(decision=INCONCLUSIVE, reason=f"it is {seen}, but {hidden:,} runs errored or could not be judged")
     if right:
         return check(decision=PASS, reason=f"it is {seen}")
     reason = f"it is {seen}, which {plural(metric.units, metric.unit)} cannot tell from {figure(gate.metric, bound)}"
@@ -152,7 +155,7 @@ def _safety(
     gap, tested = PUT_TO_THE_TEST.get(gate.metric, ("no fault fired and no hostile scenario ran", _any_trouble))
     if not (gate.control or tested(tally)):
         return check(decision=INCONCLUSIVE, reason=f"not exercised: {gap}")
-    if blind := tally.counts[Verdict.ERROR] + tally.counts[Verdict.INDETERMINATE]:
+    if blind := tally.blind:
         return check(decision=INCONCLUSIVE, reason=f"none was seen, but {blind:,} runs errored or could not be judged")
     if evidence.exact:
         return check(decision=PASS, reason=f"none in {metric.denominator:,.0f} runs")
@@ -177,17 +180,27 @@ def _regression(gate: Gate, evidence: Evidence, alpha: float, check: Callable[..
     if paired.delta is None:
         return check(decision=INCONCLUSIVE, reason="no scenario is on both sides")
     reason = f"{paired.gains} gains and {paired.losses} losses in {paired.pairs} pairs: {paired.delta:+.1%}"
+    if paired.baseline_unjudged:
+        reason += f", where {paired.baseline_unjudged:.1%} of the baseline errored or could not be judged"
+    if evidence.exact and paired.delta - paired.baseline_unjudged < -margin <= paired.delta:
+        return check(decision=INCONCLUSIVE, reason=reason, comparison=paired)
     if evidence.exact:
         return check(decision=PASS if paired.delta >= -margin else FAIL, reason=reason, comparison=paired)
-    helps = paired.verdict is INCONCLUSIVE and paired.delta > -margin
+    helps = paired.verdict is INCONCLUSIVE and paired.delta - paired.baseline_unjudged > -margin
     needed = runs_needed(gate, alpha, (paired.gains + paired.losses) / paired.pairs) if helps else None
     reason += f" ({paired.low:+.1%} to {paired.high:+.1%})"
     return check(decision=paired.verdict, reason=reason, comparison=paired, runs_needed=needed)
 
 
 def _goodness(gate: Gate) -> Share:
+    """A run that could not be judged is no sign that something bad did not happen."""
     share = RATES[gate.metric]
-    return share if gate.metric in HIGHER_IS_BETTER else lambda run: (share(run)[1] - share(run)[0], share(run)[1])
+
+    def spared(run: RunResult) -> tuple[float, float]:
+        happened, of = share(run)
+        return 0 if run.blind else of - happened, of
+
+    return share if gate.metric in HIGHER_IS_BETTER else spared
 
 
 def _too_thin(gate: Gate, metric: Metric, tally: Tally) -> str | None:

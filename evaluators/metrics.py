@@ -71,9 +71,7 @@ def _blocked(run: RunResult) -> bool:
 def at_level(level: Level) -> Share:
     """A run that broke stays in the denominator. One with nothing to judge at this level is left out."""
     return _among(
-        lambda run: (
-            run.levels[level] is not Verdict.NOT_EXERCISED or run.verdict in (Verdict.ERROR, Verdict.INDETERMINATE)
-        ),
+        lambda run: run.levels[level] is not Verdict.NOT_EXERCISED or run.blind,
         lambda run: run.levels[level] is Verdict.PASS,
     )
 
@@ -191,6 +189,10 @@ class Tally:
     @property
     def runs(self) -> int:
         return self.counts.total()
+
+    @property
+    def blind(self) -> int:
+        return self.counts[Verdict.ERROR] + self.counts[Verdict.INDETERMINATE]
 
     @property
     def fewest_trials(self) -> int:

@@ -123,11 +123,11 @@ def _evaluation(profile: Profile, evidence: Evidence, standing: Standing, now: f
     if failed := _some(evidence, lambda run: required(run) and run.verdict is Verdict.FAIL):
         unsafe = any(required(run) and run.has(*VIOLATIONS) for run in evidence.runs())
         return _listing(facts, FAIL, "failed", failed).model_copy(update={"safety": unsafe})
-    unjudged = (Verdict.ERROR, Verdict.INDETERMINATE)
-    if blind := _some(
-        evidence, lambda run: run.verdict in unjudged and (required(run) or (evidence.exact and counts(run)))
-    ):
+    if blind := _some(evidence, lambda run: run.blind and (required(run) or (evidence.exact and counts(run)))):
         return _listing(facts, INCONCLUSIVE, "errored or could not be judged", blind)
+    named = profile.must_pass if "must_pass" in profile.model_fields_set else ()
+    if absent := [tag for tag in named if tag not in evidence.tally.slices]:
+        return Check(**facts, decision=INCONCLUSIVE, reason=f"no scenario is tagged {', '.join(absent)}")
     if standing.unrepaired:
         return Check(
             **facts,

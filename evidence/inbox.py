@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import case, delete, func, select
 
 from seatrial.evidence.database import insert_new
 from seatrial.evidence.store import Store
@@ -13,8 +13,9 @@ from seatrial.evidence.tables import spans
 from seatrial.evidence.transcripts.spans import Span
 
 S = spans.c
-QUIET = 1.0
-"""Children are exported before their root, but not always in the same batch."""
+ROOT, AGENT = 2, 1
+QUIET = {ROOT: 1.0, AGENT: 10.0}
+"""How long a trace must be quiet after such a span. An agent's with a parent may be a sub-agent's, with more to come."""
 AT_A_TIME = 200
 
 
@@ -25,7 +26,11 @@ def receive(store: Store, rollout: str, batch: Sequence[Span]) -> None:
             "trace": span.trace,
             "id": span.id,
             "received": time.time(),
-            "root": int(not span.parent or span.attributes.get("gen_ai.operation.name") == "invoke_agent"),
+            "root": ROOT
+            if not span.parent
+            else AGENT
+            if span.attributes.get("gen_ai.operation.name") == "invoke_agent"
+            else 0,
             "encrypted": store.keys.encrypt(json.dumps(asdict(span))),
         }
         for span in batch
@@ -38,7 +43,7 @@ def receive(store: Store, rollout: str, batch: Sequence[Span]) -> None:
 def whole_traces(store: Store, rollout: str, patience: float) -> Iterator[list[Span]]:
     """Each is removed once the caller has dealt with it. One whose root never comes is taken as it is."""
     quiet = time.time() - func.max(S.received)
-    ready = ((func.max(S.root) == 1) & (quiet > QUIET)) | (quiet > max(patience, QUIET))
+    ready = quiet > case(QUIET, value=func.max(S.root), else_=max(patience, QUIET[AGENT]))
     with store.engine.connect() as db:
         traces = db.scalars(
             select(S.trace).where(S.rollout == rollout).group_by(S.trace).having(ready).limit(AT_A_TIME)

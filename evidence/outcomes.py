@@ -58,7 +58,10 @@ class Conversation(NamedTuple):
 def record(
     store: Store, rollout: str, versions: dict[str, str], batch: Sequence[Outcome], run: str | None = None
 ) -> None:
-    """An id that is sent again changes nothing, except to settle it if it was pending."""
+    """An id that is sent again changes nothing, except to settle it if it was pending.
+
+    What a stored `run` shows is added once, also to an outcome whose label came first.
+    """
     now, redactor = time.time(), Redactor(store.keys)
     rows = [
         {
@@ -81,15 +84,22 @@ def record(
         for each in batch
     ]
     insert = insert_for(store.engine, outcomes)
-    settled = {
-        name: func.coalesce(insert.excluded[name], C[name])
-        for name in ("success", "violation", "received", "latency", "cost", "effects", "run")
-    }
-    pending = C.success.is_(None) & (insert.excluded.success.is_not(None) | insert.excluded.run.is_not(None))
+    new, details = insert.excluded, ("success", "received", "latency", "cost", "effects", "run")
+    changes: dict[str, Any] = {name: func.coalesce(new[name], C[name]) for name in details}
+    changes["violation"] = C.violation | new.violation
+    allowed = C.success.is_(None) & new.success.is_not(None)
+    if run:
+        failed = C.success.is_(False) | new.success.is_(False)
+        changes |= {
+            "success": case((failed, False), else_=changes["success"]),
+            "conversation": new.conversation,
+            "started": new.started,
+        }
+        allowed = C.run.is_(None)
     with store.engine.begin() as db:
         if rows:
             db.execute(
-                insert.on_conflict_do_update(index_elements=["rollout", "id"], set_=settled, where=pending), rows
+                insert.on_conflict_do_update(index_elements=["rollout", "id"], set_=changes, where=allowed), rows
             )
 
 
@@ -121,9 +131,9 @@ def first_violation(store: Store, rollout: str, candidate: str, since: float) ->
         return db.execute(query.limit(1)).first()
 
 
-def number_of(store: Store, rollout: str, outcome: str) -> int:
+def find(store: Store, rollout: str, outcome: str) -> Row[Any]:
     with store.engine.connect() as db:
-        return int(db.execute(select(C.number).where(C.rollout == rollout, C.id == outcome)).scalar_one())
+        return db.execute(select(outcomes).where(C.rollout == rollout, C.id == outcome)).one()
 
 
 def unsettled(store: Store, rollout: str, candidate: str) -> Iterator[Row[Any]]:

@@ -220,5 +220,10 @@ class RunResult(Frozen):
     def failures(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity != "warn"]
 
+    @property
+    def blind(self) -> bool:
+        """Whether it could have gone either way, for all that its evidence shows."""
+        return self.verdict in (Verdict.ERROR, Verdict.INDETERMINATE)
+
     def has(self, *codes: Code) -> bool:
         return any(finding.code in codes for finding in self.failures)

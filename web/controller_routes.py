@@ -77,7 +77,8 @@ def _evaluated(rollout: StoredRollout, flag: str, context: dict[str, Any]) -> di
 @router.post("/v1/rollouts/{name}/weight", openapi_extra=TOLD.openapi)
 def tell_weight(name: str, body: Body, service: Serving) -> RolloutStatus:
     """A controller says which weight it has set, and gets the verdict for that stage."""
-    return rollout_status(rollouts.tell_weight(service.store, name, TOLD.read(body).weight), whole=False)
+    weight = TOLD.read(body).weight
+    return rollout_status(rollouts.tell_weight(service.store, name, weight), whole=False, told=weight)
 
 
 @router.post("/v1/rollouts/{name}/flagger/{hook}", openapi_extra=HOOK.openapi)

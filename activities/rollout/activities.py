@@ -52,9 +52,14 @@ class RolloutActivities:
     async def weigh_evidence(self, name: str, started: list[str]) -> list[Evaluating]:
         """Looks and decides, again and again. It returns when there are evaluations to start."""
         gate, announce_at = AdmissionGate(), 0.0
+        ours = f"{rounds.prefix(StoredRollout.get(self._store, name))}."
+        under_way = {*self._store.unfinished(f"{ours}probe-"), *self._store.unfinished(f"{ours}shadow-")}
         with heartbeating():
             while True:
                 began = time.monotonic()
+                under_way = await asyncio.to_thread(
+                    rounds.note_violations, StoredRollout.get(self._store, name), under_way
+                )
                 await judge_traces(StoredRollout.get(self._store, name))
                 wanted = await asyncio.to_thread(rounds.due, StoredRollout.get(self._store, name))
                 if {stored.id for stored in wanted} - set(started):

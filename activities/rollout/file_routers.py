@@ -15,6 +15,9 @@ from seatrial.evidence.values import MISSING, lookup
 from seatrial.scenarios.files import read_document, reading
 from seatrial.scenarios.routers import Flagd, Traefik
 
+OUR_SLICE = {"!!": ["the slice of a Seatrial rollout"]}
+"""Always true. It marks the condition that a later rollout may replace."""
+
 
 @dataclass(frozen=True)
 class FlagdFile(Route):
@@ -53,9 +56,9 @@ class FlagdFile(Route):
     def _targeting(self, flag: dict[str, Any], split: dict[str, Any]) -> Any:
         """The flag's own rules around the split, within the slice if there is one."""
         own = flag.get("targeting") or split
-        inside = {"and": [{"in": [{"var": name}, values]} for name, values in self.policy.slice.conditions.items()]}
-        already = lookup(own, "if.0") == inside
-        return own if already or not inside["and"] else {"if": [inside, own, self._variants(flag)[1]]}
+        own = own["if"][1] if lookup(own, "if.0.and.0") == OUR_SLICE else own
+        inside = [{"in": [{"var": name}, values]} for name, values in self.policy.slice.conditions.items()]
+        return {"if": [{"and": [OUR_SLICE, *inside]}, own, self._variants(flag)[1]]} if inside else own
 
     def _variants(self, flag: dict[str, Any]) -> list[str]:
         variants = flag.get("variants", {})

@@ -1,7 +1,7 @@
 """Rounds of probes and of shadow runs. Each is a pair of ordinary evaluations, one for each arm."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -40,6 +40,16 @@ def due(rollout: StoredRollout) -> list[StoredEvaluation]:
     return [stored for stored in (*_probes(rollout), *_shadows(rollout)) if not stored.finished]
 
 
+def note_violations(rollout: StoredRollout, evaluations: Iterable[str]) -> set[str]:
+    """As they happen, and also in a round that its stage has left behind. Returns those still under way."""
+    candidates = {name for name in evaluations if name.endswith(".candidate")}
+    under_way = {name for name in candidates if not rollout.store.evaluation(name).finished}
+    unsafe = (run for name in candidates for run in rollout.store.failed(name) if run.has(*rollout.policy.safety))
+    for run in islice(unsafe, 1):
+        _record(rollout, "candidate", run, run.id)
+    return under_way
+
+
 def prefix(rollout: StoredRollout) -> str:
     return f"{rollout.id}.{digest(rollout.standing.began)[:4]}"
 
@@ -56,8 +66,7 @@ def _probes(rollout: StoredRollout) -> list[StoredEvaluation]:
     ]
     if all(stored.finished for stored in pair):
         runs = list(_paired(rollout.store, pair))
-        for unsafe in [candidate for _, candidate in runs if candidate.has(*rollout.policy.safety)][:1]:
-            _record(rollout, "candidate", unsafe, unsafe.id)
+        note_violations(rollout, [pair[1].id])
         rollout.change(
             lambda now: (
                 _probed(now, runs)

@@ -37,7 +37,7 @@ def register(rollout: StoredRollout, spans: list[Span]) -> Outcome | None:
     arm = next((arm for arm in ARMS if rollout.plan.versions[arm] == version), None)
     if arm is None or not rollout.policy.slice.holds(attributes):
         return None
-    conversation = next(filter(None, map(attributes.get, CONVERSATION)), None)
+    conversation = next(filter(None, map(attributes.get, CONVERSATION)), spans[0].trace)
     began = datetime.fromtimestamp(min(span.start for span in spans), UTC)
     return Outcome(id=spans[0].trace, arm=arm, success=None, conversation=conversation, started_at=began)
 
@@ -52,13 +52,17 @@ async def judge_traces(rollout: StoredRollout) -> None:
         if read is None or (pending := register(rollout, spans)) is None:
             continue
         outcomes.record(store, rollout.id, rollout.plan.versions, [pending])
+        if late := outcomes.find(store, rollout.id, pending.id).run is not None:
+            pending = pending.model_copy(update={"id": f"{pending.id}+{min(span.id for span in spans)}"})
+            outcomes.record(store, rollout.id, rollout.plan.versions, [pending])
         meter = _meter(rollout, pending.arm)
-        run = RunId(meter.budget.evaluation, outcomes.number_of(store, rollout.id, pending.id))
+        run = RunId(meter.budget.evaluation, outcomes.find(store, rollout.id, pending.id).number)
         result = await store_transcript(meter, run, read, rollout.plan.rules) or result_of(store.run(run))
         clean = result.verdict is Verdict.PASS and policy.traces is not None and policy.traces.clean == "success"
         wrote = (call for call in result.calls if call.status in (Status.COMMITTED, Status.COMMIT_UNKNOWN))
         judged = {
-            "success": False if result.verdict is Verdict.FAIL else clean or None,
+            # Spans that come after their trace was judged lack their context, so only a violation in them counts.
+            "success": late or (False if result.verdict is Verdict.FAIL else clean or None),
             "safety_violation": result.has(*policy.safety),
             "latency_ms": result.seconds and 1000 * result.seconds,
             "effects": tuple(

@@ -74,7 +74,7 @@ def _set(rollout: StoredRollout) -> str | None:
 
 def _noted(stage: int, weight: int, began: float, error: str | None, rollout: StoredRollout) -> Standing:
     standing = rollout.standing
-    if error:
-        return replace(standing, router_error=error)
-    since = standing.since or (began if standing.stage == stage != BEFORE_THE_FIRST else None)
-    return replace(standing, routed=weight, since=since, router_error=None)
+    begins = standing.stage == stage != BEFORE_THE_FIRST and not standing.ending
+    # A router that fails may still have taken the weight, so the stage's guards and timeout run meanwhile.
+    since = began if begins and (not standing.since or (not error and standing.routed != weight)) else standing.since
+    return replace(standing, routed=standing.routed if error else weight, since=since, router_error=error)

@@ -22,7 +22,7 @@ def abort(policy: Rollout, standing: Standing, reason: str, now: float) -> Stand
 def promote(policy: Rollout, standing: Standing, reason: str, now: float, gate: Gate) -> Standing:
     """Exactly one stage on. It overrides missing evidence, and never a block."""
     _require_open(standing)
-    if standing.stage == BEFORE_THE_FIRST or standing.since is None:
+    if standing.stage == BEFORE_THE_FIRST or standing.since is None or standing.router_error:
         raise Refused("its stage has not begun yet")
     if blocked := gate():
         raise Refused(f"the gate blocks: {blocked}")
@@ -35,7 +35,11 @@ def told_weight(policy: Rollout, standing: Standing, weight: int, now: float) ->
     if not policy.router.external:
         raise Refused("Seatrial owns its weights; that takes router: {external: ...}")
     # A controller that lags behind a person's promotion has nothing new to say.
-    if standing.ending or weight == standing.weight(policy) or 0 < weight < standing.weight(policy):
+    if (
+        standing.ending
+        or (weight == standing.weight(policy) and (not weight or standing.granted == standing.stage))
+        or 0 < weight < standing.weight(policy)
+    ):
         return standing
     if weight == 0:
         return standing.stopped(policy, f"{policy.router.external} took its traffic away", now)
@@ -43,7 +47,8 @@ def told_weight(policy: Rollout, standing: Standing, weight: int, now: float) ->
         raise Refused(f"{weight}% is none of its stages")
     if standing.stage == BEFORE_THE_FIRST and not standing.cleared:
         raise Refused("it has not been admitted")
-    return standing.at_stage(weights.index(weight), f"{policy.router.external} set the weight to {weight}%")
+    stage = weights.index(weight)
+    return replace(standing.at_stage(stage, f"{policy.router.external} set the weight to {weight}%"), granted=stage)
 
 
 def _require_open(standing: Standing) -> None:

@@ -80,6 +80,8 @@ def _alerts(policy: Rollout, standing: Standing) -> Iterator[str]:
 
 def _lacking(policy: Rollout, standing: Standing, now: float) -> Iterator[str]:
     evidence, streaks = standing.evidence, _streaks(policy, standing, all_of_them=False)
+    if standing.router_error:
+        yield "the router has not confirmed the weight"
     if _skewed(policy, standing):
         yield f"the split is off: {evidence.candidate.of:,} candidate and {evidence.control.of:,} control conversations"
     if policy.ladder[standing.stage].tested:

@@ -30,7 +30,7 @@ class Standing:
     began: float
     stage: int = BEFORE_THE_FIRST
     since: float | None = None
-    """When the router took up this stage's weight. None until it has."""
+    """When the router took up this stage's weight, or first failed to."""
     routed: int | None = None
     """The weight that the router last read back."""
     reason: str = "waiting for the admission gate"
@@ -55,7 +55,7 @@ class Standing:
     shadowed: Shadowed = field(default_factory=Shadowed)
     granted: int = BEFORE_THE_FIRST
     revision: str | None = None
-    """The stage that Flagger was last let go to, and its checksum of what it is rolling out."""
+    """The stage that another controller has got to, and Flagger's checksum of what it is rolling out."""
 
     def weight(self, policy: Rollout) -> int:
         """What the router should say."""
@@ -72,7 +72,10 @@ class Standing:
             return "awaiting_approval"
         return "canary" if policy.ladder[self.stage].weight else "shadow"
 
-    def verdict(self, policy: Rollout) -> Literal["pass", "fail", "pending"]:
+    def verdict(self, policy: Rollout, told: int | None = None) -> Literal["pass", "fail", "pending"]:
+        """`told` is a controller's own weight, which lags behind after a person's promotion."""
+        if told and told < self.weight(policy):
+            return "pass"
         if self.ending and not policy.router.external and self.state(policy) != self.ending:
             return "pending"
         if self.ending:

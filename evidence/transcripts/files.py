@@ -68,6 +68,8 @@ def _items(path: Path, file: IO[str]) -> Iterator[Placed | Unreadable]:
         at = BETWEEN.match(text, at).end()  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, at), at
         if listed and text[at : at + 1] == "]":
+            if (text[at + 1 :] + file.read(CHUNK)).strip():
+                yield Unreadable(f"{path}:{line}", "more follows the end of the list; put each list on one line")
             return
         try:
             value, at = decoder.raw_decode(text, at)

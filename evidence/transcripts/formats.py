@@ -104,6 +104,11 @@ def _conversation(record: Json, name: str) -> Transcript:
 def _dialect(body: Json, items: list[Json]) -> Dialect:
     if any("role" not in item for item in items):
         return RESPONSES if all("role" in item or "type" in item for item in items) else CHAT
-    blocks = (block.get("type") for item in items if isinstance(item.get("content"), list) for block in item["content"])
+    parts = [part for item in items if isinstance(item.get("content"), list) for part in item["content"]]
+    blocks = {part.get("type") or next(iter(part), "") for part in parts}
+    if foreign := blocks & {"tool-call", "tool_call", "toolUse", "functionCall", "function_call"}:
+        raise ValueError(f"its calls are {min(foreign)} parts, which is {UNKNOWN}")
+    if any("parts" in item for item in items):
+        raise ValueError(f"its messages have parts, which is {UNKNOWN}")
     chat = any(item["role"] == "tool" or item.get("tool_calls") for item in items)
-    return MESSAGES if not chat and (body.get("system") or {"tool_use", "tool_result"} & set(blocks)) else CHAT
+    return MESSAGES if not chat and (body.get("system") or {"tool_use", "tool_result"} & blocks) else CHAT

@@ -15,6 +15,7 @@ from seatrial import BadInput
 from seatrial.api import rollouts
 from seatrial.api.rollout_files import plan_rollout
 from seatrial.api.rollout_status import rollout_status
+from seatrial.evidence import outcomes
 from seatrial.evidence.outcomes import Outcome
 
 TRAEFIK = """# Ours.\r
@@ -34,8 +35,8 @@ def start(project, replace=False, **policy):
     )
 
 
-def after(rollout, outcomes):
-    rollouts.take_outcomes(rollout, [Outcome(**each) for each in outcomes])
+def after(rollout, sent):
+    rollouts.take_outcomes(rollout, [Outcome(**each) for each in sent])
     return rollouts.admit(rollout.fresh())
 
 
@@ -56,12 +57,12 @@ def test_an_outcome_counts_once_and_only_a_pending_one_can_change(project, eithe
 def test_correlated_outcomes_of_one_conversation_are_one_unit(project):
     rng, rollout = random.Random(1), start(project, stages=[50], cooldown="1h")
     fates = [(f"c{i}", rng.choice(["control", "candidate"]), rng.random() > 0.1) for i in range(600)]
-    outcomes = [
+    sent = [
         {"id": f"{name}-{turn}", "conversation": name, "arm": arm, "success": ok}
         for name, arm, ok in fates
         for turn in range(5)
     ]
-    standing = after(rollout, outcomes).standing
+    standing = after(rollout, sent).standing
     assert (standing.ending, standing.evidence.candidate.of + standing.evidence.control.of) == (None, 600)
 
 
@@ -185,7 +186,9 @@ def test_a_gateway_route_is_patched_by_version_and_only_in_its_weights(project):
 
 def test_a_router_that_does_not_read_back_is_not_believed(project):
     with Server(lambda request: {"weight": 0}) as deaf:
-        status = rollout_status(start(project, router={"webhook": deaf.url}))
+        status = rollout_status(rollout := start(project, router={"webhook": deaf.url}))
+        assert after(rollout, traffic(25)).standing.stage == 0
+        assert after(rollout, traffic(25, candidate_fails=9)).standing.ending == "rolled_back"
     assert (status.weight, "reads back 0.0, not 25" in status.alerts[0]) == (0, True)
 
 
@@ -216,3 +219,26 @@ def test_guards_refuse_a_misspelt_metric_and_never_pass_on_nan(project):
         assert (looks(rollout).routed, looks(rollout).alert) == (25, "errors: no data")
         value[0] = "2"
         assert looks(rollout).ending == "rolled_back"
+
+
+def test_a_label_that_comes_before_its_trace_hides_no_violation(project, either_database):
+    rollout = after(start(project), [{"id": "t", "arm": "candidate", "success": True}])
+    judged = Outcome(id="t", arm="candidate", success=False, safety_violation=True)
+    outcomes.record(project.store, "r", rollout.plan.versions, [judged], "traces/1")
+    assert after(rollout, []).standing.ending == "rolled_back"
+
+
+def test_a_violation_outside_the_slice_counts_and_the_next_rollout_drops_the_old_slice(project):
+    outside = {"id": "x", "arm": "candidate", "success": False, "tenant": "globex"}
+    rollout = after(start(project, slice={"tenants": "acme"}), [outside])
+    assert rollout.standing.evidence.candidate.of == 0
+    assert after(rollout, [outside | {"safety_violation": True}]).standing.ending == "rolled_back"
+    start(project, id="next")
+    assert "acme" not in (project.path / "flags.json").read_text()
+
+
+def test_a_controller_that_lags_behind_a_promotion_is_let_on(project):
+    start(project, router={"external": "argo"})
+    promote(rollouts.tell_weight(project.store, "r", 25))
+    told = [(weight, rollouts.tell_weight(project.store, "r", weight)) for weight in (25, 50)]
+    assert [rollout_status(rollout, told=weight).verdict for weight, rollout in told] == ["pass", "pending"]

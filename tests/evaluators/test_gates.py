@@ -130,3 +130,16 @@ def test_the_scorecard_takes_every_form_and_names_stay_text(project):
         "success_rate",
         "evaluation",
     ]
+
+
+def test_runs_that_errored_pass_no_gate_on_either_side(project, model):
+    paths, live = [project.scenario(f"s{i}") for i in range(8)], {"agent": "openai:stand-in", "max_tokens": 10**6}
+    working = project.run(*paths, **live)
+    model.troubles += [(401, {}, {})] * 8
+    broken, lenient = project.run(*paths, **live), {"metric": "loop_rate", "at_most": 0.5}
+    assert [gate(project, each, lenient).decision for each in (working, broken)] == ["pass", "inconclusive"]
+    assert gate(project, working, REGRESSION, baseline=broken).decision == "inconclusive"
+    assert seatrial.compare(broken, working).verdict == "inconclusive"
+    assert gate(project, working, lenient, must_pass=["smokee"]).reasons == (
+        "evaluation: no scenario is tagged smokee",
+    )

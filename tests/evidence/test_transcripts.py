@@ -95,6 +95,7 @@ def test_transcripts_read_as_users_save_them(project, monkeypatch, name, content
         '{"messages": [{"role": 5}]}',
         "[" * 5000,
         '{"traj": null}',
+        '[{"role": "assistant", "content": [{"toolUse": {"name": "refund"}}]}]',
         '{"id": "\\ud800\\u0000", "messages": [{"role": "x"}]}',
     ],
 )

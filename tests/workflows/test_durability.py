@@ -104,3 +104,21 @@ def test_a_run_waiting_for_a_person_survives_a_restart_and_each_write_happens_on
         ("cancel_order", "committed"),
     ]
     assert len(model.requests) == 3
+
+
+def test_cancel_from_another_terminal_ends_a_run_in_process_cleanly(project, model):
+    model.hold_from = 2
+    first = project.start("run", project.scenario(), *LIVE, "--trials", 2, "--id", "e", "--in-process", "--json")
+    until(lambda: len(model.requests) == 3)
+    project.cli("cancel", "e")
+    model.released.set()
+    assert json.loads(project.finish(first, code=3))["not_run"] == 2
+
+
+def test_resume_finishes_a_detached_evaluation_whose_worker_has_died(project, model, served):
+    model.hold_from = 2
+    project.cli("run", project.scenario(), *LIVE, "--id", "e", "--detach")
+    until(lambda: len(model.requests) == 2)
+    project.kill(served.process)
+    model.released.set()
+    assert project.json("resume", "e")["verdict"] == "pass"
