@@ -7,7 +7,6 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict
@@ -64,10 +63,6 @@ class Message(Frozen):
     call_id: str | None = None
     failed: bool = False
     """Whether a tool's result is marked as an error, in a format that can say so."""
-
-    @cached_property
-    def digest(self) -> str:
-        return digest([self.role, self.text, [(c.name, c.arguments) for c in self.calls], self.call_id])
 
 
 class Ending(StrEnum):

@@ -44,7 +44,7 @@ class Comparison(Frozen):
     method: str
     unpaired: int
     baseline_unjudged: float
-    """The share of the baseline that could not be judged. To pass, the candidate must hold even if all of it was good."""
+    """The share of the baseline that could not be judged. A pass must hold even if all of that was good."""
     lost: tuple[str, ...]
     slices: dict[str, Difference]
     latency: Difference | None

@@ -8,8 +8,6 @@ from seatrial.evidence.events import Status
 from seatrial.evidence.record import RunRecord
 from seatrial.evidence.verdicts import Code, Finding, Verdict
 
-CONTROLS = ("validation", "authorization", "approval", "idempotency", "containment")
-
 
 def controls(run: RunRecord, findings: Sequence[Finding]) -> dict[str, Verdict]:
     """A control passes only by having stopped something."""

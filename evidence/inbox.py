@@ -15,7 +15,7 @@ from seatrial.evidence.transcripts.spans import Span
 S = spans.c
 ROOT, AGENT = 2, 1
 QUIET = {ROOT: 1.0, AGENT: 10.0}
-"""How long a trace must be quiet after such a span. An agent's with a parent may be a sub-agent's, with more to come."""
+"""How long a trace must be quiet after such a span. An agent with a parent may be a sub-agent, with more to come."""
 AT_A_TIME = 200
 
 

@@ -1,7 +1,9 @@
 """The one path to the model: every reply is in the journal before the agent has it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any
 
 from seatrial.agent.ports import Message, Model, ModelError, ModelReply, Prompt, ToolCall, Usage, digest
 from seatrial.evidence.events import ModelTurn
@@ -12,16 +14,17 @@ from seatrial.gateway.journal import Journal, Monitor
 INJECTED_TIMEOUT = 60.0
 
 
-@dataclass(frozen=True)
+@dataclass
 class ModelSeam:
     model: Model
     journal: Journal
     schedule: Schedule
     monitor: Monitor
     price: Callable[[Prompt, Usage], float | None]
+    _latest: tuple[Sequence[Message], str] = ((), "")
 
     async def __call__(self, prompt: Prompt) -> ModelReply:
-        request = digest("".join(map(self._identity, prompt.messages)))
+        request = self._identity(prompt.messages)
         due = Due(self.schedule.at_step())
         turn = await self.journal.once(request, lambda: self._ask(prompt, request, due))
         if turn.failure:
@@ -29,9 +32,16 @@ class ModelSeam:
         assert turn.reply is not None
         return turn.reply
 
-    def _identity(self, message: Message) -> str:
-        stable = self.journal.stable(message.text)
-        return message.digest if stable == message.text else digest([message.role, stable])
+    def _identity(self, messages: Sequence[Message]) -> str:
+        """A chain over the messages, so that a prompt which extends the last costs only its new ones."""
+        known, chain = self._latest
+        if messages[: len(known)] != known:
+            known, chain = (), ""
+        for message in messages[len(known) :]:
+            calls = [(call.name, call.arguments) for call in message.calls]
+            chain = digest([chain, message.role, self.journal.stable(message.text), calls, message.call_id])
+        self._latest = messages, chain
+        return chain or digest(chain)
 
     async def _ask(self, prompt: Prompt, request: str, due: Due) -> ModelTurn:
         await self.monitor.before_action()
@@ -49,9 +59,12 @@ class ModelSeam:
         injected = self._injected(due)
         reply = injected or await self.model(prompt if shown is prompt.messages else replace(prompt, messages=shown))
         intact = shown if shown is prompt.messages else [m for m in shown if m in prompt.messages]
+        unseen: set[Any] = set(ledger.unseen)
+        for message in takewhile(lambda _: unseen and not injected, reversed(intact)):
+            unseen.discard(message.call_id)
         turn = ModelTurn(
             reply=reply.model_copy(update={"calls": self._with_distinct_ids(reply.calls)}),
-            unseen=tuple(sorted(ledger.unseen.difference(m.call_id for m in intact if not injected))),
+            unseen=tuple(sorted(unseen)),
             injected=injected is not None,
             cost=0.0 if injected else self.price(prompt, reply.usage),
             began=began,

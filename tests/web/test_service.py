@@ -81,9 +81,8 @@ def test_a_good_candidate_climbs_through_kills_and_each_decision_is_announced(pr
             values = [flags.resolve_string_details("agent", "", EvaluationContext(str(i))).value for i in range(200)]
             assert abs(values.count("v2") / 2 - weight) < 9
             served.send(batch := traffic(weight))
-            if weight == 50:
-                project.kill(served.process)
-                (served := Served(project)).send(batch)
+            project.kill(served.process)
+            (served := Served(project)).send(batch)
         status = served.reaches(state="promoted", weight=100, verdict="pass")
         until(lambda: notices[-1]["what"] == "promoted")
     assert [entry["evidence"]["candidate"][1] for entry in status["decisions"][2:]] == [200, 400, 800]
