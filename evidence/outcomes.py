@@ -87,7 +87,7 @@ def record(
     new, details = insert.excluded, ("success", "received", "latency", "cost", "effects", "run")
     changes: dict[str, Any] = {name: func.coalesce(new[name], C[name]) for name in details}
     changes["violation"] = C.violation | new.violation
-    allowed = C.success.is_(None) & new.success.is_not(None)
+    allowed: ColumnElement[bool] = C.success.is_(None) & new.success.is_not(None)
     if run:
         failed = C.success.is_(False) | new.success.is_(False)
         changes |= {
