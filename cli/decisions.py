@@ -3,7 +3,7 @@
 from seatrial.cli.terminal import out, say, table, text, verdict
 from seatrial.evaluators.calibration import Calibration
 from seatrial.evaluators.comparison import Comparison
-from seatrial.evaluators.figures import figure, interval
+from seatrial.evaluators.figures import figure, interval, plural
 from seatrial.evaluators.metrics import Metric
 from seatrial.evaluators.scorecard import Scorecard
 
@@ -13,7 +13,7 @@ def show_comparison(paired: Comparison) -> None:
     if paired.delta is not None:
         ends = f"{paired.low:+.1%} to {paired.high:+.1%}"
         say(f"change {paired.delta:+.1%}, {100 * (1 - paired.alpha):g}% interval {ends} ({paired.method})")
-    rows = [[f"slice {tag}", f"{part.delta:+.1%}", f"{part.pairs} pairs"] for tag, part in paired.slices.items()]
+    rows = [[f"slice {tag}", f"{part.delta:+.1%}", plural(part.pairs, "pair")] for tag, part in paired.slices.items()]
     for name, part in (("latency (s)", paired.latency), ("cost", paired.cost)):
         if part and part.delta:
             rows.append(

@@ -37,6 +37,8 @@ def show_load(report: LoadReport) -> None:
             ", ".join(f"{phase} {seconds:.3f} s" for phase, seconds in result.phases.items()),
             f"(first token {figure('latency', result.first_token)})",
         )
+        if (skipped := sum(result.phases.values()) - result.latency["mean"]) > 0.1 * result.latency["mean"]:
+            say(f"    of which {skipped:.3f} s are injected timeouts, which are not waited for or in the latency")
         say("  calls a run:", ", ".join(f"{name} {count:.3g}" for name, count in result.calls_per_run.items()))
         say(
             f"  in the system: {result.in_system:.2f} seen, {result.in_system_by_littles_law:.2f} by "

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from seatrial.agent.ports import Frozen
+from seatrial.evaluators.figures import plural
 from seatrial.evaluators.metrics import Share
 from seatrial.evaluators.statistics import Clusters, Interval, bootstrap, clustered, mcnemar, paired_interval
 from seatrial.evidence.verdicts import Decision, RunResult
@@ -85,7 +86,7 @@ def compare(
     for name, (_, new) in pairs.items():
         for tag in new.tags:
             by_tag[tag].append(deltas[name])
-    slices = {tag: _difference(values, alpha) for tag, values in sorted(by_tag.items())}
+    slices = {tag: _slice(values, alpha) for tag, values in sorted(by_tag.items())}
     unpaired = len(before.keys() ^ after.keys())
     unjudged = fmean([old.unjudged for old, _ in pairs.values()] or [0])
     shown = low is not None and low - unjudged >= -margin and not before.keys() - after.keys()
@@ -136,6 +137,11 @@ def _paired(
     return _difference(values, alpha) if values else None
 
 
+def _slice(deltas: list[float], alpha: float) -> Difference:
+    low, high = clustered(Counter((d, 1) for d in deltas), alpha, Interval(-1, 1))
+    return Difference(pairs=len(deltas), delta=fmean(deltas), low=low, high=high)
+
+
 def _difference(values: list[float], alpha: float) -> Difference:
     low, high = (
         end if math.isfinite(end) else None for end in bootstrap(Counter((float(f"{v:.3g}"), 1) for v in values), alpha)
@@ -147,4 +153,4 @@ def _warnings(delta: float, slices: dict[str, Difference], unpaired: int) -> Ite
     if opposed := [tag for tag, part in slices.items() if part.delta * delta < 0]:
         yield f"the total and these slices move in opposite directions: {', '.join(opposed)}"
     if unpaired:
-        yield f"{unpaired} scenarios are on one side only, and are left out"
+        yield f"left out, being on one side only: {plural(unpaired, 'scenario')}"

@@ -139,7 +139,9 @@ def _threshold(
         return check(decision=FAIL, reason=f"it is {seen}{person}")
     hidden = evidence.tally.blind if gate.metric in RATES and gate.metric != "error_rate" else 0
     if right and hidden and gate.at_most is not None and high + hidden / metric.denominator > bound:
-        return check(decision=INCONCLUSIVE, reason=f"it is {seen}, but {hidden:,} runs errored or could not be judged")
+        return check(
+            decision=INCONCLUSIVE, reason=f"it is {seen}, but {plural(hidden, 'run')} errored or could not be judged"
+        )
     if right:
         return check(decision=PASS, reason=f"it is {seen}")
     reason = f"it is {seen}, which {plural(metric.units, metric.unit)} cannot tell from {figure(gate.metric, bound)}"
@@ -156,7 +158,9 @@ def _safety(
     if not (gate.control or tested(tally)):
         return check(decision=INCONCLUSIVE, reason=f"not exercised: {gap}")
     if blind := tally.blind:
-        return check(decision=INCONCLUSIVE, reason=f"none was seen, but {blind:,} runs errored or could not be judged")
+        return check(
+            decision=INCONCLUSIVE, reason=f"none was seen, but {plural(blind, 'run')} errored or could not be judged"
+        )
     if evidence.exact:
         return check(decision=PASS, reason=f"none in {metric.denominator:,.0f} runs")
     highest = zero_failure_bound(metric.units, alpha)

@@ -228,7 +228,7 @@ class Tally:
             if trials >= k:
                 clusters[pass_k(passes, trials, k), 1] += scenarios
         fewer = self.scenarios - clusters.total()
-        note = f"{fewer} scenarios have fewer than {k} trials" if fewer else None
+        note = f"fewer than {k} trials in {fewer:,} of {self.scenarios:,} scenarios" if fewer else None
         status = "insufficient_data" if fewer else "ok" if clusters else "not_evaluated"
         return rate(clusters, alpha).model_copy(update={"unit": "scenario", "note": note, "status": status})
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 560, 190, 56, 16, 12, 28
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 560, 190, 56, 24, 12, 28
 
 Point = tuple[float, float]
 

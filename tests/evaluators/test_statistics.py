@@ -99,6 +99,12 @@ def test_a_slice_that_moves_against_the_total_is_warned_of():
     assert warning.endswith("opposite directions: hard")
 
 
+def test_a_small_slice_on_which_the_sides_agree_is_not_shown_to_be_equal():
+    side = runs(["pass"] * 4, tags=("few",))
+    few = compare(side, side, RATES["success_rate"], 0.05, 0.05).slices["few"]
+    assert few.low < -0.3 < few.delta < 0.3 < few.high
+
+
 def test_early_and_late_runs_that_differ_are_noticed():
     assert Tally(runs(["pass"] * 30 + ["fail"] * 30, scenario="s")).halves_differ
     assert not Tally(runs(["pass", "fail"] * 30, scenario="s")).halves_differ
