@@ -25,6 +25,12 @@ MAX_ALIASED = 1_000_000
 MAX_PROBLEMS = 10
 NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,17})(\.\d+([eE][-+]?\d{1,2})?)?")
 WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+STRAYS = {
+    rb"(?m)^ *\t": "indent with spaces, not tabs",
+    rb"(?m)(^ *|[:-])\xc2\xa0": "a no-break space stands where a plain one is needed",
+    rb"(?m)^```": "remove the Markdown fence",
+}
+"""What pasting brings along, which the eye misses and YAML's own message does not name."""
 
 
 class BadInput(Exception):
@@ -44,7 +50,9 @@ def reading(path: Path) -> Iterator[None]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise BadInput(f"{path}:{line}: not valid YAML: {error.problem}{began}") from None
+        near = b"\n".join(path.read_bytes().splitlines()[max(line - 2, 0) : line])
+        cause = next((advice for stray, advice in STRAYS.items() if re.search(stray, near)), f"{error.problem}{began}")
+        raise BadInput(f"{path}:{line}: not valid YAML: {cause}") from None
     except RecursionError:
         raise BadInput(f"{path}: nested more than {MAX_DEPTH} deep") from None
     except (csv.Error, ValueError) as error:
