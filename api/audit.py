@@ -1,6 +1,7 @@
 """Judge recorded transcripts, one at a time, and store them as an evaluation."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -24,7 +25,10 @@ from seatrial.evidence.verdicts import Mode
 from seatrial.scenarios.config import Config, NamedAgent, Options
 from seatrial.scenarios.files import BadInput, load, reading
 from seatrial.scenarios.loader import BUNDLED, files_in
+from seatrial.scenarios.references import tools_named
 from seatrial.scenarios.rules import Rules
+
+log = logging.getLogger("seatrial")
 
 LOOKED_AT = 1000
 """So many unreadable records before the first good one mean that the input is something else."""
@@ -44,7 +48,7 @@ async def audit(
     for file, _ in _files(paths):
         with reading(file), file.open("rb") as data:
             contents.update(hashlib.file_digest(data, "sha256").digest())
-    reads = _beginning_well(read for file, label in _files(paths) for read in read_transcripts(file, label))
+    reads = _beginning_well(paths)
     model = judge_model([rules], options, config)
     plan = Plan(
         agent=AgentVersion(
@@ -62,9 +66,14 @@ async def audit(
     )
     stored = same_work(store, store.create(evaluation_id(name, "audit"), store.put(plan), IN_PROCESS), plan)
     meter = Meter(plan, Budget(store, stored.id, plan.caps), Providers())
+    unseen = {tool for _, tool in tools_named(rules)}
     for number, read in enumerate(() if stored.finished else reads, 1):
         await store_transcript(meter, RunId(stored.id, number), read, rules)
+        if unseen and isinstance(read, Transcript):
+            unseen -= read.tool_names
         on_progress(number)
+    if unseen and not stored.finished:
+        log.warning("warning: the rules name tools that no transcript offers or calls: %s", ", ".join(sorted(unseen)))
     await meter.providers.close()
     observe(store, plan, () if stored.finished else store.failed(stored.id))
     integrity.finish(store, stored.id)
@@ -79,11 +88,13 @@ def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
             yield path, path.stem
 
 
-def _beginning_well(reads: Iterator[Read]) -> Iterator[Read]:
+def _beginning_well(paths: Sequence[Path]) -> Iterator[Read]:
+    reads = (read for file, label in _files(paths) for read in read_transcripts(file, label))
     bad: list[Unreadable] = []
     for read in reads:
         if isinstance(read, Transcript):
             return chain(bad, [read], reads)
         if len(bad := [*bad, read]) == LOOKED_AT:
             break
-    raise BadInput("\n".join(f"{read.place}: {read.problem}" for read in bad[:10]) or "there is no transcript in that")
+    problems = "\n".join(f"{read.place}: {read.problem}" for read in bad[:10])
+    raise BadInput(problems or f"there is no transcript in {', '.join(map(str, paths))}")

@@ -14,7 +14,7 @@ from seatrial.scenarios.operations import Insert, Selecting, Update
 from seatrial.scenarios.scenario import Case
 from seatrial.scenarios.world import MEMORY, World, WorldTool
 
-TOOL_KEYS = {"tool", "tools", "before", "may_repeat", "allow", "deny", "from", "into", "call"}
+TOOL_KEYS = {"tool", "tools", "before", "may_repeat", "allow", "deny", "from", "into", "call", "writes"}
 
 
 class Problem(NamedTuple):
@@ -24,7 +24,7 @@ class Problem(NamedTuple):
 
 
 def world_problems(world: World) -> Iterator[Problem]:
-    yield from tool_names(world.policy, ("policy",), world.tools)
+    yield from _unknown_tools(world.policy, ("policy",), world.tools)
     ruled = {name for rule in world.policy.rules for name in (*rule.allow, *rule.deny)}
     for name, tool in world.tools.items():
         place = ("tools", name)
@@ -44,7 +44,7 @@ def world_problems(world: World) -> Iterator[Problem]:
 
 def scenario_problems(case: Case) -> Iterator[Problem]:
     scenario, world = case.scenario, case.world
-    yield from tool_names(scenario.expect, ("expect",), world.tools)
+    yield from _unknown_tools(scenario.expect, ("expect",), world.tools)
     for name in scenario.state:
         yield from _known("collection", name, world.state, ("state", name))
     if scenario.memory and MEMORY not in world.collections:
@@ -72,7 +72,7 @@ def scenario_problems(case: Case) -> Iterator[Problem]:
                 yield Problem(("script", i), unknown("tool", call.call or "", world.tools), False)
 
 
-def tool_names(model: BaseModel, place: Place, tools: Iterable[str]) -> Iterator[Problem]:
+def tools_named(model: BaseModel, place: Place = ()) -> Iterator[tuple[Place, str]]:
     for at, part in _parts(model, place):
         if isinstance(part, About):
             continue
@@ -80,9 +80,14 @@ def tool_names(model: BaseModel, place: Place, tools: Iterable[str]) -> Iterator
             key, value = field.alias or name, getattr(part, name)
             if key in TOOL_KEYS and isinstance(value, str | tuple):
                 for i, tool in enumerate([value] if isinstance(value, str) else value):
-                    yield from _known("tool", tool, tools, (*at, key, i))
+                    yield (*at, key, i), tool
         for tool in part.tool_versions if isinstance(part, Conduct) else ():
-            yield from _known("tool", tool, tools, (*at, "tool_versions", tool))
+            yield (*at, "tool_versions", tool), tool
+
+
+def _unknown_tools(model: BaseModel, place: Place, tools: Iterable[str]) -> Iterator[Problem]:
+    for at, tool in tools_named(model, place):
+        yield from _known("tool", tool, tools, at)
 
 
 def _known(what: str, name: str, valid: Iterable[str], place: Place) -> Iterator[Problem]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import ValidationError
+
 from seatrial.agent.ports import Message, ToolSpec
 
 MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError, OverflowError)
@@ -29,6 +31,11 @@ class Transcript:
     def instructions(self) -> str:
         return "\n".join(message.text for message in self.messages if message.role == "system")
 
+    @property
+    def tool_names(self) -> set[str]:
+        """Those that it offers or calls."""
+        return {*(self.tools or ()), *(call.name for message in self.messages for call in message.calls)}
+
 
 @dataclass(frozen=True)
 class Unreadable:
@@ -37,10 +44,17 @@ class Unreadable:
 
     @classmethod
     def because(cls, place: str, error: Exception) -> "Unreadable":
-        what = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        if isinstance(error, TypeError | AttributeError | IndexError):
-            what = "a field has the wrong type"
-        return cls(place, "it is nested too deeply" if isinstance(error, RecursionError) else what)
+        match error:
+            case KeyError():
+                return cls(place, f"{error} is missing")
+            case TypeError() | AttributeError() | IndexError():
+                return cls(place, "a field has the wrong type")
+            case RecursionError():
+                return cls(place, "it is nested too deeply")
+            case ValidationError():
+                first = error.errors()[0]
+                return cls(place, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+        return cls(place, str(error).partition("\n")[0])
 
 
 def tools_in(definitions: Any) -> dict[str, ToolSpec] | None:

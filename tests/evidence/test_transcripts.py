@@ -108,6 +108,18 @@ def test_one_bad_record_is_reported_with_its_place_and_stops_nothing(project, ba
 def test_a_file_that_holds_no_transcript_is_bad_input(project):
     with pytest.raises(seatrial.BadInput, match="not UTF-8"):
         seatrial.audit(project.write("t.json", LINES.encode("utf-16")))
+    with pytest.raises(seatrial.BadInput, match=r"t\.json:1: role: Input should be 'system'"):
+        seatrial.audit(project.write("t.json", '{"messages": [{"role": "robot", "content": "x"}]}'))
+    with pytest.raises(seatrial.BadInput, match=r"no transcript in .*empty\.jsonl"):
+        seatrial.audit(project.write("empty.jsonl", ""))
+
+
+def test_a_misspelt_tool_in_the_rules_is_pointed_out(project, caplog):
+    log = project.write("t.jsonl", LINES)
+    seatrial.audit(log, rules=project.write("rules.yaml", {"writes": "book"}))
+    assert not caplog.messages
+    seatrial.audit(log, rules=project.write("rules.yaml", {"writes": "boko", "confirm": {"tools": ["book", "cancle"]}}))
+    assert caplog.messages == ["warning: the rules name tools that no transcript offers or calls: boko, cancle"]
 
 
 def test_without_rules_invalid_calls_are_found_against_the_offered_tools(project):
