@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import case, update
+from sqlalchemy import Double, Update, bindparam, case, func, update
 
 from seatrial.agent.ports import Frozen
 from seatrial.evidence.store import Phase, Store
@@ -31,6 +31,19 @@ class Amount(NamedTuple):
     cost: float = 0.0
 
 
+NOW, GAP, UNTIL = (bindparam(name, type_=Double) for name in ("now", "gap", "until"))
+TOTALS = {name: E[name] + bindparam(f"more_{name}") for name in Amount._fields}
+FITS = [total <= func.coalesce(bindparam(f"cap_{name}", type_=Double), total) for name, total in TOTALS.items()]
+PASSED = case((E.ticked.between(NOW - LONGEST_TICK, NOW), NOW - E.ticked), else_=0.0)
+
+CHANGE = update(evaluations).where(E.id == bindparam("e")).returning(E.seconds, E.not_before)
+ADD = CHANGE.values(TOTALS)
+RESERVE = ADD.where(E.state.in_(OPEN), *FITS)
+TICK = CHANGE.where(E.state == Phase.RUNNING).values(seconds=E.seconds + PASSED, ticked=NOW)
+TAKE_TURN = CHANGE.values(not_before=case((E.not_before > NOW, E.not_before), else_=NOW) + GAP)
+BACK_OFF = CHANGE.where(E.not_before < UNTIL).values(not_before=UNTIL)
+
+
 @dataclass(frozen=True)
 class Budget:
     store: Store
@@ -39,15 +52,11 @@ class Budget:
 
     def reserve(self, amount: Amount) -> bool:
         """Count an amount as spent, if all of it fits."""
-        fits = [
-            E[name] + more <= cap
-            for name, more in amount._asdict().items()
-            if (cap := getattr(self.caps, name)) is not None
-        ]
-        return self._update(*fits, E.state.in_(OPEN), **_added(amount)) is not None
+        caps = {f"cap_{name}": getattr(self.caps, name) for name in Amount._fields}
+        return self._update(RESERVE, **_more(amount), **caps) is not None
 
     def settle(self, reserved: Amount, spent: Amount) -> None:
-        self._update(**_added(Amount(0, spent.tokens - reserved.tokens, spent.cost - reserved.cost)))
+        self._update(ADD, **_more(Amount(0, spent.tokens - reserved.tokens, spent.cost - reserved.cost)))
 
     def exhaust(self, cap: str) -> str:
         reason = f"the cap of {getattr(self.caps, cap):,.10g} on {cap.replace('_', ' ')} was reached"
@@ -56,28 +65,24 @@ class Budget:
 
     def tick(self) -> None:
         """Count the time since any worker last did, which leaves out pauses and downtime."""
-        now = time.time()
-        passed = case((E.ticked.between(now - LONGEST_TICK, now), now - E.ticked), else_=0.0)
-        row = self._update(E.state == Phase.RUNNING, seconds=E.seconds + passed, ticked=now)
+        row = self._update(TICK, now=time.time())
         if row and self.caps.duration is not None and row.seconds >= self.caps.duration:
             self.exhaust("duration")
 
     def take_turn(self) -> float:
         """Book the next free moment for a request, and return the seconds until then."""
         now, gap = time.time(), 60 / self.caps.requests_per_minute if self.caps.requests_per_minute else 0
-        row = self._update(not_before=case((E.not_before > now, E.not_before), else_=now) + gap)
+        row = self._update(TAKE_TURN, now=now, gap=gap)
         return max(float(row.not_before) - gap - now, 0)
 
     def back_off(self, seconds: float) -> None:
         """One run was told to retry later, so all of them wait."""
-        until = time.time() + seconds
-        self._update(E.not_before < until, not_before=until)
+        self._update(BACK_OFF, until=time.time() + seconds)
 
-    def _update(self, *conditions: Any, **values: Any) -> Any:
-        change = update(evaluations).where(E.id == self.evaluation, *conditions).values(**values)
+    def _update(self, change: Update, **values: float | None) -> Any:
         with self.store.engine.begin() as db:
-            return db.execute(change.returning(E.seconds, E.not_before)).first()
+            return db.execute(change, {"e": self.evaluation, **values}).first()
 
 
-def _added(amount: Amount) -> dict[str, Any]:
-    return {name: E[name] + more for name, more in amount._asdict().items()}
+def _more(amount: Amount) -> dict[str, float]:
+    return {f"more_{name}": more for name, more in amount._asdict().items()}
