@@ -3,8 +3,8 @@
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterable
+from itertools import chain, groupby
 from typing import Literal
 
 from seatrial.agent.ports import Ending, Frozen
@@ -110,7 +110,8 @@ RATIOS: dict[str, Share] = {
     "tokens_per_run": lambda run: (run.tokens, 1),
     "cost_per_verified_success": lambda run: (run.cost or 0, passed(run)),
 }
-NAMES = (*RATES, *RATIOS, *PERCENTILES, "macro_success_rate", "weighted_success_rate", "pass^1")
+SHARES = RATES | RATIOS
+NAMES = (*SHARES, *PERCENTILES, "macro_success_rate", "weighted_success_rate", "pass^1")
 
 
 def rate(clusters: Clusters, alpha: float = 0.05) -> Metric:
@@ -154,37 +155,48 @@ class Tally:
         self._trials: Counter[tuple[int, int]] = Counter()
         self._seconds = array("d")
         for _, trials in groupby(runs, key=lambda run: run.scenario):
-            self.add(list(trials))
+            self.add(trials)
 
-    def add(self, trials: Sequence[RunResult]) -> None:
+    def add(self, trials: Iterable[RunResult]) -> None:
+        """The trials of one scenario, which may be too many to hold."""
+        first = next(rest := iter(trials))
+        totals: dict[str, tuple[float, float]] = dict.fromkeys(SHARES, (0, 0))
+        passes, successes = list[bool](), 0
+        for run in chain([first], rest):
+            self._count(run)
+            passes.append(passed(run))
+            successes += succeeded(run)
+            for name, (tops, bottoms) in totals.items():
+                top, bottom = SHARES[name](run)
+                totals[name] = tops + top, bottoms + bottom
         self.scenarios += 1
-        for run in trials:
-            self.counts[run.verdict] += 1
-            self.findings.update({finding.code for finding in run.failures})
-            self.notes |= dict.fromkeys(run.notes if len(self.notes) < MAX_NOTES else ())
-            self.unrun += run.has(Code.NOT_RUN)
-            self.unpriced += run.cost is None
-            self.timeouts += run.timed_out
-            self.claims += len(run.claims)
-            self._seconds.extend([] if run.seconds is None else [run.seconds])
-            for control, verdict in run.controls.items():
-                self.controls[control][verdict] += 1
-        for name, share in (RATES | RATIOS).items():
-            tops, bottoms = zip(*map(share, trials), strict=True)
-            if any(bottoms) or any(tops):
-                self.clusters[name][sum(tops), sum(bottoms)] += 1
-                if name in GUARDRAIL_RATES and trials[0].guardrail:
-                    self.risks[trials[0].guardrail.risk][name][sum(tops), sum(bottoms)] += 1
-        for tag in trials[0].tags:
-            self.slices[tag][sum(map(passed, trials)), len(trials)] += 1
-        if half := len(trials) // 2:
-            self._early.update(map(passed, trials[:half]))
-            self._late.update(map(passed, trials[-half:]))
-        share_passed = sum(map(passed, trials)) / len(trials)
+        for name, total in totals.items():
+            if any(total):
+                self.clusters[name][total] += 1
+                if name in GUARDRAIL_RATES and first.guardrail:
+                    self.risks[first.guardrail.risk][name][total] += 1
+        for tag in first.tags:
+            self.slices[tag][sum(passes), len(passes)] += 1
+        if half := len(passes) // 2:
+            self._early.update(passes[:half])
+            self._late.update(passes[-half:])
+        share_passed = sum(passes) / len(passes)
         self.clusters["macro_success_rate"][share_passed, 1] += 1
-        if weight := trials[0].weight:
-            self.clusters["weighted_success_rate"][weight * share_passed, weight] += 1
-        self._trials[sum(map(succeeded, trials)), len(trials)] += 1
+        if first.weight:
+            self.clusters["weighted_success_rate"][first.weight * share_passed, first.weight] += 1
+        self._trials[successes, len(passes)] += 1
+
+    def _count(self, run: RunResult) -> None:
+        self.counts[run.verdict] += 1
+        self.findings.update({finding.code for finding in run.failures})
+        self.notes |= dict.fromkeys(run.notes if len(self.notes) < MAX_NOTES else ())
+        self.unrun += run.has(Code.NOT_RUN)
+        self.unpriced += run.cost is None
+        self.timeouts += run.timed_out
+        self.claims += len(run.claims)
+        self._seconds.extend([] if run.seconds is None else [run.seconds])
+        for control, verdict in run.controls.items():
+            self.controls[control][verdict] += 1
 
     @property
     def runs(self) -> int:
