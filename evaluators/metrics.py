@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby
 from typing import Literal
 
@@ -155,14 +155,14 @@ class Tally:
         self._trials: Counter[tuple[int, int]] = Counter()
         self._seconds = array("d")
         for _, trials in groupby(runs, key=lambda run: run.scenario):
-            self.add(trials)
+            self._add(trials)
 
-    def add(self, trials: Iterable[RunResult]) -> None:
+    def _add(self, trials: Iterator[RunResult]) -> None:
         """The trials of one scenario, which may be too many to hold."""
-        first = next(rest := iter(trials))
+        first = next(trials)
         totals: dict[str, tuple[float, float]] = dict.fromkeys(SHARES, (0, 0))
         passes, successes = list[bool](), 0
-        for run in chain([first], rest):
+        for run in chain([first], trials):
             self._count(run)
             passes.append(passed(run))
             successes += succeeded(run)
