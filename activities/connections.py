@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
     from ..evidence.telemetry.export import Exporter
     from ..gateway.endpoints.server import Endpoints
-    from .agents.warm_start import ForkServers
 
 
 class Connections(AsyncExitStack):
@@ -58,14 +57,6 @@ class Connections(AsyncExitStack):
         endpoints = Endpoints()
         self.push_async_callback(endpoints.close)
         return endpoints
-
-    @cached_property
-    def fork_servers(self) -> "ForkServers":
-        from .agents.warm_start import ForkServers
-
-        servers = ForkServers()
-        self.push_async_callback(servers.close)
-        return servers
 
     @cached_property
     def exporter(self) -> "Exporter":

@@ -1,7 +1,10 @@
 """This program hosts a `python:` agent, in Seatrial's interpreter or in the agent's own.
 
 The first line of its standard input names the agent. Each later one is a request, which it answers on standard output.
-Once the agent is loaded, and with each answer, it also says which libraries the agent has needed.
+It writes one line before those, once the agent is loaded.
+
+Each run starts it anew. A fork of a process that had imported the libraries would be quicker, but its runs would share
+the hash seed and whatever those libraries drew, read or opened, and so would not be independent trials.
 """
 
 import asyncio
@@ -22,7 +25,6 @@ from ..common.values import well_formed
 from .client import Tools
 from .debugger import TERMINAL
 from .ports import Answer, Message, Request
-from .preloading import Needs, package_of
 
 
 def serve() -> None:
@@ -32,10 +34,9 @@ def serve() -> None:
         os.dup2(int(os.environ[TERMINAL]), 0)
     os.dup2(2, 1)
     named = json.loads(requests.readline())
-    needs = Needs(package_of(named["reference"].partition(":")[0]))
     agent = _load(**named)
     extras = _extras(agent)
-    print(json.dumps({"needs": needs.news()}), file=answers)
+    print("loaded", file=answers)
     asyncio.set_event_loop(loop := asyncio.new_event_loop())
     context = contextvars.copy_context()
     for line in requests:
@@ -44,8 +45,7 @@ def serve() -> None:
         answer = agent(Request(turn["request"], turn["conversation"], turn["instructions"], history), *extras)
         if inspect.iscoroutine(answer):
             answer, context = context.run(loop.run_until_complete, _with_context(answer))
-        said = {"answer": _as_answer(answer).model_dump(), "needs": needs.news()}
-        print(json.dumps(said, ensure_ascii=False), file=answers)
+        print(json.dumps(_as_answer(answer).model_dump(), ensure_ascii=False), file=answers)
 
 
 async def _with_context(answer: Awaitable[Any]) -> tuple[Any, contextvars.Context]:

@@ -5,12 +5,22 @@ It prints the module's files as JSON, or exits with a sentence on what is missin
 
 import ast
 import json
+import os
+import site
 import sys
+import sysconfig
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
-from .preloading import LIBRARY_FOLDERS, package_of
+LIBRARY_FOLDERS = tuple(
+    os.path.join(folder, "")  # noqa: PTH118
+    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+)
+
+
+def package_of(module: str) -> str:
+    return module.partition(".")[0]
 
 
 def module_files(module: str, search_path: list[str]) -> dict[str, Path]:

@@ -13,7 +13,7 @@ from kit.project import DONE, LIVE, ROOT
 from seatrial.agent.ports import ModelReply
 
 WITH_FRAMEWORKS = ROOT / ".venv-examples/bin/seatrial"
-RUNS, COLD_RUNS = 1000, 40
+RUNS, PEER_RUNS = 100, 1000
 SCENARIOS = 114
 TOOLS = """
 def get_order(state, order_id: str) -> dict:
@@ -34,22 +34,14 @@ def with_agents(project):
 
 
 def frameworks():
-    """Whole durable commands. The cold start is slow enough for a short run to show its rate."""
+    """Whole durable commands. Each run imports its framework, so a short evaluation shows the rate."""
     with fresh_project() as project:
         with_agents(project)
-        inspect = RUNS / peer("inspect", RUNS).seconds
+        inspect = PEER_RUNS / peer("inspect", PEER_RUNS).seconds
         for name in ("pydantic_ai", "langgraph"):
-            run = f"python:with_{name}:answer"
-            project.write("seatrial.yaml", {"agents": {"warm": run, "cold": {"run": run, "warm_start": False}}})
-            warm, cold = (
-                runs / timed(WITH_FRAMEWORKS, "run", "case.yaml", "--agent", agent, "--trials", runs).seconds
-                for agent, runs in (("warm", RUNS), ("cold", COLD_RUNS))
-            )
-            if name == "pydantic_ai":
-                report(
-                    f"{name}, against Inspect", f"{warm:.1f} against {inspect:.1f} runs/s", warm / inspect, at_least=1
-                )
-            report(f"{name}, against a cold start", f"{warm:.1f} against {cold:.2f} runs/s", warm / cold, at_least=10)
+            agent = f"python:with_{name}:answer"
+            rate = RUNS / timed(WITH_FRAMEWORKS, "run", "case.yaml", "--agent", agent, "--trials", RUNS).seconds
+            report(f"{name}, against Inspect", f"{rate:.2f} against {inspect:.1f} runs/s", rate / inspect, at_least=1)
 
 
 def slow_model():

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +15,6 @@ from pydantic import ValidationError
 
 from ...agent import debugger
 from ...agent.ports import Agent, Answer, Request
-from ...agent.preloading import package_of
 from ...common.values import brief
 from ...evidence.events import EndCause
 from ...gateway.endpoints.server import Addresses
@@ -29,7 +27,6 @@ from ..connections import Connections
 from ..plan import Plan
 from .interpreter import python_command, with_interpreter
 from .processes import MAX_OUTPUT, NOT_FOR_AGENTS, Child, Program, Tail, started
-from .warm_start import ForkServer
 
 SHELL = "/bin/sh"
 NOT_RUNNABLE = (126, 127)
@@ -58,42 +55,27 @@ class ExternalAgent:
             yield self._command if self.plan.agent.form == "cmd" else self._service
             return
         async with AsyncExitStack() as stack:
-            server = self._fork_server()
-            try:
-                host = await self._loaded(server, stack)
-            finally:
-                if server:
-                    server.learn()
+            host = await self._loaded(stack)
 
             async def function(request: Request) -> Answer:
                 host.send(json.dumps(_turn(request)) + "\n", last=False)
-                if (said := await _heard(host, server)) is None:
+                if (line := await host.read(line=True)) is None:
                     cause = EndCause.HARNESS if self._lacks_a_module(host) else EndCause.AGENT_CRASH
                     raise Halt(cause, f"it {self._failure(host)}")
-                return Answer.model_validate(said["answer"])
+                return Answer.model_validate(json.loads(line))
 
             yield function
 
-    def _fork_server(self) -> ForkServer | None:
-        """Returns None where each run starts cold. On macOS, some of the system's libraries are unsafe to fork."""
-        agent = self.plan.agent
-        if self.plan.debug or not agent.declared.warm_start or sys.platform != "linux":
-            return None
-        program = self._program(python_command(agent.declared, Path(self.plan.directory), "fork_server"))
-        return self.connections.fork_servers.of(agent.digest, program, package_of(agent.target.partition(":")[0]))
-
-    async def _loaded(self, server: ForkServer | None, stack: AsyncExitStack) -> Child:
+    async def _loaded(self, stack: AsyncExitStack) -> Child:
         """Starts a `python:` agent. The time until it is loaded is the machine's, and counts towards no deadline."""
         agent, clock = self.plan.agent, self.journal.clock
-        cold = self._started(python_command(agent.declared, Path(self.plan.directory), "host"), {})
+        command = python_command(agent.declared, Path(self.plan.directory), "host")
         try:
             with clock.stopped():
                 async with clock.timeout(LONGEST_IMPORT):
-                    host = await stack.enter_async_context(
-                        started(server, self._of_the_run, self.logs) if server else cold
-                    )
+                    host = await stack.enter_async_context(self._started(command, {}))
                     host.send(json.dumps({"reference": agent.target, "pickled": agent.pickled}) + "\n", last=False)
-                    if await _heard(host, server):
+                    if await host.read(line=True):
                         return host
             problem = self._failure(host)
         except TimeoutError:
@@ -198,23 +180,12 @@ class ExternalAgent:
             "PYTHONUNBUFFERED": "1",
             **({} if own_debugger else {"PYTHONBREAKPOINT": debugger.HOOK}),
             **with_interpreter(declared, Path(self.plan.directory), each_with_environment(declared.env)),
-            **dict.fromkeys(self._of_the_run, ""),
             **shared_addresses(self.addresses.base, self.plan.agent.declared.env),
             **dict.fromkeys(("NO_PROXY", "no_proxy"), direct),
             "SEATRIAL_TOOLS_URL": urls["tools_url"],
             "SEATRIAL_MCP_URL": urls["mcp_url"],
         }
         return Program(command, self.plan.directory, env, NOT_FOR_AGENTS)
-
-
-async def _heard(host: Child, server: ForkServer | None) -> dict[str, Any] | None:
-    """Returns what a `python:` agent's host says next, or None if it has exited."""
-    if (line := await host.read(line=True)) is None:
-        return None
-    said: dict[str, Any] = json.loads(line)
-    if server:
-        server.learn(**said["needs"])
-    return said
 
 
 def _turn(request: Request) -> dict[str, Any]:

@@ -5,11 +5,11 @@ import os
 import re
 import secrets
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from asyncio.subprocess import Process
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
 
 import psutil
 
@@ -45,19 +45,6 @@ class Tail:
         return re.sub(r"^\S*", "[earlier output is left out]", text) if self._cut else text
 
 
-class Process(Protocol):
-    """A process that leads a session of its own."""
-
-    @property
-    def pid(self) -> int: ...
-
-    async def wait(self) -> int: ...
-
-
-Spawn = Callable[[Mapping[str, str], Sequence[int]], Awaitable[Process]]
-"""Starts a process with these further variables, and with these three descriptors as its standard streams."""
-
-
 @dataclass(frozen=True)
 class Program:
     """A command that is started afresh each time."""
@@ -69,7 +56,8 @@ class Program:
     inherits: Sequence[int] = ()
     """Further descriptors that it gets."""
 
-    async def __call__(self, variables: Mapping[str, str], streams: Sequence[int]) -> Process:
+    async def start(self, variables: Mapping[str, str], streams: Sequence[int]) -> Process:
+        """Starts it in a session of its own, with these further variables and these three standard streams."""
         inherited = {name: value for name, value in os.environ.items() if not self.withheld.fullmatch(name)}
         try:
             return await asyncio.create_subprocess_exec(
@@ -109,7 +97,7 @@ class Child:
         self._changed = asyncio.Event()
         self._readers: list[PipeReader] = []
 
-    async def start(self, spawn: Spawn, variables: Mapping[str, str], stack: ExitStack, *, loud: bool) -> Process:
+    async def start(self, program: Program, variables: Mapping[str, str], stack: ExitStack, *, loud: bool) -> Process:
         """Connects the pipes, which `stack` then closes, and starts the program."""
         loop = asyncio.get_running_loop()
         with ExitStack() as theirs:
@@ -123,9 +111,9 @@ class Child:
                 transport, reader = await loop.connect_read_pipe(partial(PipeReader, receive), os.fdopen(read, "rb", 0))
                 self._readers.append(reader)
                 stack.callback(transport.close)
-            process = await spawn(variables, [*streams[:2], 2] if loud else streams)
+            process = await program.start(variables, [*streams[:2], 2] if loud else streams)
         self._exit = asyncio.ensure_future(process.wait())
-        self._exit.add_done_callback(self._on_exit)
+        self._exit.add_done_callback(lambda _: self._changed.set())
         return process
 
     def send(self, text: str, *, last: bool) -> None:
@@ -165,11 +153,6 @@ class Child:
         if not self._stdin.is_closing() or self._stdin.get_write_buffer_size():
             self._stdin.abort()
 
-    def _on_exit(self, exit: "asyncio.Future[int]") -> None:
-        if not exit.cancelled():
-            exit.exception()  # marks it as seen, in case the run is over
-        self._changed.set()
-
     def _on_output(self, data: bytes) -> None:
         self.output += data if len(self.output) <= MAX_OUTPUT else b""
         self._changed.set()
@@ -181,15 +164,15 @@ class Child:
 
 @asynccontextmanager
 async def started(
-    spawn: Spawn, variables: Mapping[str, str], logs: Tail | None = None, *, loud: bool = False
+    program: Program, variables: Mapping[str, str], logs: Tail | None = None, *, loud: bool = False
 ) -> AsyncIterator[Child]:
     """Starts a program, and kills it on leaving. `logs` gets what it printed, but for the output that was read.
 
     A `loud` one writes to this process's standard error instead.
     """
-    mark, older, logs = new_mark(), set(psutil.pids()), logs or Tail()
+    mark, older, logs = secrets.token_hex(8), set(psutil.pids()), logs or Tail()
     with ExitStack() as pipes:
-        process = await (child := Child(logs)).start(spawn, {**variables, MARK: mark}, pipes, loud=loud)
+        process = await (child := Child(logs)).start(program, {**variables, MARK: mark}, pipes, loud=loud)
         try:
             yield child
         finally:
@@ -198,10 +181,6 @@ async def started(
             await asyncio.shield(asyncio.to_thread(_end_strays, mark, older))
             await child.drained()
             logs.write(child.output)
-
-
-def new_mark() -> str:
-    return secrets.token_hex(8)
 
 
 def _end_strays(mark: str, older: set[int]) -> None:
