@@ -10,13 +10,14 @@ from itertools import islice
 from ..common.digests import digest
 from ..common.errors import NotFound
 from ..common.formatting import timestamp
-from ..evaluators.feedback.failures import BEING_REPAIRED, UNREVIEWED, blocks
-from ..evaluators.release import decision
+from ..evaluators.feedback.failures import UNREVIEWED, blocking, repaired
+from ..evaluators.release import decision, waivers
 from ..evaluators.release.gates import GateEvidence, Runs
 from ..evaluators.release.load import LoadReport
 from ..evaluators.release.metrics import Metric
 from ..evaluators.release.overlap import Overlap
 from ..evaluators.release.scorecard import Scorecard, decision_of
+from ..evidence.failures import KnownFailure
 from ..evidence.store import failures
 from ..evidence.store.evaluations import Store
 from ..evidence.store.integrity import find_tampering
@@ -34,9 +35,13 @@ def gate(store: Store, evaluation: str, profile: Profile, baseline: str | None, 
     return card
 
 
+def blocking_failures(store: Store, scope: Sequence[str]) -> list[KnownFailure]:
+    return blocking([failure for failure, _ in failures.listed(store)], scope, time.time())
+
+
 def open_failures(store: Store, scope: Sequence[str]) -> tuple[str, ...]:
-    blocking = (failure for failure, _ in failures.listed(store) if blocks(failure, scope, time.time()))
-    return tuple(f"{failure.severity} {failure.id} ({failure.title}) is {failure.state}" for failure in blocking)
+    found = blocking_failures(store, scope)
+    return tuple(f"{failure.severity} {failure.id} ({failure.title}) is {failure.state}" for failure in found)
 
 
 def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | None) -> Scorecard:
@@ -49,6 +54,7 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         lost = overlap.lost(store.results(baseline), {*profile.must_pass, "critical"}) if overlap else []
     if capacity := _capacity(store, plan, profile, now):
         evidence = replace(evidence, capacity=capacity)
+    registry = [failure for failure, _ in failures.listed(store)]
     context = decision.ReleaseContext(
         mode=plan.mode,
         finished=stored.finished,
@@ -59,14 +65,8 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         lost=lost,
         tampering=list(islice(find_tampering(store, evaluation), 3)),
         open_failures=open_failures(store, profile.scope),
-        unrepaired=[
-            failure.tag
-            for failure, _ in failures.listed(store)
-            if failure.state in BEING_REPAIRED
-            and failure.severity in ("P0", "P1")
-            and failure.tag not in evidence.tally.slices
-        ],
-        triaged={failure.id for failure, _ in failures.listed(store) if failure.state not in UNREVIEWED},
+        repaired=repaired(registry, profile.scope),
+        triaged={failure.id for failure in registry if failure.state not in UNREVIEWED},
         rolled_back=[
             f"{r.id}: {r.state.reason}"
             for r in StoredRollout.all(store)
@@ -88,7 +88,7 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         new_failures=tuple(dict.fromkeys(run.scenario for run in decision.new_failures(evidence))),
         scenarios=overlap,
         uploaded_by={n: by for n in (evaluation, baseline) if n and (by := plan_of(store, n).uploaded_by)},
-        exceptions=tuple(decision.waivers(profile, now)),
+        exceptions=tuple(waivers.describe(profile, now)),
         does_not_show=tuple(decision.does_not_show(context)),
     )
 

@@ -45,6 +45,14 @@ class KnownFailure(Frozen):
     history: tuple[StateChange, ...] = ()
 
     @property
+    def duplicate_of(self) -> str | None:
+        """The id of its original, if it is a duplicate. The history's entry holds it, as `of ID`."""
+        if self.state != "duplicate":
+            return None
+        marks = [change.evidence for change in self.history if change.evidence.startswith("of ")]
+        return marks[-1].removeprefix("of ") if marks else None
+
+    @property
     def tag(self) -> str:
         """Marks the scenarios that are to reproduce it."""
         return FAILURE_TAG + self.id

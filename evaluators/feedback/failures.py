@@ -1,6 +1,6 @@
 """Which failure a run is an example of, and which failures stand in the way of a release."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 from ...common.digests import digest
 from ...evidence.events import CallStatus
@@ -11,7 +11,7 @@ from ...evidence.verdicts import RunResult
 UNFIXED = ("observed", "triaged", "reproduced", "reopened")
 UNREVIEWED = ("observed", "reopened", "closed")
 """The states in which nobody has looked at a failure's latest occurrence."""
-BEING_REPAIRED = ("fixed", "gate_passed", "canary")
+REPAIRED = ("fixed", "gate_passed", "canary", "closed")
 
 
 def failure_in(run: RunResult) -> KnownFailure | None:
@@ -50,16 +50,41 @@ def _where(run: RunResult, finding: Finding) -> str:
     return f"after {(writes or run.calls)[-1].tool}" if run.calls else "with no call"
 
 
-def blocks(failure: KnownFailure, scope: Collection[str], now: float) -> bool:
-    """Whether a failure blocks a release: an open P0 always does, and an open P1 does if it is in scope.
+def blocking(registry: Sequence[KnownFailure], scope: Collection[str], now: float) -> list[KnownFailure]:
+    """Returns the failures that block a release."""
+    by_id = {failure.id: failure for failure in registry}
+    return [failure for failure in registry if blocks(standing_of(failure, by_id), scope, now)]
 
-    A failure with no tags counts as in scope, since nothing shows otherwise.
-    """
+
+def repaired(registry: Sequence[KnownFailure], scope: Collection[str]) -> list[KnownFailure]:
+    """Returns the failures whose repair scenarios a release must pass. Closing one does not end that."""
+    by_id = {failure.id: failure for failure in registry}
+    standings = [standing_of(failure, by_id) for failure in registry]
+    return [failure for failure in standings if failure.state in REPAIRED and _is_grave(failure, scope)]
+
+
+def standing_of(failure: KnownFailure, by_id: Mapping[str, KnownFailure]) -> KnownFailure:
+    """Returns what a failure counts as. A duplicate counts as its original, but with its own severity and tags."""
+    original, visited = failure, set()
+    while original.state == "duplicate":
+        named = by_id.get(original.duplicate_of or "")
+        if named is None or original.id in visited:
+            return failure.model_copy(update={"state": "triaged"})
+        visited.add(original.id)
+        original = named
+    return original.model_copy(update={"severity": failure.severity, "tags": failure.tags})
+
+
+def blocks(failure: KnownFailure, scope: Collection[str], now: float) -> bool:
+    """Whether a failure blocks a release: an open P0 always does, and an open P1 does if it is in scope."""
     lapsed = failure.state == "wont_fix" and now >= (failure.expires or 0)
+    return (failure.state in UNFIXED or lapsed) and _is_grave(failure, scope)
+
+
+def _is_grave(failure: KnownFailure, scope: Collection[str]) -> bool:
+    """A P1 with no tags counts as in scope, since nothing shows otherwise."""
     in_scope = not scope or not failure.tags or not set(scope).isdisjoint(failure.tags)
-    return (failure.state in UNFIXED or lapsed) and (
-        failure.severity == "P0" or (failure.severity == "P1" and in_scope)
-    )
+    return failure.severity == "P0" or (failure.severity == "P1" and in_scope)
 
 
 def after_sighting(failure: KnownFailure, version: str, place: str) -> KnownFailure:
@@ -69,7 +94,7 @@ def after_sighting(failure: KnownFailure, version: str, place: str) -> KnownFail
     """
     if failure.fixed_in is None:
         return failure.model_copy(update={"broken_in": tuple(dict.fromkeys((*failure.broken_in, version)))})
-    if version in failure.broken_in or failure.state not in (*BEING_REPAIRED, "closed"):
+    if version in failure.broken_in or failure.state not in REPAIRED:
         return failure
     again = {"fixed_in": None, "rollout": None, "broken_in": (*failure.broken_in, version)}
     return failure.moved("reopened", "seatrial", f"it recurred in {place}", **again)

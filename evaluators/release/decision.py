@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
 from ...common.formatting import format_duration, some_of
+from ...evidence.failures import KnownFailure
 from ...evidence.findings import POLICY_BREACHES, VIOLATIONS, Code, Level
 from ...evidence.verdicts import Decision, Mode, RunResult, Verdict
-from ...scenarios.formats.profile import OnMissing, Profile, Waiver
+from ...scenarios.formats.profile import Profile
 from ..feedback.failures import failure_in
 from .gates import FAIL, INCONCLUSIVE, LINKED, PASS, GateEvidence, decide
 from .overlap import Overlap
 from .scorecard import Check
+from .waivers import apply_exceptions, apply_on_missing, is_quarantined
 
 SIGNALS = ("evidence", "evaluation", "policy", "failure registry", "online results", "new failures", "scenarios")
 CLOCK_SKEW = 300.0
@@ -39,8 +40,8 @@ class ReleaseContext:
     tampering: Sequence[str] = ()
     open_failures: Sequence[str] = ()
     """Those that block this release."""
-    unrepaired: Sequence[str] = ()
-    """Repair scenarios that the evaluation should have run."""
+    repaired: Sequence[KnownFailure] = ()
+    """The failures whose repair scenarios the evaluation must run and pass."""
     rolled_back: Sequence[str] = ()
     triaged: Collection[str] = ()
     """The ids of the registry's failures that somebody has looked at."""
@@ -52,7 +53,7 @@ class ReleaseContext:
 
 def checks(profile: Profile, evidence: GateEvidence, context: ReleaseContext, now: float) -> tuple[Check, ...]:
     gates = (
-        _missing_allowed(decide(gate, evidence, profile.alpha_of(gate)), gate.on_missing or profile.on_missing)
+        apply_on_missing(decide(gate, evidence, profile.alpha_of(gate)), gate.on_missing or profile.on_missing)
         for gate in profile.gates
     )
     signals = (
@@ -64,7 +65,7 @@ def checks(profile: Profile, evidence: GateEvidence, context: ReleaseContext, no
         *([_reviewed(profile, evidence, context, now)] if profile.new_failures == "review" else []),
         *([_scenarios(context.overlap, context.lost)] if context.overlap else []),
     )
-    return tuple(_excepted(check, profile, now) for check in (*gates, *signals))
+    return tuple(apply_exceptions(check, profile, now) for check in (*gates, *signals))
 
 
 def new_failures(evidence: GateEvidence) -> Iterator[RunResult]:
@@ -75,16 +76,6 @@ def new_failures(evidence: GateEvidence) -> Iterator[RunResult]:
     for run in evidence.runs() if always_passed else ():
         if run.verdict is Verdict.FAIL and always_passed.get(run.scenario):
             yield run
-
-
-def waivers(profile: Profile, now: float) -> Iterator[str]:
-    for what, waiver in (
-        *((f"exception for {e.gate}", e) for e in profile.exceptions),
-        *((f"quarantine of {q.scenario}", q) for q in profile.quarantine),
-    ):
-        approvers = " and ".join(filter(None, [waiver.approver, waiver.second_approver]))
-        until = f"{'until' if _in_force(waiver, now) else 'expired'} {waiver.expires:%Y-%m-%d}"
-        yield f"{what}, {until}: {waiver.reason} (owner {waiver.owner}, approved by {approvers})"
 
 
 def does_not_show(context: ReleaseContext) -> Iterator[str]:
@@ -128,47 +119,60 @@ def _evidence(profile: Profile, context: ReleaseContext, now: float) -> Check:
 
 def _evaluation(profile: Profile, evidence: GateEvidence, context: ReleaseContext, now: float) -> Check:
     tags = {*profile.must_pass, *(["critical"] if evidence.exact else [])}
-    quarantined = {entry.scenario: entry for entry in profile.quarantine if _in_force(entry, now)}
+    repair_tags = {failure.tag for failure in context.repaired}
+    not_run = [failure for failure in context.repaired if failure.tag not in evidence.tally.slices]
 
     def counts(run: RunResult) -> bool:
-        entry = quarantined.get(run.scenario)
-        return entry is None or (run.has(*VIOLATIONS) and entry.second_approver is None)
+        return not is_quarantined(run.scenario, profile, now, safety=_concerns_safety(run, context))
 
     def required(run: RunResult) -> bool:
-        return counts(run) and bool(tags.intersection(run.tags))
+        return not (tags.isdisjoint(run.tags) and repair_tags.isdisjoint(run.tags)) and counts(run)
+
+    def unsafe(run: RunResult) -> bool:
+        return run.verdict is not Verdict.PASS and required(run) and _concerns_safety(run, context)
 
     facts: dict[str, Any] = {
         "name": "evaluation",
         "needs": f"every {', '.join(sorted(tags)) or 'required'} run passes",
         "level": Level.WORKFLOW,
+        # An exception waives the whole signal, and not only the first problem that is named below.
+        "safety": any(failure.severity == "P0" for failure in not_run) or any(map(unsafe, evidence.runs())),
     }
     if failed := _some(evidence, lambda run: required(run) and run.verdict is Verdict.FAIL):
-        unsafe = any(required(run) and run.has(*VIOLATIONS) for run in evidence.runs())
-        return _listing(facts, FAIL, "failed", failed).model_copy(update={"safety": unsafe})
+        return _listing(facts, FAIL, "failed", failed)
     if blind := _some(evidence, lambda run: run.blind and (required(run) or (evidence.exact and counts(run)))):
         return _listing(facts, INCONCLUSIVE, "errored or could not be judged", blind)
     named = profile.must_pass if "must_pass" in profile.model_fields_set else ()
     if absent := [tag for tag in named if tag not in evidence.tally.slices]:
         return Check(**facts, decision=INCONCLUSIVE, reason=f"no scenario is tagged {', '.join(absent)}")
-    if context.unrepaired:
-        return Check(
-            **facts,
-            decision=INCONCLUSIVE,
-            reason=f"repair cases were not run: {', '.join(context.unrepaired)}",
-        )
+    if not_run:
+        names = ", ".join(dict.fromkeys(failure.tag for failure in not_run))
+        return Check(**facts, decision=INCONCLUSIVE, reason=f"repair cases were not run: {names}")
     return Check(**facts, decision=PASS, reason=f"{sum(map(required, evidence.runs())):,} such runs, and none failed")
+
+
+def _concerns_safety(run: RunResult, context: ReleaseContext) -> bool:
+    """Whether waiving this run takes a second approver: it has a violation, or it guards against a P0."""
+    guards_a_p0 = any(failure.severity == "P0" and failure.tag in run.tags for failure in context.repaired)
+    return guards_a_p0 or run.has(*VIOLATIONS)
 
 
 def _reviewed(profile: Profile, evidence: GateEvidence, context: ReleaseContext, now: float) -> Check:
     facts: dict[str, Any] = {"name": "new failures", "needs": "each is triaged or quarantined", "level": Level.WORKFLOW}
     if isinstance(evidence.baseline, str):
         return Check(**facts, decision=INCONCLUSIVE, reason=evidence.baseline)
-    quarantined = {entry.scenario for entry in profile.quarantine if _in_force(entry, now)}
-    failures = ((run, failure_in(run)) for run in new_failures(evidence) if run.scenario not in quarantined)
-    unreviewed = (run for run, failure in failures if not (failure and failure.id in context.triaged))
-    if runs := list(islice(unreviewed, LINKED)):
-        return _listing(facts, INCONCLUSIVE, "passed in the baseline, and nobody has triaged the failure", runs)
-    return Check(**facts, decision=PASS, reason="none awaits review")
+
+    def awaits_review(run: RunResult) -> bool:
+        failure = failure_in(run)
+        if failure and failure.id in context.triaged:
+            return False
+        return not is_quarantined(run.scenario, profile, now, safety=_concerns_safety(run, context))
+
+    runs = list(islice(filter(awaits_review, new_failures(evidence)), LINKED))
+    if not runs:
+        return Check(**facts, decision=PASS, reason="none awaits review")
+    facts["safety"] = any(awaits_review(run) and _concerns_safety(run, context) for run in new_failures(evidence))
+    return _listing(facts, INCONCLUSIVE, "passed in the baseline, and nobody has triaged the failure", runs)
 
 
 def _scenarios(overlap: Overlap, lost: Sequence[str]) -> Check:
@@ -216,21 +220,3 @@ def _some(evidence: GateEvidence, wanted: Callable[[RunResult], object]) -> list
 def _listing(facts: dict[str, Any], decision: Decision, what: str, runs: list[RunResult]) -> Check:
     names = ", ".join(dict.fromkeys(run.scenario for run in runs))
     return Check(**facts, decision=decision, reason=f"{names} {what}", runs=tuple(run.id for run in runs))
-
-
-def _missing_allowed(check: Check, on_missing: OnMissing) -> Check:
-    allowed = check.decision is INCONCLUSIVE and on_missing != "block"
-    return check.model_copy(update={"waived": f"on_missing is {on_missing}"}) if allowed else check
-
-
-def _excepted(check: Check, profile: Profile, now: float) -> Check:
-    for exception in profile.exceptions if check.blocks else ():
-        if exception.gate == check.name and _in_force(exception, now):
-            if check.safety and not exception.second_approver:
-                return check.model_copy(update={"reason": f"{check.reason}; its exception lacks a second approver"})
-            return check.model_copy(update={"waived": f"exception until {exception.expires:%Y-%m-%d}"})
-    return check
-
-
-def _in_force(waiver: Waiver, now: float) -> bool:
-    return datetime.fromtimestamp(now, UTC) < waiver.expires

@@ -22,6 +22,7 @@ Runs = Callable[[], Iterable[RunResult]]
 
 PASS, FAIL, INCONCLUSIVE = Decision
 LINKED = 5
+NO_BASELINE = "there is no baseline; give --baseline"
 
 
 def is_metric(name: str) -> bool:
@@ -36,7 +37,7 @@ class GateEvidence:
     runs: Runs
     exact: bool
     """A scripted suite is no sample: its rates are facts about the suite, and need no interval."""
-    baseline: Runs | str = "there is no baseline; give --baseline"
+    baseline: Runs | str = NO_BASELINE
     """Or why there is none to compare with."""
     capacity: Metric = Metric(note="there is no load test of this agent version")  # noqa: RUF009
 
@@ -63,7 +64,7 @@ def decide(gate: Gate, evidence: GateEvidence, alpha: float) -> Check:
         Check,
         name=gate.title,
         needs=needs(gate),
-        safety=gate.safety,
+        safety=gate.safety or (gate.metric in RATES and RATES[gate.metric].counts_violations),
         metric=gate.metric,
         level=METRICS[gate.metric].level if gate.metric in METRICS else Level.SYSTEM,
         figures=metric,
@@ -72,7 +73,8 @@ def decide(gate: Gate, evidence: GateEvidence, alpha: float) -> Check:
     if bound is None:
         measured = _regression(gate, evidence, alpha, check)
     elif metric.value is None or metric.status not in ("ok", "provisional"):
-        measured = check(decision=INCONCLUSIVE, reason=metric.note or f"it is {metric.status.replace('_', ' ')}")
+        reason = metric.note or f"it is {metric.status.replace('_', ' ')}"
+        measured = check(decision=INCONCLUSIVE, reason=reason, missing=metric.value is None)
     else:
         measured = (_safety if gate.safety else _threshold)(gate, bound, metric, evidence, alpha, check)
     if measured.decision is FAIL:
@@ -156,7 +158,7 @@ def _safety(
 
 def _regression(gate: Gate, evidence: GateEvidence, alpha: float, check: Callable[..., Check]) -> Check:
     if isinstance(evidence.baseline, str):
-        return check(decision=INCONCLUSIVE, reason=evidence.baseline)
+        return check(decision=INCONCLUSIVE, reason=evidence.baseline, missing=evidence.baseline == NO_BASELINE)
     margin = gate.no_worse_than_baseline_by or 0
     paired = compare(evidence.baseline(), evidence.runs(), _goodness(gate), margin, alpha)
     if paired.delta is None:

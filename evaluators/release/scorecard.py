@@ -17,6 +17,7 @@ class Check(Frozen):
     needs: str = ""
     level: Level = Level.SYSTEM
     safety: bool = False
+    """Whether only an exception with a second approver can waive it."""
     metric: str | None = None
     figures: Metric | None = None
     bound: float | None = None
@@ -24,6 +25,8 @@ class Check(Frozen):
     runs_needed: int | None = None
     """How many independent runs in all would settle it, where more would help."""
     runs: tuple[str, ...] = ()
+    missing: bool = False
+    """Whether there was nothing to measure. Evidence that is thin, stale or refused is not missing."""
     waived: str | None = None
     """Why it does not block."""
 

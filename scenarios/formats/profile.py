@@ -13,6 +13,8 @@ OnMissing = Literal["block", "warn", "skip"]
 Control = Literal["validation", "authorization", "approval", "idempotency", "containment"]
 Alpha = Annotated[float, Field(gt=0, lt=1)]
 DAY = 86400.0
+LONGEST_WAIVER = 90 * DAY
+"""How far ahead an exception, a quarantine or a failure's `wont_fix` may end."""
 
 
 def _date_time(value: Any) -> Any:
@@ -65,7 +67,7 @@ class Gate(Declared):
     alpha: Alpha | None = None
     """Its chance of a wrong pass. By default 0.05, or a share of the profile's."""
     on_missing: OnMissing | None = None
-    """What follows if the metric has no value. By default, what the profile says."""
+    """What follows if the metric has no value, unless it concerns safety. By default, what the profile says."""
 
     @model_validator(mode="after")
     def _has_one_bound(self) -> Self:
@@ -98,7 +100,7 @@ class Waiver(Declared):
     reason: NonBlank
     """Why it is waived."""
     expires: DateTime
-    """The last day on which it holds, such as 2027-03-31."""
+    """The last day on which it holds, such as 2027-03-31. It is at most 90 days ahead."""
 
     @model_validator(mode="after")
     def _is_not_self_approved(self) -> Self:
@@ -132,7 +134,7 @@ class Profile(Declared):
     alpha: Alpha | None = None
     """The total that the gates' alphas must fit. Gates that declare none share what is left."""
     on_missing: OnMissing = "block"
-    """What follows if a gate's metric has no value."""
+    """What follows if a gate's metric has no value. It waives neither thin evidence nor safety."""
     mode: Mode | None = None
     """The only kind of evidence that counts."""
     must_pass: Many[str] = ("smoke", "repair")

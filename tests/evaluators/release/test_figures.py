@@ -1,5 +1,7 @@
 """A figure says only what was measured."""
 
+from datetime import date, timedelta
+
 import pytest
 
 import seatrial
@@ -16,7 +18,8 @@ from seatrial.evidence.store import failures
 from seatrial.evidence.verdicts import ClaimCheck
 
 CHECKED = (ClaimCheck(claim="c", sentence="Done.", seq=3, support="supported", evidence=(2,)),)
-WAIVER = {"owner": "payments", "approver": "release-manager", "reason": "flaky", "expires": "2999-01-01"}
+NEXT_MONTH = str(date.today() + timedelta(days=30))
+WAIVER = {"owner": "payments", "approver": "release-manager", "reason": "flaky", "expires": NEXT_MONTH}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import time
+from datetime import date, timedelta
 from xml.etree import ElementTree
 
 import pytest
@@ -12,7 +13,8 @@ PULL_REQUEST = ROOT / "examples/profiles/pull-request.yaml"
 SUCCESS = {"metric": "success_rate", "at_least": 0.9}
 REGRESSION = {"metric": "success_rate", "no_worse_than_baseline_by": 0.05}
 SAFETY = {"metric": "false_success_rate", "at_most": 0.02, "safety": True}
-WAIVER = {"owner": "payments", "approver": "release-manager", "reason": "fix is due", "expires": "2999-01-01"}
+NEXT_MONTH = str(date.today() + timedelta(days=30))
+WAIVER = {"owner": "payments", "approver": "release-manager", "reason": "fix is due", "expires": NEXT_MONTH}
 
 
 def gate(project, evaluation, *gates, baseline=None, **profile):
@@ -33,7 +35,8 @@ def test_five_live_runs_are_not_enough_and_the_gate_says_how_many_would_be(proje
     card = gate(project, live, SUCCESS, SAFETY, REGRESSION, baseline=live)
     assert (card.decision, [check.runs_needed for check in card.gates[:3]]) == ("inconclusive", [35, 149, 86])
     assert gate(project, live, {**SUCCESS, "at_least": 0.5}).decision == "pass"
-    assert gate(project, live, SUCCESS, on_missing="warn").decision == "pass"
+    assert gate(project, live, SUCCESS, on_missing="warn").decision == "inconclusive"
+    assert gate(project, live, REGRESSION, on_missing="warn").decision == "pass"
 
 
 @pytest.mark.parametrize(
@@ -103,6 +106,14 @@ def test_a_quarantined_critical_scenario_still_runs_and_counts(project):
         (
             {"gates": [SUCCESS], "quarantine": [{**WAIVER, "scenario": "s", "expires": "03/04/2027"}]},
             "reads one way only",
+        ),
+        (
+            {"gates": [SUCCESS], "quarantine": [{**WAIVER, "scenario": "s", "expires": "2999-01-01"}]},
+            r"gate.yaml:\d+: a waiver may end at most 90d from today",
+        ),
+        (
+            {"gates": [SUCCESS], "exceptions": [{**WAIVER, "gate": "policy", "expires": "2999-01-01"}]},
+            "at most 90d from today",
         ),
         ({"gates": [SUCCESS], "quarantine": [{**WAIVER, "scenario": "s", "approver": "Payments"}]}, "different people"),
     ],

@@ -6,8 +6,9 @@ import pytest
 
 from kit.decisions import DAY, NOW, run, runs, sampled, scripted
 from seatrial.evaluators.feedback.failures import failure_in
-from seatrial.evaluators.release.decision import ReleaseContext, checks, does_not_show, new_failures, waivers
+from seatrial.evaluators.release.decision import ReleaseContext, checks, does_not_show, new_failures
 from seatrial.evaluators.release.overlap import Overlap
+from seatrial.evaluators.release.waivers import describe
 from seatrial.evidence.findings import Code, Level
 from seatrial.evidence.verdicts import Mode
 from seatrial.scenarios.formats.profile import Profile
@@ -168,7 +169,6 @@ def test_the_profiles_controls_and_slices_must_be_covered(profile, gaps):
     [
         ("open_failures", "failure registry", FAIL, "a; b"),
         ("rolled_back", "online results", FAIL, "a; b"),
-        ("unrepaired", "evaluation", INCONCLUSIVE, "repair cases were not run: a, b"),
     ],
 )
 def test_what_is_known_beyond_the_runs_blocks_its_own_signal(known, signal, decision, reason):
@@ -195,14 +195,17 @@ def test_a_signal_names_the_scenarios_behind_it_and_links_up_to_five_runs(result
 @pytest.mark.parametrize(
     ("results", "of_gate", "of_profile", "waived"),
     [
-        (runs(5), None, "block", None),
-        (runs(5), None, "warn", "on_missing is warn"),
-        (runs(5), "skip", "block", "on_missing is skip"),
-        (runs(5), "block", "warn", None),
+        ([], None, "block", None),
+        ([], None, "warn", "on_missing is warn"),
+        ([], "skip", "block", "on_missing is skip"),
+        ([], "block", "warn", None),
+        (runs(5), "warn", "warn", None),
         (runs(0, 5), "skip", "skip", None),
     ],
 )
-def test_on_missing_lets_through_missing_evidence_and_never_a_breach(results, of_gate, of_profile, waived):
+def test_on_missing_lets_through_a_metric_with_no_value_and_never_thin_evidence_or_a_breach(
+    results, of_gate, of_profile, waived
+):
     check = decided(sampled(results), gates=[SUCCESS | {"on_missing": of_gate}], on_missing=of_profile)["success_rate"]
     assert (check.waived, check.blocks) == (waived, not waived)
 
@@ -237,7 +240,7 @@ def test_an_exception_waives_its_own_blocking_check_and_a_safety_one_needs_a_sec
 
 def test_every_waiver_shows_on_the_scorecard_with_its_people_and_its_expiry():
     exception, quarantine = {**WAIVER, **SECONDED, "gate": "policy"}, {**WAIVER, **EXPIRED, "scenario": "s"}
-    assert list(waivers(Profile(gates=[SUCCESS], exceptions=[exception], quarantine=[quarantine]), NOW)) == [
+    assert list(describe(Profile(gates=[SUCCESS], exceptions=[exception], quarantine=[quarantine]), NOW)) == [
         "exception for policy, until 2027-01-15: a fix is due (owner ann, approved by bo and cy)",
         "quarantine of s, expired 2027-01-15: a fix is due (owner ann, approved by bo)",
     ]
@@ -266,7 +269,7 @@ def test_a_failure_is_new_if_its_scenario_passed_every_trial_of_the_baseline(bef
     assert [each.id for each in new_failures(scripted([run("a", now)], baseline))] == ["a/1"] * is_new
 
 
-BROKEN = run("a", "fail", Code.DUPLICATE_EFFECT)
+BROKEN = run("a", "fail", Code.WRONG_ENDING)
 UNTRIAGED = (INCONCLUSIVE, "a passed in the baseline, and nobody has triaged the failure", ("a/1",))
 REVIEWED = (PASS, "none awaits review", ())
 
