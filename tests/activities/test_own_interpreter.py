@@ -114,13 +114,12 @@ else:
     assert (played.verdict, played.ending) == ("pass", "completed"), played.findings
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each run starts cold")
-def test_its_libraries_are_imported_once(project, declare):
+def test_each_run_imports_its_libraries_and_no_clone_of_seatrial(project, declare):
     project.write(f"{LIBRARIES}/heavy.py", "import os\nimported_in = os.getpid()")
     project.write("seatrial/__init__.py", "raise SystemExit('a clone in the project')")
     declare("import heavy, os\ndef answer(request):\n    return heavy.imported_in == os.getpid()")
     evaluation = project.run(project.scenario(expect={"says": "."}), agent="mine", trials=2, concurrency=1)
-    assert [answers(project, run) for run in evaluation.runs()] == [["true"], ["false"]]
+    assert [answers(project, run) for run in evaluation.runs()] == [["true"], ["true"]]
 
 
 @pytest.mark.parametrize(
