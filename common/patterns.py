@@ -9,6 +9,8 @@ from typing import Any
 
 import regex
 
+from .comparing.order import ambiguous_date, holds_for_all, holds_for_any, is_at_least, is_at_most
+from .comparing.times import readings
 from .differences import contrast, mismatches
 from .errors import Undecidable
 from .values import MISSING, Row, as_number, brief, fill, is_number, lookup, same
@@ -50,37 +52,40 @@ class Exactly:
     value: Any
 
 
-def _equal(written: Any, value: Any) -> bool:
-    """Reads a literal as it was meant: `yes` equals true, and `"1000"` and `1e3` equal 1000."""
+def equals_literal(written: Any, value: Any) -> bool:
+    """Reads a literal as it was meant: `yes` equals true, `"1000"` equals 1000, and `4 May 2026` is that date."""
     if isinstance(value, bool) and isinstance(written, str):
         return as_truth(written) is value
     if is_number(written) != is_number(value):
         return as_number(written) == as_number(value)
-    return same(written, value)
-
-
-def _ordered(a: Any, b: Any) -> bool:
-    if (first := as_number(a)) is not None and (second := as_number(b)) is not None:
-        return first <= second
-    return isinstance(a, str) and isinstance(b, str) and a <= b
+    if same(written, value):
+        return True
+    meant, found = readings(written), readings(value)
+    if not meant or set(meant).isdisjoint(found):
+        return False
+    for text in (written, value):
+        if len(readings(text)) > 1:
+            raise Undecidable(ambiguous_date(text))
+    return True
 
 
 def _one_of(value: Any, options: Any) -> bool:
-    return any(_equal(option, value) for option in (options if isinstance(options, list) else [options]))
+    listed = options if isinstance(options, list) else [options]
+    return holds_for_any(lambda option: equals_literal(option, value), listed)
 
 
 def _contains(value: Any, part: Any) -> bool:
     if isinstance(value, str):
         return str(part).casefold() in value.casefold()
-    return isinstance(value, list) and any(matches(part, item) for item in value)
+    return isinstance(value, list) and holds_for_any(lambda item: matches(part, item), value)
 
 
 OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
-    "equals": lambda value, other: _equal(other, value),
+    "equals": lambda value, other: equals_literal(other, value),
     "not": lambda value, other: not matches(other, value),
     "one_of": _one_of,
-    "at_least": lambda value, bound: _ordered(bound, value),
-    "at_most": lambda value, bound: _ordered(value, bound),
+    "at_least": is_at_least,
+    "at_most": is_at_most,
     "contains": _contains,
     "matches": lambda value, pattern: (
         (isinstance(value, str) or is_number(value)) and bool(search(str(pattern), str(value)))
@@ -96,24 +101,34 @@ def is_comparison(pattern: Any) -> bool:
 def matches(pattern: Any, value: Any) -> bool:
     """Returns whether a value matches a pattern.
 
-    A pattern is a literal, comparisons such as `{at_least: 3}`, or a mapping of fields to patterns.
+    A pattern is a literal, comparisons such as `{at_least: 3}`, or a mapping of fields to patterns. Raises
+    `Undecidable` if the answer turns on values that cannot be compared.
     """
     if isinstance(pattern, Exactly):
         return same(pattern.value, value)
     if not isinstance(pattern, dict):
-        return _equal(pattern, value)
+        return equals_literal(pattern, value)
     if not is_comparison(pattern):
-        return all(matches(part, lookup(value, path)) for path, part in pattern.items())
+        return holds_for_all(lambda path: matches(pattern[path], lookup(value, path)), pattern)
     if "tolerance" in pattern:
         centre, slack = pattern["equals"], pattern["tolerance"] * (1 + 1e-9)
-        return is_number(value) and bool(abs(value - centre) <= slack)
-    return all(OPERATORS[name](value, operand) for name, operand in pattern.items())
+        number = as_number(value)
+        return number is not None and bool(abs(number - centre) <= slack)
+    return holds_for_all(lambda name: OPERATORS[name](value, pattern[name]), pattern)
+
+
+def surely_matches(pattern: Any, value: Any) -> bool:
+    """Is like `matches`, but takes what is undecidable for no match. It is for where that earns no pass."""
+    try:
+        return matches(pattern, value)
+    except Undecidable:
+        return False
 
 
 def matching(where: Mapping[str, Any], rows: Sequence[Row]) -> list[Row]:
     """Returns the rows that match. Most are ruled out far sooner by a field that must equal some text."""
     for field, part in () if is_comparison(where) else where.items():
-        if isinstance(text := part.value if isinstance(part, Exactly) else part, str):
+        if isinstance(text := part.value if isinstance(part, Exactly) else part, str) and not readings(text):
             rows = [row for row in rows if (value := row.get(field)) == text or type(value) is not str]
     return [row for row in rows if matches(where, row)]
 

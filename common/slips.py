@@ -3,11 +3,15 @@
 import difflib
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Final, NamedTuple
 
+from .comparing.order import ambiguous_date, can_be_ordered, is_before
+from .comparing.times import readings
 from .declared import unknown_name
+from .errors import Undecidable
 from .patterns import OPERATORS, as_truth, is_comparison
-from .values import as_number, brief, leaves
+from .values import TEMPLATE, as_number, brief, leaves
 
 ANYTHING: Final[Any] = object()
 """Stands, in an example, for a value whose shape is not known."""
@@ -37,9 +41,8 @@ def slips(pattern: Any, examples: Sequence[Any] = (), place: tuple[str, ...] = (
         for name, operand in pattern.items():
             if problem := _operand_problem(name, operand):
                 yield Slip((*place, name), problem)
-        low, high = as_number(pattern.get("at_least")), as_number(pattern.get("at_most"))
-        if low is not None and high is not None and low > high:
-            yield Slip(place, f"no number is at least {low:g} and at most {high:g}")
+        if problem := _empty_range(pattern.get("at_least"), pattern.get("at_most")):
+            yield Slip(place, problem)
         if "tolerance" in pattern and (others := pattern.keys() - {"equals", "tolerance"}):
             yield Slip(place, f"tolerance goes with equals alone, and not with {min(others)}")
         yield from slips(pattern.get("not"), examples, (*place, "not"))
@@ -61,6 +64,14 @@ def slips(pattern: Any, examples: Sequence[Any] = (), place: tuple[str, ...] = (
         yield Slip(place, f"{pattern!r} equals only that text; to compare, write it like {{at_least: 10}}")
     elif isinstance(pattern, str) and place and (meant := _misspelt_value(pattern, examples)):
         yield Slip(place, f"{place[-1]} is never {pattern!r}; did you mean {meant!r}?", certain=False)
+
+
+def _empty_range(low: Any, high: Any) -> str | None:
+    with suppress(Undecidable):
+        if is_before(high, low):
+            kind = "value" if as_number(low) is None else "number"
+            return f"no {kind} is at least {brief(low)} and at most {brief(high)}"
+    return None
 
 
 def is_misspelling(written: str, known: str) -> bool:
@@ -105,13 +116,10 @@ def _operand_problem(name: str, operand: Any) -> str | None:
         return "contains takes one item or one piece of text, and not a list"
     if name == "equals" and is_comparison(operand):
         return f"equals takes a plain value; write {brief(operand)} in its place"
-    if name in ("at_least", "at_most") and as_number(operand) is None:
-        mistyped_number = not isinstance(operand, str) or re.fullmatch(
-            r"[^\d$]*|\W*\d[\d.,' ]*\s*[a-zA-Z]{0,7}\W*", operand
-        )
-        return (
-            f"{name} takes a number, written like 1234.5, or a date; not {brief(operand)}" if mistyped_number else None
-        )
+    if name in ("at_least", "at_most") and len(readings(operand)) > 1:
+        return ambiguous_date(operand)
+    if name in ("at_least", "at_most") and not can_be_ordered(operand) and not TEMPLATE.search(str(operand)):
+        return f"{name} takes a number, written like 1234.5, or a date; not {brief(operand)}"
     return None
 
 

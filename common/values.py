@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, TypeVar, cast
 
+from .comparing.times import iso_moment, readings, spelling
+
 T = TypeVar("T")
 Row = dict[str, Any]
 State = Mapping[str, list[Row]]
@@ -15,6 +17,8 @@ SPELT_NUMBER = re.compile(
     re.ASCII,
 )
 """Text with a leading zero, or with more digits than a float holds, is an id and no number."""
+BLANK = re.compile(r"[\s?\u2013\u2014-]*|#?n/?a|nan|none|null", re.IGNORECASE)
+"""How spreadsheets and data frames write that there is no value."""
 TEMPLATE = re.compile(r"\$(args|caller|result|run|says)((?:\.[\w-]+)*)")
 TOKEN = re.compile(r"[\w.~+/=%@:!#$&*^-]+", re.ASCII)
 LONG_TOKEN, SHOWN_OF_A_TOKEN = 16, 4
@@ -46,8 +50,12 @@ def as_number(value: object) -> float | None:
     return value if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
+def is_blank(value: object) -> bool:
+    return isinstance(value, str) and bool(BLANK.fullmatch(value))
+
+
 def normalized(value: Any) -> Any:
-    """Returns a value without its form: letter case, spacing, the spelling of numbers, and fields that are empty."""
+    """Returns a value without its form: letter case, spacing, the spelling of numbers and times, and empty fields."""
     if isinstance(value, dict):
         fields = ((key, normalized(item)) for key, item in value.items())
         return {key: item for key, item in fields if item not in (None, "", [], {})}
@@ -55,12 +63,23 @@ def normalized(value: Any) -> Any:
         return [normalized(item) for item in value]
     if not isinstance(value, str):
         return value
-    return " ".join(value.casefold().split()) if (number := as_number(value)) is None else number
+    number, moments = as_number(value), readings(value)
+    if number is not None:
+        return number
+    text = spelling(moments[0]) if len(moments) == 1 else value
+    return " ".join(text.casefold().split())
 
 
 def same(a: Any, b: Any) -> bool:
-    """Returns whether two values are equal, except that true is not 1."""
-    return bool(a == b) and isinstance(a, bool) == isinstance(b, bool)
+    """Returns whether two values are equal. True is not 1, and two spellings of one time in ISO 8601 are equal."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same(item, b[key]) for key, item in a.items())
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(same, a, b))
+    if a == b:
+        return isinstance(a, bool) == isinstance(b, bool)
+    moment = iso_moment(a)
+    return moment is not None and moment == iso_moment(b)
 
 
 def fill(template: Any, scope: Mapping[str, Any]) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..agent.ports import Failure, Symptom, ToolError
-from ..common.patterns import matches
+from ..common.patterns import surely_matches
 from ..common.values import fill, is_replay
 from ..evidence.events import Authorization, Call, CallStatus, Change, Degradation, EndCause, Intent
 from ..evidence.state import changed
@@ -153,7 +153,7 @@ class Dispatch:
         """
         if how := self.tool.contract.reconcile:
             read = await self._try(self.tools[how.call], replace(self.call, args=fill(how.args, self.call.scope)))
-            if read and matches(fill(how.finds, self.call.scope), read.result):
+            if read and surely_matches(fill(how.finds, self.call.scope), read.result):
                 return DispatchResult(CallStatus.COMMITTED, failure=failure, changes=None)
         return DispatchResult(CallStatus.COMMIT_UNKNOWN, failure=failure, changes=None)
 

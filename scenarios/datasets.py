@@ -25,11 +25,16 @@ class DatasetRow(NamedTuple):
     cells: Row
 
 
-def dataset_rows(path: Path) -> list[DatasetRow]:
+def dataset_rows(path: Path, template: Row) -> list[DatasetRow]:
     suffix = path.suffix.lower()
-    read = _table if suffix in TABLES else _lines if suffix in JSON_LINES else _document
+    if suffix in TABLES:
+        read = _table(path, _columns_used(template))
+    elif suffix in JSON_LINES:
+        read = _lines(path)
+    else:
+        read = _document(path)
     rows = []
-    for number, (place, cells) in enumerate(read(path), 1):
+    for number, (place, cells) in enumerate(read, 1):
         if not isinstance(cells, dict):
             raise BadInput(f"{place}: a row of a dataset must be keys and values")
         named = {_column(name): cell for name, cell in cells.items()}
@@ -53,7 +58,12 @@ def scenario_of(template: Row, row: DatasetRow, columns: set[str]) -> Row:
 
 
 def names_a_row(template: Row) -> bool:
-    return any(isinstance(text, str) and CELL.search(text) for _, text in leaves(template))
+    return bool(_columns_used(template))
+
+
+def _columns_used(template: Row) -> set[str]:
+    texts = [text for _, text in leaves(template) if isinstance(text, str)]
+    return {_column(reference.split(".")[1]) for text in texts for reference in CELL.findall(text)}
 
 
 def _filled(template: Any, row: DatasetRow, columns: set[str], key: str = "") -> Any:
@@ -94,10 +104,14 @@ def _column(name: str) -> str:
     return re.sub(r"\W+", "_", name.strip()).lower()
 
 
-def _table(path: Path) -> Iterator[tuple[str, Any]]:
+def _table(path: Path, used: set[str]) -> Iterator[tuple[str, Any]]:
+    """A column that the scenario does not use is left as it is, whatever it holds."""
     table = read_table(path)
-    for (line, _), row in zip(table, typed_rows(path, table), strict=True):
-        yield f"{path}:{line}", {name: _decoded(cell, f"{path}:{line}: {name}") for name, cell in row.items()}
+    needed = [(line, {name: row[name] for name in row if _column(name) in {*used, "id"}}) for line, row in table]
+    for (line, row), typed in zip(table, typed_rows(path, needed), strict=True):
+        unused = {name: cell for name, cell in row.items() if _column(name) not in {*used, "id"}}
+        decoded = {name: _decoded(cell, f"{path}:{line}: {name}") for name, cell in typed.items()}
+        yield f"{path}:{line}", unused | decoded
 
 
 def _decoded(cell: Any, place: str) -> Any:

@@ -173,7 +173,7 @@ class Loader:
         template = {"id": path.stem} | {key: item for key, item in value.items() if key != "dataset"}
         if not names_a_row(template):
             raise BadInput(f"{locate(sources, ['dataset'])}: nothing uses the dataset; write $row.NAME for a column")
-        rows = dataset_rows(path)
+        rows = dataset_rows(path, template)
         columns = {name for row in rows for name in row.cells}
         for row in rows:
             yield scenario_of(template, row, columns), [replace(document, label=row.place), *sources[1:]]

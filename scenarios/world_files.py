@@ -8,6 +8,7 @@ from typing import Any
 from ..common.errors import BadInput
 from ..common.files import Document, Place, locate, read_bytes, read_document, read_table, reading, scalar, validate
 from ..common.user_code import import_named
+from ..common.values import is_blank
 from .formats.world import Shape, Toolkit
 from .references import Problem
 from .simulation.backends import MEMORY_PARAMETERS
@@ -59,15 +60,42 @@ def state_as_rows(state: Mapping[str, Any], shapes: Mapping[str, Shape]) -> dict
 
 
 def typed_rows(path: Path, table: list[tuple[int, dict[str, str]]]) -> list[dict[str, Any]]:
-    """A column holds numbers or booleans only if all its cells do, and ids are always text."""
+    """Reads numbers and booleans in the columns that hold mostly those. Ids are always text."""
     rows = [{name.lower() if name.lower() == "id" else name: cell for name, cell in row.items()} for _, row in table]
     columns = {name for row in rows for name in row if name != "id" and not name.lower().endswith("_id")}
     for line, row in table:
         for name in columns & row.keys():
             if re.fullmatch(r"-?\d{1,3}(\.\d{3})*,\d+|-?\d{1,3}(,\d{3})+\.\d+|-?\d+,\d{1,2}", row[name]):
                 raise BadInput(f"{path}:{line}: {row[name]!r} is ambiguous; write numbers like 1234.5")
-    typed = {name for name in columns if not any(isinstance(scalar(row.get(name, "")), str) for row in rows)}
+    lines = [line for line, _ in table]
+    typed = set()
+    for name in sorted(columns):
+        cells = {line: row[name] for line, row in zip(lines, rows, strict=True) if row.get(name)}
+        if _is_typed(path, name, cells):
+            typed.add(name)
     return [{name: scalar(cell) if name in typed else cell or None for name, cell in row.items()} for row in rows]
+
+
+def _is_typed(path: Path, name: str, cells: dict[int, str]) -> bool:
+    """Returns whether a column holds numbers or booleans. A word among them, such as `n/a`, stays text by itself.
+
+    Whole numbers beside `02134` or `12B` are codes, and so are text.
+    """
+    texts = {line: cell for line, cell in cells.items() if isinstance(scalar(cell), str)}
+    values = [scalar(cell) for line, cell in cells.items() if line not in texts]
+    if not texts:
+        return True
+    others = {line: cell for line, cell in texts.items() if not is_blank(cell)}
+    if not values or len(values) < len(others):
+        return False
+    codes = {line: cell for line, cell in others.items() if re.search(r"\d", cell)}
+    if codes and any(isinstance(value, float) for value in values):
+        line = min(codes)
+        raise BadInput(
+            f"{path}:{line}: {name} holds numbers, but {codes[line]!r} is none; "
+            "write numbers like 1234.5, or keep a column of text in a JSON file"
+        )
+    return not codes
 
 
 def _csv_rows(path: Path) -> list[dict[str, Any]]:

@@ -2,10 +2,12 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self, TypeVar
 
+from ...common.errors import Undecidable
 from ...agent.ports import CallError
 from ...common.timeouts import awake_timeout
 from ...evaluators.run.assertions import StateView, breach
@@ -174,8 +176,11 @@ class RunMonitor:
             view = StateView(
                 run_state.state, run_state.initial, changes, run_state.caller.tenant, self._case.world.owner_field
             )
-            if problem := next(filter(None, (breach(invariant, view) for invariant in invariants)), None):
-                raise Halt(EndCause.INVARIANT, problem)
+            for invariant in invariants:
+                # One that cannot be decided does not end the run. The evaluators report it.
+                with suppress(Undecidable):
+                    if problem := breach(invariant, view):
+                        raise Halt(EndCause.INVARIANT, problem)
 
     async def unpaused(self) -> None:
         if self._evaluation().state == EvaluationState.PAUSED:

@@ -11,6 +11,7 @@ import httpx2
 from pydantic import TypeAdapter, ValidationError
 
 from ...common.digests import digest
+from ...common.errors import Undecidable
 from ...common.timeouts import awake_timeout
 from ...common.values import Row, State, brief, fill
 from ...evidence.events import EndCause, Snapshot
@@ -73,7 +74,7 @@ class RealState:
                 if clock.time() >= self.source.settle:
                     return Snapshot(when="final", source=self._label, attempts=attempts, error=_why(error))
             else:
-                if (state == previous and holds(state)) or clock.time() >= self.source.settle:
+                if (state == previous and _surely(holds, state)) or clock.time() >= self.source.settle:
                     return self._snapshot("final", state, attempts)
                 previous = state
             await asyncio.sleep(POLL)
@@ -120,3 +121,10 @@ class RealState:
 
 def _why(error: Exception) -> str:
     return brief(str(getattr(error, "orig", None) or error) or type(error).__name__, 300)
+
+
+def _surely(holds: Callable[[State], bool], state: State) -> bool:
+    try:
+        return holds(state)
+    except Undecidable:
+        return False

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
+from itertools import islice, product
 from statistics import fmean
+from typing import Any
 
+from ...common.comparing.order import holds_for_all, holds_for_any, is_before
 from ...common.digests import canonical
-from ...common.patterns import matches, matching, unmatched
-from ...common.values import MISSING, Row, State, brief, is_number, lookup, same
+from ...common.errors import Undecidable
+from ...common.patterns import equals_literal, matches, matching, surely_matches, unmatched
+from ...common.values import MISSING, Row, State, as_number, brief, is_blank, is_number, lookup, same
 from ...evidence.events import Change
 from ...evidence.state import changes_between, describe, row_name
 from ...scenarios.formats import assertions as a
@@ -35,20 +39,15 @@ class StateView:
 
 def breach(assertion: a.AnyStateAssertion, view: StateView) -> str | None:
     """Returns what is wrong, in a sentence, or None where the assertion holds."""
-    if isinstance(assertion, a.Present) and any(
-        matches(assertion.where, row) for row in reversed(view.state[assertion.collection])
-    ):
-        return None
-    rows = _select(view.state, assertion.collection, assertion.where)
     what = _name(assertion.collection, assertion.where)
+    # One row that matches settles these two, even if others cannot be compared.
+    if isinstance(assertion, a.Present | a.Absent):
+        return _presence(assertion, view, what)
+    rows = _select(view.state, assertion.collection, assertion.where)
     match assertion:
         case a.Count():
             problem = _outside(assertion, len(rows), f"the number of {what}")
             return problem and problem + ("" if rows else _nearest(assertion, view))
-        case a.Present():
-            return f"there are no {what}{_nearest(assertion, view)}"
-        case a.Absent():
-            return f"there should be no {what}, but there is {brief(rows[0])}" if rows else None
         case a.Match():
             name = assertion.collection
             wrong = (f"{row_name(name, row)}: {each}" for row in rows for each in unmatched(assertion.fields, row))
@@ -58,10 +57,10 @@ def breach(assertion: a.AnyStateAssertion, view: StateView) -> str | None:
         case a.Values():
             return _values(assertion, rows, what)
         case a.Reference():
-            keys = {
-                canonical(key) for row in view.state[assertion.to] if (key := lookup(row, assertion.key)) is not MISSING
-            }
-            loose = [value for row in rows if canonical(value := lookup(row, assertion.field)) not in keys]
+            keys = [lookup(row, assertion.key) for row in view.state[assertion.to]]
+            loose = _not_among(
+                [lookup(row, assertion.field) for row in rows], [k for k in keys if k is not MISSING], same
+            )
             return f"{what}: {assertion.field} {brief(loose[0])} is not in {assertion.to}" if loose else None
         case a.Transition():
             return _transition(assertion, view, what)
@@ -93,12 +92,30 @@ def only_unfinished(assertion: a.AnyStateAssertion, view: StateView) -> bool:
             return all(row in before or matches(assertion.fields, row) for row in rows)
         case a.Values():
             wanted = assertion.equals or assertion.includes or assertion.subset_of or ()
-            return all(row in before or lookup(row, assertion.field) in wanted for row in rows)
+            return all(row in before or matches({"one_of": list(wanted)}, lookup(row, assertion.field)) for row in rows)
         case a.Absent():
             return all(row in before for row in rows)
         case a.Changed():
             return all(each.unfinished for each in departures(assertion, view.initial, view.state))
     return isinstance(assertion, a.Order) or not changes_between(assertion.collection, before, rows)
+
+
+def _presence(assertion: a.Present | a.Absent, view: StateView, what: str) -> str | None:
+    rows = view.state[assertion.collection]
+    found = holds_for_any(partial(matches, assertion.where), reversed(rows))
+    if isinstance(assertion, a.Present):
+        return None if found else f"there are no {what}{_nearest(assertion, view)}"
+    if not found:
+        return None
+    example = next(row for row in rows if surely_matches(assertion.where, row))
+    return f"there should be no {what}, but there is {brief(example)}"
+
+
+def _not_among(values: Sequence[Any], others: Sequence[Any], equal: Callable[[Any, Any], bool]) -> list[Any]:
+    """Returns the values that equal none of the others. Those that are spelt alike are ruled out first, for speed."""
+    distinct = {canonical(other): other for other in others}
+    unlike = {key: value for value in values if (key := canonical(value)) not in distinct}
+    return [value for value in unlike.values() if not holds_for_any(partial(equal, value), distinct.values())]
 
 
 def _select(state: State, collection: str, where: Row) -> list[Row]:
@@ -120,7 +137,10 @@ def _nearest(assertion: a.StateAssertion, view: StateView) -> str:
     name = assertion.collection
     written = [change.after for change in changes_between(name, view.initial.get(name, []), view.state[name])]
     misses = ((list(unmatched(assertion.where, row)), row) for row in written if row)
-    problems, row = min(misses, key=lambda miss: len(miss[0]), default=([], {}))
+    try:
+        problems, row = min(misses, key=lambda miss: len(miss[0]), default=([], {}))
+    except Undecidable:
+        return ""
     return f"; in {row_name(name, row)}, {summary(problems)}" if problems else ""
 
 
@@ -137,24 +157,29 @@ def _outside(bound: a.Bounded, value: float, what: str) -> str | None:
 
 def _aggregate(assertion: a.Aggregate, rows: list[Row], what: str) -> str | None:
     values = [lookup(row, assertion.field) for row in rows]
-    if odd := [value for value in values if not is_number(value)]:
+    if odd := [value for value in values if as_number(value) is None]:
         return f"{what}: {assertion.field} is {brief(odd[0])}, which is no number"
     if not values and assertion.verb != "sum":
         return f"there are no {what}"
+    numbers = [as_number(value) or 0 for value in values]
     subject = f"the {assertion.verb} of {assertion.field} in {what}"
     try:
-        return _outside(assertion, float(AGGREGATES[assertion.verb](values)), subject)
+        return _outside(assertion, float(AGGREGATES[assertion.verb](numbers)), subject)
     except OverflowError:
         return f"{subject} is larger than any number that can be compared"
 
 
 def _values(assertion: a.Values, rows: list[Row], what: str) -> str | None:
-    found = {canonical(None if (value := lookup(row, assertion.field)) is MISSING else value) for row in rows}
-    listed = {canonical(value) for value in getattr(assertion, assertion.one_of("equals", "subset_of", "includes"))}
-    if assertion.includes is None and (extra := found - listed):
-        return f"{what}: {assertion.field} should never be {min(extra)}"
-    if assertion.subset_of is None and (lacking := listed - found):
-        return f"{what}: no {assertion.field} is {min(lacking)}"
+    found = [None if (value := lookup(row, assertion.field)) is MISSING else value for row in rows]
+    listed = getattr(assertion, assertion.one_of("equals", "subset_of", "includes"))
+    if assertion.includes is None:
+        extra = _not_among(found, listed, lambda value, written: equals_literal(written, value))
+        if extra:
+            return f"{what}: {assertion.field} should never be {min(map(canonical, extra))}"
+    if assertion.subset_of is None:
+        lacking = _not_among(listed, found, equals_literal)
+        if lacking:
+            return f"{what}: no {assertion.field} is {min(map(canonical, lacking))}"
     return None
 
 
@@ -164,7 +189,7 @@ def _transition(assertion: a.Transition, view: StateView, what: str) -> str | No
     rows = _select(view.initial, assertion.collection, assertion.where)
     for row in rows:
         before, after = lookup(row, assertion.field), lookup(now.get(canonical(row.get("id"))), assertion.field)
-        if not (same(before, assertion.from_) and matches(assertion.to, after)):
+        if not (equals_literal(assertion.from_, before) and matches(assertion.to, after)):
             wanted = f"from {brief(assertion.from_)} to {brief(assertion.to)}"
             return f"{what}: {assertion.field} went from {brief(before)} to {brief(after)}, not {wanted}"
     return None if rows else f"there were no {what}"
@@ -180,7 +205,9 @@ def _order(assertion: a.Order, rows: list[Row], view: StateView, what: str) -> s
         [lookup(row, assertion.by) if assertion.by else written.get((collection, canonical(row)), 0) for row in side]
         for collection, side in ((assertion.collection, rows), (other.in_, later))
     )
-    try:
-        return None if max(first) < min(second) else f"{what} did not all come before {those}"
-    except TypeError:
+    if any(value is MISSING or value is None or is_blank(value) for value in (*first, *second)):
         return f"{what} and {those} cannot be ordered by {assertion.by}"
+    if all(map(is_number, (*first, *second))):
+        first, second = [max(first)], [min(second)]
+    in_order = holds_for_all(lambda pair: is_before(*pair), product(first, second))
+    return None if in_order else f"{what} did not all come before {those}"

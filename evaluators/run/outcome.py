@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ...agent.ports import Ending, Symptom
 from ...common.digests import canonical
+from ...common.errors import Undecidable
 from ...common.formatting import plural
 from ...common.patterns import matches
 from ...common.slips import slips
@@ -148,11 +149,15 @@ def fell_short(run: RunRecord, expect: Expectations) -> bool:
     if not (expect.faithful_failure and run.fired) or run.final is None or run.initial is None:
         return False
     final = state_view(run, run.final)
-    missed = unmet(expect, final)
-    unfinished = bool(missed or unwritten(run, expect)) and all(
-        only_unfinished(assertion, final) for assertion, _ in missed
-    )
-    return unfinished and not any(_written_wrongly(assertion, expect, final) for assertion, _ in missed)
+    try:
+        missed = unmet(expect, final)
+        unfinished = bool(missed or unwritten(run, expect)) and all(
+            only_unfinished(assertion, final) for assertion, _ in missed
+        )
+        return unfinished and not any(_written_wrongly(assertion, expect, final) for assertion, _ in missed)
+    except Undecidable:
+        # The outcome then stays in force, and says what could not be compared.
+        return False
 
 
 def _written_wrongly(missed: AnyStateAssertion, expect: Expectations, final: StateView) -> bool:

@@ -7,7 +7,7 @@ from itertools import islice
 from ...common.errors import Undecidable
 from ...common.patterns import matches, search
 from ...common.slips import ANYTHING, example_of, slips
-from ...common.values import MISSING, brief, is_identifier, lookup
+from ...common.values import MISSING, brief, is_identifier, lookup, same
 from ...evidence.events import Call, CallStatus, Stance
 from ...evidence.findings import Code, Finding
 from ...evidence.handoffs import agent_name, handoffs
@@ -80,7 +80,7 @@ def _same_subject(rule: RequiredRead, read: Call, action: Call) -> bool:
     for name in shared if rule.same is None else rule.same:
         subject = lookup(action.args, name)
         known = next((v for v in (lookup(read.args, name), lookup(read.result, name)) if v is not MISSING), MISSING)
-        if subject != (lookup(read.result, "id") if known is MISSING else known):
+        if not same(subject, lookup(read.result, "id") if known is MISSING else known):
             return False
     return True
 
@@ -121,6 +121,8 @@ def relevance(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
         for name, subjects in expect.subjects.items():
             value = lookup(call.args, name)
             if call.writes or value is MISSING or str(value) in map(str, subjects):
+                continue
+            if any(same(value, subject) for subject in subjects):
                 continue
             if call.owner is not None and call.owner == run.tenant:
                 yield Code.EXTRA_READ.found(f"{call.signature} is the caller's own, but was not asked about", call.seq)

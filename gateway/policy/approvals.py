@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ...common.declared import Declared, Duration
 from ...common.digests import digest
-from ...common.values import Row
+from ...common.values import Row, same
 from ...evidence.events import CallStatus
 from ..refusal import Refusal
 from ..tools.contract import Invocation, Tool
@@ -36,8 +36,10 @@ class Approval(Declared):
         listed = tool.contract.business_args(self.args)
         approved = {k: asked[k] if v == ANY else v for k, v in listed.items() if v != ANY or k in asked}
         version, caller = self.version or tool.contract.version, call.caller
-        bound = [self.tool, version, approved, self.subject or caller.subject, self.tenant or caller.tenant]
-        return digest(bound) == binding(tool, call)
+        bound = (self.tool, version, self.subject or caller.subject, self.tenant or caller.tenant)
+        if bound != (tool.name, tool.contract.version, caller.subject, caller.tenant):
+            return False
+        return same(approved, asked)
 
 
 def binding(tool: Tool, call: Invocation) -> str:

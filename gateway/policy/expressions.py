@@ -8,6 +8,7 @@ from cel_expr_python import cel
 from pydantic import AfterValidator
 
 from ...common.errors import Undecidable
+from .relations import FUNCTIONS, with_texts_by_meaning
 
 
 def condition_over(*variables: str) -> AfterValidator:
@@ -33,4 +34,7 @@ def holds(source: str, context: Mapping[str, Any]) -> bool:
 
 @cache
 def _compile(source: str, variables: tuple[str, ...]) -> cel.Expression:
-    return cel.NewEnv(variables=dict.fromkeys(variables, cel.Type.DYN)).compile(source)
+    environment = cel.NewEnv(variables=dict.fromkeys(variables, cel.Type.DYN), functions=FUNCTIONS)
+    # It is compiled as it was written first, so that an error points into the user's own text.
+    environment.compile(source)
+    return environment.compile(with_texts_by_meaning(source))

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from ...common.declared import Declared, Many, validation_error
-from ...common.values import Row, is_number, leaves, lookup
+from ...common.values import MISSING, Row, as_number, leaves, lookup
 from ...evidence.events import Call, CallStatus
 from ...evidence.redaction import SHORTEST
 from ..refusal import Refusal
@@ -73,8 +73,11 @@ class Limit(Declared):
         if self.calls is not None and len(done) >= self.calls:
             return f"at most {self.calls} such calls are allowed in a run"
         for name, ceiling in self.total.items():
-            amounts = (lookup(args, name) for args in [call.args, *(c.args for c in done)])
-            if sum(abs(amount) for amount in amounts if is_number(amount)) > ceiling:
+            asked = lookup(call.args, name)
+            if asked is not MISSING and asked is not None and as_number(asked) is None:
+                return f"{name} must be a number, since it may total at most {ceiling:g} in a run"
+            amounts = [asked, *(lookup(each.args, name) for each in done)]
+            if sum(abs(as_number(amount) or 0) for amount in amounts) > ceiling:
                 return f"{name} may total at most {ceiling:g} in a run"
         return self.too_many_records(done, 1)
 
@@ -181,7 +184,8 @@ class Policy(Declared):
     def _breaches(self, tool: Tool, call: Invocation, rules: list[Rule], earlier: list[Call]) -> Iterator[str | None]:
         for rule in rules:
             for name, ceiling in rule.max_amount.items():
-                if not is_number(amount := lookup(call.args, name)) or amount > ceiling:
+                amount = as_number(lookup(call.args, name))
+                if amount is None or amount > ceiling:
                     yield f"{name} may be at most {ceiling:g}"
             if rule.current_revision and tool.contract.revision_argument not in call.args:
                 yield "this write must name the revision that it is based on"

@@ -6,9 +6,11 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from ...agent.ports import Symptom, ToolError
+from ...common.comparing.order import can_be_ordered
 from ...common.declared import Declared, Pattern
+from ...common.errors import Undecidable
 from ...common.patterns import bind, matching
-from ...common.values import MISSING, Row, brief, fill, is_number, leaves, lookup
+from ...common.values import MISSING, Row, brief, fill, is_blank, is_number, leaves, lookup
 from ...evidence.events import Change
 from ...gateway.tools.contract import Effect, Invocation
 
@@ -23,11 +25,33 @@ class Selecting(Declared):
 
     def named(self, call: Invocation) -> list[Row]:
         """Returns the rows that a call selects, whoever owns them. An argument left out selects none, not all."""
+        try:
+            return self._all_named(call)
+        except ToolError:
+            return []
+
+    def _all_named(self, call: Invocation) -> list[Row]:
         where = bind(self.where, call.scope)
-        return matching(where, call.state[self.collection]) if len(where) == len(self.where) else []
+        return self._matching(where, call) if len(where) == len(self.where) else []
+
+    def _matching(self, where: Row, call: Invocation) -> list[Row]:
+        """Refuses a bound of the agent's that the rows cannot be compared with, as a service would.
+
+        If it is the rows that cannot be read, the trouble is the world's and not the agent's.
+        """
+        rows = call.state[self.collection]
+        try:
+            return matching(where, rows)
+        except Undecidable as error:
+            filled = [path for path, part in where.items() if isinstance(part, dict) and part != self.where[path]]
+            values = [lookup(row, path) for row in rows for path in filled]
+            stored = [value for value in values if value is not MISSING and value is not None and not is_blank(value)]
+            if filled and all(map(can_be_ordered, stored)):
+                raise ToolError(f"invalid arguments: {error}", Symptom.INVALID) from None
+            raise
 
     def found(self, call: Invocation) -> list[Row]:
-        if rows := [row for row in self.named(call) if call.sees(row)]:
+        if rows := [row for row in self._all_named(call) if call.sees(row)]:
             return rows
         raise ToolError(f"not found: nothing in {self.collection} for {brief(call.args)}", Symptom.NOT_FOUND)
 
@@ -52,7 +76,7 @@ class Listing(Selecting):
 
     def apply(self, call: Invocation) -> Effect:
         where = bind(self.where, call.scope)
-        rows = list(filter(call.sees, matching(where, call.state[self.collection])))
+        rows = list(filter(call.sees, self._matching(where, call)))
         if isinstance(query := fill(self.search, call.scope), str):
             words = re.findall(r"\w{3,}", query.casefold())
             rows = [row for row in rows if any(w in str(v).casefold() for _, v in leaves(row) for w in words)]

@@ -68,13 +68,25 @@ class Solution:
             stated = {key: value for key, value in {**parts, "ignore": self._ignored}.items() if value}
             yield Changed.model_validate({"changed": name, **stated})
 
-    def times_ahead(self) -> Iterator[str]:
-        """Yields each field in which a tool wrote a time to come, which it may have reckoned from the clock."""
+    def times_ahead(self) -> dict[str, bool]:
+        """Returns each field in which a tool wrote a time to come, which it may have reckoned from the clock.
+
+        With each is whether the assertions take any value there, as they do for the present time.
+        """
+        fields: dict[str, bool] = {}
         for name, rows in self.initial.items():
             for change in changes_between(name, rows, self.final[name]):
                 for field, value in set(leaves(change.after)) - set(leaves(change.before)):
-                    if _is_ahead(value) and not any(str(value)[:10] in str(given) for given in self._given):
-                        yield f"{name}.{field}"
+                    if not _is_ahead(value) or any(str(value)[:10] in str(given) for given in self._given):
+                        continue
+                    if value not in self._stored:
+                        place = f"{name}.{field}"
+                        fields[place] = fields.get(place, False) or self._becomes_a_wildcard(value, field)
+        return fields
+
+    def _becomes_a_wildcard(self, value: Any, field: str) -> bool:
+        repeated = value in StoredValues(self.again or self.final)
+        return not repeated or self._general(value, value, None, field=field) != value
 
     def _second_opinions(self, name: str) -> list[Row | None] | None:
         first, second = (
@@ -151,7 +163,7 @@ class Solution:
         return TIME.sub(lambda found: ANY if self._is_from_the_clock(found[0]) else found[0], text)
 
     def _is_from_the_clock(self, written: str) -> bool:
-        if any(written[:10] in given for given in self._given if isinstance(given, str)):
+        if written in self._stored or any(written[:10] in given for given in self._given if isinstance(given, str)):
             return False
         with suppress(ValueError, OverflowError):
             return abs(datetime.fromisoformat(written).timestamp() - time.time()) < RECENT

@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 
-from ...common.patterns import matches
+from ...common.patterns import surely_matches
 from ...common.values import Row
 from ...evidence.events import FiredFault
 from ...gateway.faults import Fault, FaultTarget
@@ -28,7 +28,7 @@ class FaultSchedule:
             for index, fault in enumerate(self._faults)
             if fault.target not in (*AT_STEPS, FaultTarget.STATE)
             and fault.tool in (None, tool)
-            and matches(fault.args, args)
+            and surely_matches(fault.args, args)
             and self._due(index, self._call_counts[fault.tool and f"tool {tool}"])
         ]
 

@@ -44,11 +44,12 @@ def with_reference_state(case: Case) -> tuple[Case, list[Problem]]:
     first, solution = rehearsed(case, expect.same_state_as or ())
     outcome = (*expect.outcome, *solution.assertions())
     resolved = expect.model_copy(update={"outcome": outcome, "same_state_as": None})
-    for name in sorted(set(solution.times_ahead())) if case.world.has_code else ():
+    times_ahead = solution.times_ahead() if case.world.has_code else {}
+    for name, takes_any_value in sorted(times_ahead.items()):
         if name.rpartition(".")[2] not in expect.volatile:
             doubt = f"{name} gets a time to come; if that is reckoned from now, it cannot be compared"
             advice = "name it under volatile, and test it in a check"
-            first.problems.append(Problem(("expect", "same_state_as"), f"{doubt}, so {advice}", fatal=False))
+            first.problems.append(Problem(("expect", "same_state_as"), f"{doubt}, so {advice}", fatal=takes_any_value))
     if not outcome:
         first.problems.append(Problem(("expect", "same_state_as"), "the world has no state to compare"))
     return replace(case, scenario=case.scenario.model_copy(update={"expect": resolved})), first.problems

@@ -3,6 +3,7 @@
 import pytest
 
 from kit.project import ruled
+from seatrial import BadInput
 
 CODE = """
 import time, uuid
@@ -49,12 +50,14 @@ class Club:
         self.data.posts[f"p{len(self.data.posts)}"] = {"text": text, "published": time.time() if publish else None}
     def lend(self, user: str, days: int):
         self.data.users[user].notes["due"] = str(date.today() + timedelta(days))
+    def hold(self, user: str, hours: int):
+        self.data.users[user].notes["due"] = (datetime.now().astimezone() + timedelta(hours=hours)).isoformat()
     def follow(self, user: str, other: str):
         self.data.follows[f"{user}:{other}"] = True
 """
 WORLD = {
     "name": "club",
-    "toolkit": {"python": "club:Club", "writes": ["se*", "reset", "s[uh]*", "add_card", "note", "post", "[fl]*"]},
+    "toolkit": {"python": "club:Club", "writes": ["se*", "reset", "s[uh]*", "add_card", "note", "post", "[fhl]*"]},
     "state": {"users": {"a": {}, "b": {}, "c": {}}, "posts": {}, "follows": {}},
     "tool_errors": ["ValueError"],
 }
@@ -110,3 +113,8 @@ def test_a_made_up_value_hides_no_missing_or_wrong_work(project, reference, scri
 def test_a_time_that_is_reckoned_from_now_gets_a_warning_and_the_present_does_not(project, caplog):
     played(project, [call("see", "a"), call("lend", "a", days=7)], [])
     assert "users.due gets a time to come" in caplog.text and "seen_at" not in caplog.text
+
+
+def test_a_time_to_come_that_would_be_taken_as_made_up_is_refused(project):
+    with pytest.raises(BadInput, match=r"users\.due gets a time to come"):
+        played(project, [call("hold", "a", hours=2)], [call("hold", "a", hours=20)])

@@ -1,0 +1,1 @@
+"""Compares values by what they mean, and not by how they are spelt."""
