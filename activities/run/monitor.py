@@ -2,13 +2,12 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self, TypeVar
 
-from ...common.errors import Undecidable
 from ...agent.ports import CallError
+from ...common.errors import Undecidable
 from ...common.timeouts import awake_timeout
 from ...evaluators.run.assertions import StateView, breach
 from ...evidence.events import EndCause

@@ -46,7 +46,8 @@ def with_texts_by_meaning(source: str) -> str:
 def _rewritten(tokens: Iterator[str], closing: str) -> str:
     """Rewrites the tokens up to a closing bracket, and takes that bracket too."""
     done = ""
-    operands, operators = [""], []
+    operands = [""]
+    operators: list[str] = []
     for token in tokens:
         if token == closing:
             break
