@@ -52,7 +52,10 @@ def save(project, model, folder):
         with contextlib.closing(sqlite3.connect(project.store.home / database)) as db:
             copy = sqlite3.connect(":memory:")
             db.backup(copy)
-            (folder / saved).write_bytes(gzip.compress(copy.serialize()))
+            # Temporal keeps the path of its own file. A text of the same length leaves the database whole.
+            here = bytes(project.path)
+            content = copy.serialize().replace(here, b"project".ljust(len(here), b"_"))
+            (folder / saved).write_bytes(gzip.compress(content))
     (folder / "names.txt.gz").write_bytes(gzip.compress("\n".join(sorted(stored_names())).encode()))
 
 

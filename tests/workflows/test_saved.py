@@ -15,9 +15,12 @@ import seatrial
 from kit.project import ROOT, codes
 from kit.save import KEY
 from kit.save_in_flight import ANSWERED, DATABASES, REQUESTS_A_RUN, TRIALS
+from kit.save_releases import EXPORTED, ROLLOUTS, TOKENS
 from kit.service import Served, traffic
 from kit.stored_names import stored_names
 from seatrial.activities.rollout.stored import StoredRollout
+from seatrial.api import tokens
+from seatrial.api.project.failures import open_failures
 from seatrial.api.run import running
 from seatrial.api.run.evaluation import Evaluation
 from seatrial.api.run.in_process import run_in_process
@@ -28,6 +31,15 @@ from seatrial.web.console.pages import Pages
 SAVED = ROOT / "tests/saved"
 RELEASES = sorted(path.parent for path in SAVED.glob("*/evidence.sql.gz"))
 IN_FLIGHT = sorted(path.parent for path in SAVED.glob("*/temporal.db.gz"))
+DECIDED = sorted(path.parent for path in SAVED.glob("*/store.sql.gz"))
+
+
+def restore(project, monkeypatch, dump):
+    monkeypatch.setenv("SEATRIAL_KEY", KEY)
+    (project.path / ".seatrial").mkdir()
+    with closing(sqlite3.connect(".seatrial/evidence.db")) as db:
+        db.executescript(gzip.decompress(dump.read_bytes()).decode())
+    return project.store
 
 
 def test_every_workflow_has_a_saved_history_and_replays_it():
@@ -47,11 +59,8 @@ def test_every_workflow_has_a_saved_history_and_replays_it():
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_a_saved_database_opens_whole_and_its_paused_work_goes_on(project, monkeypatch, release):
-    monkeypatch.setenv("SEATRIAL_KEY", KEY)
-    (project.path / ".seatrial").mkdir()
-    with closing(sqlite3.connect(".seatrial/evidence.db")) as db:
-        db.executescript(gzip.decompress((release / "evidence.sql.gz").read_bytes()).decode())
-    store, pages = project.store, Pages(project.store)
+    store = restore(project, monkeypatch, release / "evidence.sql.gz")
+    pages = Pages(store)
     for stored in store.evaluations():
         assert list(find_tampering(store, stored.id)) == []
         assert stored.id in pages.evaluation(Evaluation(store, stored.id)).content
@@ -65,6 +74,39 @@ def test_a_saved_database_opens_whole_and_its_paused_work_goes_on(project, monke
 
     asyncio.run(go_on())
     assert [call.status for call in next(Evaluation(store, "paused").runs()).calls] == ["committed", "committed"]
+
+
+@pytest.mark.parametrize("release", DECIDED, ids=lambda path: path.name)
+def test_saved_scorecards_rollouts_failures_and_tokens_open_whole(project, monkeypatch, release):
+    store = restore(project, monkeypatch, release / "store.sql.gz")
+    pages = Pages(store)
+    assert {stored.id for stored in store.evaluations()} == {*EXPORTED, "failed"}
+    for stored in store.evaluations():
+        assert list(find_tampering(store, stored.id)) == []
+        assert stored.id in pages.evaluation(Evaluation(store, stored.id)).content
+    assert Evaluation(store, "swept").grids
+    [scorecard] = Evaluation(store, "gated").scorecards
+    assert "few runs so far" in scorecard.model_dump_json()
+
+    for name, state in ROLLOUTS.items():
+        assert state.replace("_", " ") in pages.rollout(StoredRollout.get(store, name)).content
+
+    failures = {(failure.state, failure.severity) for failure in open_failures().listed()}
+    assert {("triaged", "P0"), ("wont_fix", "P0"), ("duplicate", None)} <= failures
+
+    issued = json.loads((release / "tokens.json").read_text())
+    found = {name: tokens.find(store, tokens.digest_of(store, token)) for name, token in issued.items()}
+    assert {name: token and token.role for name, token in found.items()} == TOKENS | {"gone": None}
+
+
+@pytest.mark.parametrize("release", DECIDED, ids=lambda path: path.name)
+def test_a_saved_export_gives_the_runs_of_its_store(project, monkeypatch, release):
+    store = restore(project, monkeypatch, release / "store.sql.gz")
+    for name in EXPORTED:
+        stored = [run.model_dump(exclude={"id"}) for run in Evaluation(store, name).runs()]
+        exported = seatrial.evaluation(release / f"{name}.jsonl")
+        assert stored
+        assert [run.model_dump(exclude={"id"}) for run in exported.runs()] == stored
 
 
 @pytest.mark.parametrize("release", IN_FLIGHT, ids=lambda path: path.name)
