@@ -34,17 +34,21 @@ class AgentVersion(Frozen):
     """The digest of each file that is part of it. The first release did not keep them."""
     pickled: str | None = None
     """A function that was given as an object, and that its process could not import by name."""
+    follows_imports: bool = added_field(False)
+    """Whether `files` has what the agent's code imports. Earlier releases left that out."""
 
     @classmethod
     def of(cls, name: str, declared: NamedAgent, directory: Path) -> "AgentVersion":
         files = file_digests(declared, directory)
-        return cls(name=name, declared=declared, digest=_manifest_digest(declared, files), files=files)
+        version = _manifest_digest(declared, files)
+        return cls(name=name, declared=declared, digest=version, files=files, follows_imports=True)
 
     def changed_files(self, directory: Path) -> list[str]:
         """Returns the files that are not as they were when this version's digest was taken."""
         now = {} if self.pickled else file_digests(self.declared, directory)
         if self.files is not None:
-            return sorted(name for name in now | self.files if now.get(name) != self.files.get(name))
+            names = now | self.files if self.follows_imports else self.files
+            return sorted(name for name in names if now.get(name) != self.files.get(name))
         listed = {name: now[name] for name in self.declared.files}
         return [] if _manifest_digest(self.declared, listed) == self.digest else sorted(listed)
 
@@ -175,7 +179,12 @@ class Plan(Frozen):
 
     def portable(self) -> "Plan":
         """Returns it without what is of this machine or can hold a secret, such as the agent's command."""
-        stripped = {"declared": NamedAgent(run=self.agent.form), "files": None, "pickled": None}
+        stripped = {
+            "declared": NamedAgent(run=self.agent.form),
+            "files": None,
+            "pickled": None,
+            "follows_imports": False,
+        }
         changes = {
             "agent": self.agent.model_copy(update=stripped),
             "directory": "",
@@ -187,7 +196,7 @@ class Plan(Frozen):
     def differences(self, other: "Plan") -> list[str]:
         """Returns the fields in which two plans differ. With any, a repeated command is not the same work."""
         incidental = ("concurrency", "directory", "paths", "imported", "scenarios", "uploaded_by")
-        ignored: dict[str, Any] = dict.fromkeys(incidental, True) | {"agent": {"files"}}
+        ignored: dict[str, Any] = dict.fromkeys(incidental, True) | {"agent": {"files", "follows_imports"}}
         other = other.portable() if self.imported else other
         # The first release kept no digest of the tools.
         ignored |= {} if self.tools and other.tools else {"tools": True}

@@ -10,6 +10,7 @@ import importlib
 import sys
 import threading
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from importlib.util import cache_from_source, resolve_name
 from pathlib import Path
@@ -69,14 +70,23 @@ def local_modules(module: str, folder: Path) -> dict[str, Path]:
     wanted = [module]
     while wanted:
         name = wanted.pop()
-        stem = folder.joinpath(*name.split("."))
-        path = next((each for each in (stem / "__init__.py", stem.with_suffix(".py")) if each.is_file()), None)
+        path = module_file(name, folder)
         if path and name not in found:
             found[name] = path
             package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-            wanted += _imports(path, package, file_digest(path))
+            wanted += imported_by(path, package)
         wanted += filter(None, [name.rpartition(".")[0]])
     return found
+
+
+def module_file(module: str, folder: Path) -> Path | None:
+    stem = folder.joinpath(*module.split("."))
+    return next((each for each in (stem / "__init__.py", stem.with_suffix(".py")) if each.is_file()), None)
+
+
+def imported_by(path: Path, package: str) -> list[str]:
+    """Returns the full name of all that a file in this package imports, whether or not it is a module."""
+    return _imports(path, package, file_digest(path))
 
 
 def file_digest(path: Path) -> str:
@@ -123,7 +133,7 @@ def _compiled(value: Any) -> Any:
 def _imports(path: Path, package: str, unchanged_while: str) -> list[str]:
     try:
         return list(_imported_names(ast.parse(path.read_bytes()), package))
-    except (SyntaxError, ValueError, ImportError):
+    except (SyntaxError, ValueError):
         return []  # importing it will say what is wrong
 
 
@@ -132,5 +142,10 @@ def _imported_names(tree: ast.AST, package: str) -> Iterator[str]:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            base = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{base}.{alias.name}" for alias in node.names)
+            with suppress(ImportError):
+                base = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (f"{base}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
+            named = (each.value for each in node.args[:1] if isinstance(each, ast.Constant))
+            with suppress(ImportError):
+                yield from (resolve_name(name, package) for name in named if isinstance(name, str) and name)

@@ -1,6 +1,7 @@
 """Finds and hashes the files that make up a version of an agent."""
 
 import os
+import pickletools
 import re
 import stat
 import sys
@@ -8,15 +9,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...agent.probe import module_files
+from ...common.files import reading
 from ...common.user_code import file_digest
 from ...scenarios.formats.config import NamedAgent
+from .imports import python_imports, script_imports
 from .interpreter import env_so_far, probe
 
 SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".bash", ".rb", ".pl", ".php", ".go", ".jar")
+MODULE = re.compile(r"[A-Za-z_]\w{0,60}(\.\w{1,60}){0,10}")
+RUN_AS_MODULE = re.compile(r"\s-m\s*(\w[\w.]*)")
 
 
 def file_digests(declared: NamedAgent, directory: Path) -> dict[str, str]:
-    """Returns a digest of each file under `files`, and of the code that `run` itself names.
+    """Returns a digest of each file under `files`, of the code that `run` names, and of what those import.
 
     An agent's own interpreter is tried on the way, and `BadInput` says what keeps the agent from running there.
     """
@@ -27,9 +32,46 @@ def file_digests(declared: NamedAgent, directory: Path) -> dict[str, str]:
         own = _scripts(target, directory)
     elif form == "python" and not declared.python:
         own = module_files(target.partition(":")[0], _search_path(declared, directory))
-    listed = {path.resolve() for path in paths.values()}
-    paths |= {name: path for name, path in own.items() if path.resolve() not in listed}
+    paths = _with_others(paths, own)
+    paths = _with_others(paths, _imported(declared, directory, paths, own if form == "python" else {}))
     return {name: file_digest(path) for name, path in paths.items()}
+
+
+def pickled_file_digests(pickled: bytes, directory: Path) -> dict[str, str]:
+    """Returns a digest of each of the project's modules that a pickled function names, and of what those import."""
+    texts = (argument for _, argument, _ in pickletools.genops(pickled) if isinstance(argument, str))
+    modules = [text for text in texts if MODULE.fullmatch(text)]
+    folders = [directory, directory / "src", *(Path(folder) for folder in sys.path[:1] if folder)]
+    return {name: file_digest(path) for name, path in python_imports({}, modules, folders).items()}
+
+
+def _with_others(paths: dict[str, Path], others: dict[str, Path]) -> dict[str, Path]:
+    known = {path.resolve() for path in paths.values()}
+    added = {name: path for name, path in others.items() if path.resolve() not in known}
+    return paths | {f"{name} (imported)" if name in paths else name: path for name, path in added.items()}
+
+
+def _imported(
+    declared: NamedAgent, directory: Path, paths: dict[str, Path], in_packages: dict[str, Path]
+) -> dict[str, Path]:
+    """Finds the project's code that these files import. `in_packages` are those that were found as modules."""
+    form, _, target = declared.run.partition(":")
+    scripts = [path for name, path in paths.items() if name not in in_packages and _is_python(path)]
+    roots = [path.parents[name.count("/")] for name, path in in_packages.items()]
+    search_path = env_so_far(declared).get("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
+    named = [directory / folder for folder in search_path.split(os.pathsep) if folder]
+    folders = list(dict.fromkeys([*(path.parent for path in scripts), directory, *named, *roots, directory / "src"]))
+
+    modules = [f"{module}.__main__" for module in RUN_AS_MODULE.findall(target)] if form == "cmd" else []
+    found = python_imports(in_packages | {path.name: path for path in scripts}, modules, folders)
+    return found | script_imports(paths.values(), directory)
+
+
+def _is_python(path: Path) -> bool:
+    if path.suffix:
+        return path.suffix == ".py"
+    with reading(path), path.open("rb") as file:
+        return re.match(rb"#!.*\b(python|uv)", file.readline(200)) is not None
 
 
 def _scripts(command: str, directory: Path) -> dict[str, Path]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...activities.agents.files import file_digests
+from ...activities.agents.files import file_digests, pickled_file_digests
 from ...activities.plan import SCRIPT, AgentVersion
 from ...common.declared import unknown_name
 from ...common.digests import digest
@@ -59,6 +59,8 @@ def _function_version(function: AgentFunction, directory: Path) -> AgentVersion:
         raise BadInput(f"{name} cannot be sent to its own process ({error}); {advice}") from None
     # What is pickled by name brings no code along, so its module's counts too.
     code = [pickled.hex(), file_digests(declared, directory) if module != "__main__" else {}]
+    if named := pickled_file_digests(pickled, directory):
+        code.append(named)
     sent = base64.b64encode(pickle.dumps((sys.path, pickled))).decode()
     return AgentVersion(name=name, declared=declared, digest=digest(code)[:12], files={}, pickled=sent)
 
