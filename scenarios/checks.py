@@ -17,6 +17,7 @@ from ..common.user_code import import_named, local_modules
 from ..common.values import State, brief
 from ..evidence.events import Call, UserTurn
 from ..evidence.record import RunRecord
+from .check_source import can_fail
 from .formats.expectations import Conduct, PythonCheck
 from .formats.world import Shape
 from .simulation.workspace import CopyOnRead, as_given, as_json
@@ -91,11 +92,15 @@ def with_checks_found(expect: C, sources: Sequence[Document], also_in: Sequence[
         folders = [*(source.path.parent / check.folder for source in sources), *also_in, Path()]
         folder = next((each for each in folders if module in local_modules(module, each)), Path()).resolve()
         try:
-            inspect.signature(import_named(check.function, str(folder))).bind("run")
+            function = import_named(check.function, str(folder))
+            inspect.signature(function).bind("run")
         except TypeError as error:
             raise BadInput(f"{locate(sources, place)}: {check.function} must take the run alone: {error}") from None
         except (Exception, SystemExit) as error:
             raise cannot_load(check.function, error, sources[0], place) from None
+        if not can_fail(function):
+            mend = "give it an `assert` that can be false, or have it return what is wrong"
+            raise BadInput(f"{locate(sources, place)}: {check.function} would pass every run; {mend}")
         found.append(PythonCheck(function=check.function, folder=str(folder)))
     return expect.model_copy(update={"checks": tuple(found)})
 

@@ -21,7 +21,7 @@ def checked(project, body, *script, expect=(), **fields):
     ("body", "verdict", "said"),
     [
         (REFUNDED, "pass", ""),
-        ("return []", "pass", ""),
+        ("return [call.error for call in run.calls if call.error]", "pass", ""),
         ("assert run.initial_state['refunds'], 'none at first'", "fail", "none at first (mine.py:2)"),
         ("return [f'{call.tool} {call.status}' for call in run.calls[1:]]", "fail", "refund committed"),
         ("yield ' '.join(message.role for message in run.messages)", "fail", "user assistant"),
@@ -42,7 +42,8 @@ def test_a_check_that_hangs_is_an_error(project, monkeypatch):
 
 
 def test_a_check_cannot_change_what_the_others_judge(project):
-    assert ruled(checked(project, "run.final_state['refunds'].clear()", expect=ONE_REFUND)) == ("pass", set())
+    body = "run.final_state['refunds'].clear(); assert run.calls"
+    assert ruled(checked(project, body, expect=ONE_REFUND)) == ("pass", set())
 
 
 def test_work_left_undone_passes_a_check_only_if_it_is_admitted(project):
@@ -62,7 +63,7 @@ def test_a_check_that_cannot_be_called_is_refused_before_any_run(project):
 def test_its_code_is_part_of_the_evaluators_version_and_its_comments_are_not(project):
     first, commented, edited = (
         seatrial.evaluation(checked(project, body).id.partition("/")[0])
-        for body in (REFUNDED, f"{REFUNDED}  # why", "return None")
+        for body in (REFUNDED, f"{REFUNDED}  # why", "assert run.calls")
     )
     versions = [each.metrics["success_rate"].versions["evaluators"] for each in (first, commented, edited)]
     assert versions[0] == versions[1] != versions[2]
@@ -75,7 +76,9 @@ def test_audit_rules_take_checks_and_one_that_needs_state_decides_nothing(projec
     project.write(
         "log.json", json.dumps([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Go away"}])
     )
-    project.write("mine.py", "def polite(run): assert 'away' not in run.answer\ndef state(run): run.final_state\n")
+    project.write(
+        "mine.py", "def polite(run): assert 'away' not in run.answer\ndef state(run): assert run.final_state\n"
+    )
     runs = [
         next(seatrial.audit("log.json", rules=project.write("r.yaml", {"checks": f"mine:{name}"})).runs())
         for name in ("polite", "state")
