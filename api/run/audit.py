@@ -85,7 +85,10 @@ async def audit(
 def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
     for path in paths:
         if path.is_dir():
-            yield from ((file, str(file.relative_to(path).with_suffix(""))) for file in files_in(path, SUFFIXES))
+            files = list(files_in(path, SUFFIXES))
+            if not files:
+                raise BadInput(f"there is no transcript in {path}")
+            yield from ((file, str(file.relative_to(path).with_suffix(""))) for file in files)
         else:
             yield path, path.stem
 

@@ -1,6 +1,5 @@
 """Tell which format a record is in, by its shape, and read it."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -21,10 +20,9 @@ from .traces import read_trace
 from .transcript import Transcript, Unreadable, tools_in
 from .unread import stray_calls
 
-log = logging.getLogger("seatrial")
-
 OPEN_TRACES = 1000
 """A trace is taken to be complete once this many others have had spans after its last."""
+EARLIER_SPANS = "this trace's earlier spans, which were judged apart (sort the file by trace)"
 CONVERSATION = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "threadId")
 """The fields by which a message on a line of its own names its conversation."""
 FORMATS = (
@@ -44,7 +42,7 @@ def read_transcripts(path: Path, name: str) -> Iterator[Read]:
     elif next(values_in(path), None):
         yield Unreadable(str(path), f"nothing in it is a message, a model's answer or a tool call; {FORMATS}")
     else:
-        log.warning("warning: %s is empty, so nothing in it was judged", path)
+        yield Unreadable(str(path), "it is empty, so there is no transcript in it to judge")
 
 
 class _Assembly:
@@ -60,6 +58,8 @@ class _Assembly:
         self._damage_near: dict[str, str] = {}
         """For each trace, a damaged line that came while it was open, or that may have been its first."""
         self._traces_since_damage = 0
+        self._closed: set[int] = set()
+        """The hash of each trace's id that was taken to be complete."""
 
     def take(self, place: str, value: Any, name: str) -> Iterator[Read]:
         """Yields what a value completes. `name` is for a value that is a whole record, and has no id."""
@@ -102,8 +102,13 @@ class _Assembly:
 
     def _close(self, trace: str) -> Iterator[Read]:
         damage = self._damage_near.pop(trace, None)
+        is_late = hash(trace) in self._closed
+        self._closed.add(hash(trace))
         try:
-            if read := read_trace(self._traces.pop(trace)):
+            read = read_trace(self._traces.pop(trace))
+            if read and is_late:
+                read = replace(read, unread=[*read.unread, EARLIER_SPANS])
+            if read:
                 yield _lacking(damage, read)
         except SHAPE_ERRORS as error:
             yield Unreadable.because(f"{self._path}: trace {trace}", error)

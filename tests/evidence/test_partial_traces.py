@@ -197,8 +197,15 @@ def test_traces_far_from_a_damaged_line_can_pass(project, monkeypatch):
     assert [run.verdict for run in runs] == ["pass", "error", *["indeterminate"] * 4, "pass"]
 
 
-def test_an_empty_file_among_the_logs_is_named(project):
+def test_an_empty_file_among_the_logs_is_no_pass(project):
     project.write("logs/a.jsonl", json.dumps(model(1)))
     project.write("logs/b.jsonl", "\n")
-    printed = project.cli("audit", "logs")
-    assert ("b.jsonl is empty" in printed, "a.jsonl is empty" in printed) == (True, False)
+    printed = project.cli("audit", "logs", code=3)
+    assert ("b.jsonl: it is empty" in printed, "a.jsonl: it is empty" in printed) == (True, False)
+
+
+def test_spans_that_come_after_their_trace_was_judged_cannot_pass(project, monkeypatch):
+    monkeypatch.setattr(formats, "OPEN_TRACES", 1)
+    lines = [json.dumps({**model(at), "trace_id": trace}) for at, trace in enumerate([1, 2, 1], 1)]
+    runs = seatrial.audit(project.write("log.jsonl", "\n".join(lines))).runs()
+    assert [run.verdict for run in runs] == ["pass", "pass", "indeterminate"]

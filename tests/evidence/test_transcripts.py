@@ -92,7 +92,7 @@ def test_a_file_that_holds_no_transcript_is_bad_input(project):
         seatrial.audit(project.write("t.json", LINES.encode("utf-16")))
     with pytest.raises(seatrial.BadInput, match=r"t\.json:1: in `messages`, role: Input should be 'system'.*LangChain"):
         seatrial.audit(project.write("t.json", '{"messages": [{"role": "robot", "content": "x"}]}'))
-    with pytest.raises(seatrial.BadInput, match=r"no transcript in .*empty\.jsonl"):
+    with pytest.raises(seatrial.BadInput, match=r"empty\.jsonl: it is empty"):
         seatrial.audit(project.write("empty.jsonl", ""))
 
 
