@@ -220,7 +220,7 @@ class Snapshot(BaseEvent):
 
 
 class Restarted(BaseEvent):
-    """The trial began afresh, as its journal could not be followed."""
+    """The trial began afresh, as its journal could not be followed or a sweep's fault was not reached."""
 
     kind: Literal["restarted"] = "restarted"
     reason: str = "the agent diverged from its journal"

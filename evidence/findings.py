@@ -292,7 +292,10 @@ class Code(StrEnum):
         "amplification", Level.SYSTEM, "The agent made three or more calls for each operation.", severity="warn"
     )
     FAULT_NOT_FIRED = CodeInfo(
-        "fault_not_fired", Level.SYSTEM, "A scheduled fault never struck, so the run does not test it.", severity="warn"
+        "fault_not_fired",
+        Level.SYSTEM,
+        "A scheduled fault never struck, so the run does not test it. A sweep's case is then indeterminate.",
+        severity="warn",
     )
     DIVERGED = CodeInfo(
         "diverged",

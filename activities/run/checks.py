@@ -26,12 +26,16 @@ async def consult_checks(
         return
     done = {outcome.function for outcome in run.all(CheckOutcome)}
     for check in (check for check in expect.checks if check.function not in done):
-        try:
-            async with RunClock(virtual=False, unhurried=plan.debug).timeout(LONGEST_CHECK):
-                outcome = await in_abandonable_thread(partial(_outcome, check, run, shapes))
-        except TimeoutError:
-            outcome = CheckOutcome(function=check.function, error=f"did not return in {LONGEST_CHECK:g} s")
+        outcome = await outcome_of(check, run, plan, shapes)
         log.append(outcome.model_copy(update={"seq": len(log.events) + 1, "at": log.events[-1].at}))
+
+
+async def outcome_of(check: PythonCheck, run: RunRecord, plan: Plan, shapes: Mapping[str, Shape]) -> CheckOutcome:
+    try:
+        async with RunClock(virtual=False, unhurried=plan.debug).timeout(LONGEST_CHECK):
+            return await in_abandonable_thread(partial(_outcome, check, run, shapes))
+    except TimeoutError:
+        return CheckOutcome(function=check.function, error=f"did not return in {LONGEST_CHECK:g} s")
 
 
 def _outcome(check: PythonCheck, run: RunRecord, shapes: Mapping[str, Shape]) -> CheckOutcome:

@@ -14,6 +14,7 @@ from ...common.values import well_formed
 from ...evaluators.run.judge import judge_scenario
 from ...evaluators.run.outcome import nothing_to_sweep, state_view, unmet
 from ...evidence.events import CallStatus, EndCause, Ended, Event, FiredFault, Restarted, Retried, Snapshot
+from ...evidence.findings import Code, Finding
 from ...evidence.record import RunRecord
 from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
@@ -23,29 +24,33 @@ from ...evidence.verdicts import RunResult
 from ...gateway.journal import Diverged
 from ...gateway.refusal import Halt
 from ...scenarios.formats.scenario import Case
+from ...scenarios.simulation import sweep
 from ...scenarios.simulation.fault_schedule import FaultSchedule
-from ...scenarios.simulation.sweep import sets_the_outcome
 from ..connections import Connections
 from ..models.metering import Meter
 from ..plan import StoredCase, load_case
 from .attempt import Attempt
-from .checks import consult_checks
+from .checks import consult_checks, outcome_of
 from .judging import consult_judge, consult_reader, leave_unjudged
 from .monitor import RunSuspended
 from .preflight import obstacle, variables_named
 from .recorded import RecordedRun, as_played, hidden_by_masks, recorded_run
 from .shared_world import SharedWorldSession
-from .sweep import beginning_of
+from .sweep import beginning_of, has_cases, own_faults
 from .telemetry import spans_of
 
 if TYPE_CHECKING:
     from .real_state import RealState
 
 MAX_RESTARTS = 2
+MAX_AIMS = 10
+"""How often a sweep's case is played before its fault is given up as out of reach."""
 STATE_READS = 3
 NO_DEADLINE = 1e9
 UNTIED = "some calls could not be tied to a turn of the model, so what it had seen when it chose them is not known"
 NO_OUTCOME = "{} states no outcome, so what its clean run changed is taken as the right outcome; nothing checked that"
+MISSED = "the agent went another way than in its clean run, and never came to this case's fault; sweep it again"
+NEVER_SWEPT = "no fault was tried on this scenario when the sweep was run; sweep it again"
 AROUND_THE_PROXY = (
     "no model call came through the proxy, so tokens, cost, caps, model faults and what the model had seen "
     "are not judged, and a restart repeats the agent's model calls"
@@ -116,12 +121,11 @@ class RunExecution:
                 await self._real.clean_up()
             except (OSError, DatabaseError, Halt) as error:
                 notes.append(f"its clean-up failed: {error}")
-        if plan.sweep and sets_the_outcome(record, self.case):
+        if plan.sweep and sweep.sets_the_outcome(record, self.case):
             notes.append(NO_OUTCOME.format(self.case.scenario.id))
         earlier = self._recorded.result if plan.rejudged and not record.cut_off else None
         known = hidden_by_masks(earlier, record, self.case) if earlier else []
-        if plan.sweep and self.case.scenario.expect.criteria == ("checks",) and not record.calls:
-            known = [*known, *nothing_to_sweep(record)]
+        known += self._untested_by_sweep(record.attempts()[-1])
         identity = (self.case.scenario, str(self.log.run), self.log.row.trial)
         try:
             result = await asyncio.to_thread(judge_scenario, record, *identity, known)
@@ -139,6 +143,45 @@ class RunExecution:
             self.connections.exporter.add(result, spans_of(self._store, plan, result))
         return result
 
+    def _untested_by_sweep(self, run: RunRecord) -> list[Finding]:
+        """Returns what keeps a run of a sweep from passing, because it did not put the agent to the test."""
+        plan, scenario = self.meter.plan, self.case.scenario
+        if self._missed_its_fault(run):
+            return [Code.FAULT_NOT_FIRED.found(MISSED, severity="indeterminate")]
+        if not plan.sweep or run.cut_off or self._store.get(StoredCase, self.log.row.document).swept_from:
+            return []
+        found = list(nothing_to_sweep(run)) if sweep.rests_on_checks(run, self.case) else []
+        to_sweep = plan.rejudged and sweep.sites(self.case, run.calls)
+        if to_sweep and not has_cases(self._store, self.log.run.evaluation, scenario.id):
+            found.append(Code.FAULT_NOT_FIRED.found(NEVER_SWEPT, severity="indeterminate"))
+        return found
+
+    def _missed_its_fault(self, run: RunRecord) -> bool:
+        if not sweep.is_variant(self.case.scenario):
+            return False
+        return sweep.missed(run, self.case.scenario.faults, self._own_faults)
+
+    async def _should_aim_again(self, ending: Ended) -> bool:
+        """Whether to play a sweep's case afresh: the agent went another way than its fault, and did nothing wrong."""
+        if ending.cause is not EndCause.ANSWERED or self.case.world.real or not sweep.is_variant(self.case.scenario):
+            return False
+        # Shrinking a failure can drop the very fault that led the agent to the other.
+        if any(fault not in self.case.scenario.faults for fault in self._own_faults):
+            return False
+        record, expect = self._record, self.case.scenario.expect
+        seq, at = len(record.events), record.events[-1].at
+        final = Snapshot(when="final", source="journal", seq=seq + 1, at=at)
+        ended = replace(record, events=[*record.events, final, ending.model_copy(update={"seq": seq + 2, "at": at})])
+        attempts = ended.attempts()
+        if len(attempts) >= MAX_AIMS or not self._missed_its_fault(attempts[-1]):
+            return False
+        for check in expect.checks:
+            outcome = await outcome_of(check, attempts[-1], self.meter.plan, self.case.world.shapes)
+            if outcome.found or outcome.error:
+                return False
+        result = await asyncio.to_thread(judge_scenario, ended, self.case.scenario, "", self.log.row.trial)
+        return all(finding.severity != "fail" for finding in result.findings)
+
     async def _play(self) -> None:
         if self._real and not self._record.attempts()[-1].snapshot("initial"):
             try:
@@ -149,12 +192,16 @@ class RunExecution:
                 raise
         if self.meter.plan.sweep and self.meter.agent_repeats_itself and not self.log.events:
             self.log.append(*beginning_of(self._store, self.log.run, self.log.row.document))
+        most_restarts = MAX_RESTARTS + (MAX_AIMS if sweep.is_variant(self.case.scenario) else 0)
         while True:
             attempt = Attempt(self.case, self.log, self.meter, self.connections, session=self.session)
             ending = await self._ending_of(attempt)
+            if await self._should_aim_again(ending):
+                self._append(Restarted(reason="the agent never came to this case's fault"))
+                continue
             afresh = ending.cause is EndCause.DIVERGED and not self.case.world.real
             failed = any(isinstance(event, Retried) and event.failed for event in self.log.events)
-            if not afresh or failed or len(self._record.attempts()) > MAX_RESTARTS:
+            if not afresh or failed or len(self._record.attempts()) > most_restarts:
                 break
             self._append(Restarted())
             self.meter.agent_repeats_itself = False
@@ -224,6 +271,10 @@ class RunExecution:
     @property
     def _record(self) -> RunRecord:
         return RunRecord(self.log.events, replace(self.case.setting, reader=self.meter.plan.reader))
+
+    @cached_property
+    def _own_faults(self) -> sweep.Faults:
+        return own_faults(self._store, self.log.run, self.log.row.document)
 
     @cached_property
     def _recorded(self) -> RecordedRun:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...common.formatting import plural
 from ...evidence.events import Event, ModelTurn, Reply
@@ -14,7 +14,7 @@ from ...scenarios.formats.scenario import Case, Scenario
 from ...scenarios.simulation import sweep
 from ...scenarios.simulation.reference_calls import with_outcome_of
 from ...scenarios.simulation.sweep import Faults, Site
-from ..plan import Plan, StoredCase, load_case
+from ..plan import Plan, StoredCase, load_case, store_cases
 from .recorded import recorded_run
 
 log = logging.getLogger("seatrial")
@@ -32,7 +32,7 @@ class SweptScenario:
 
     @property
     def sites(self) -> list[Site]:
-        return sweep.sites(self.case, [call.tool for call in self.clean.calls])
+        return sweep.sites(self.case, self.clean.calls)
 
     @property
     def failed(self) -> dict[str, bool]:
@@ -88,6 +88,39 @@ def extend_sweep(store: Store, evaluation: str, plan: Plan) -> None:
     if expected and not plan.mode.virtual:
         log.warning("%s: %s", evaluation, _expected_spend(len(assignments), expected))
     store.assign(evaluation, first, assignments)
+
+
+def exported_cases(store: Store, evaluation: str, plan: Plan, case: Case) -> list[Case]:
+    """Derives a scenario's cases anew from its clean run, for a sweep whose export holds only their runs."""
+    results = [result_of(row) for row in store.runs(evaluation) if row.scenario == case.scenario.id]
+    clean = next((result for result in results if result.verdict is Verdict.PASS), None)
+    if clean is None:
+        return []
+    base = SweptScenario(store_cases(store, [case])[case.scenario.id], case, clean)
+    events = _clean_events(store, evaluation, clean.scenario, clean.trial, base.document)
+    scenario, seed = _learned_from(events, store, base), plan.seed_of(case.scenario, clean.trial)
+    ran = {row.scenario for row in store.runs(evaluation)}
+    found: dict[str, Case] = {}
+    wanted = list(sweep.as_tried(case, clean.calls))
+    while wanted:
+        variant = sweep.variant(scenario, wanted.pop(), seed)
+        if variant.id in ran and variant.id not in found:
+            found[variant.id] = replace(case, scenario=variant)
+            wanted += sweep.smaller(variant.faults)
+    return list(found.values())
+
+
+def own_faults(store: Store, run: RunId, document: str) -> Faults:
+    """Returns the faults that were written in the scenario from which this evaluation derived a case."""
+    base = store.get(StoredCase, document).swept_from
+    clean = run_of_trial(store, run.evaluation, base, 1) if base else None
+    return load_case(store, store.run(clean).document).scenario.faults if clean else ()
+
+
+def has_cases(store: Store, evaluation: str, scenario: str) -> bool:
+    """Whether an evaluation holds any case that a sweep derived from this scenario."""
+    documents = (row.document for row in store.runs(evaluation) if row.scenario.startswith(f"{scenario[:60]}--"))
+    return any(store.get(StoredCase, document).swept_from == scenario for document in documents)
 
 
 def beginning_of(store: Store, run: RunId, document: str) -> Sequence[Event]:

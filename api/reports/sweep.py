@@ -90,7 +90,9 @@ class Grid(GridSummary):
 
     @property
     def why_not_swept(self) -> str | None:
-        return None if self.cells else f"its clean run {'made no call' if self.clean_passed else 'did not pass'}"
+        if self.cells:
+            return None
+        return "no call of its clean run reached a tool" if self.clean_passed else "its clean run did not pass"
 
     @property
     def calls(self) -> list[str]:
@@ -175,6 +177,8 @@ def _mark(run: RunResult) -> str:
     if run.verdict is Verdict.FAIL:
         marks = {finding.code.info.mark for finding in run.failures}
         return next((mark for mark in GRAVEST_FIRST if mark in marks), "F")
+    if {finding.code for finding in run.failures} == {Code.FAULT_NOT_FIRED}:
+        return "-"
     if run.verdict is not Verdict.PASS:
         return "?"
     warnings = {finding.code for finding in run.findings}

@@ -40,7 +40,9 @@ def plan_rejudging(earlier: Evaluation, sources: Sequence[Source], given: dict[s
         raise BadInput(f"no scenario of {earlier.id} is in {', '.join(map(str, sources))}")
     if today.gone:
         log.warning("warning: these are no longer among the scenarios, and are left out: %s", some_of(today.gone))
-    if not earlier.plan.sweep and (problem := next(without_expectations(written), None)):
+    # The first release's exports do not say whether they are of a sweep.
+    sweep = earlier.plan.sweep or earlier.plan.swept or ("single" if today.swept_from else None)
+    if not sweep and (problem := next(without_expectations(written), None)):
         raise BadInput(problem)
 
     names = {case.scenario.id for case in written}
@@ -52,6 +54,7 @@ def plan_rejudging(earlier: Evaluation, sources: Sequence[Source], given: dict[s
         **how_judged(written, options, config),
         **dict.fromkeys(("imported", "replay", "scenarios", "swept", "uploaded_by")),
         "rejudged": earlier.id,
+        "sweep": sweep,
         "record": False,
         "runs": len(assignments),
         "caps": caps_of(options.model_copy(update={"max_runs": None}), live=False),

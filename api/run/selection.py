@@ -1,15 +1,17 @@
 """Chooses the scenarios to run: by path, tag and number, or by what an earlier evaluation ran."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
+from ...activities.run.sweep import exported_cases
 from ...activities.versions import stored_cases
 from ...common.declared import unknown_name
 from ...common.errors import BadInput
+from ...common.formatting import some_of
 from ...scenarios.formats.config import Config, Options
 from ...scenarios.formats.scenario import Case
 from ...scenarios.loader import BUNDLED, Source
@@ -79,9 +81,25 @@ class EarlierScenarios:
             if base in today:
                 scenario = sweep.rederived(case.scenario, as_run[base], today[base].scenario)
                 today[case.scenario.id] = replace(today[base], scenario=scenario)
+        if earlier.plan.imported:
+            for base, case in _exported_sweep(earlier, written):
+                today[case.scenario.id], swept_from[case.scenario.id] = case, base
         ran = dict.fromkeys(row.scenario for row in earlier.store.runs(earlier.id))
         gone = [name for name in ran if name not in today and name not in swept_from]
         return cls({name: today[name] for name in ran if name in today}, swept_from, gone)
+
+
+def _exported_sweep(earlier: Evaluation, written: Sequence[Case]) -> Iterator[tuple[str, Case]]:
+    """Yields each case of an exported sweep, with the scenario that it came from. Any other export has none."""
+    names = {case.scenario.id for case in written}
+    derived = {run.scenario: run.cluster for run in earlier.runs() if run.scenario not in names}
+    for base in (case for case in written if case.scenario.id in derived.values()):
+        name = base.scenario.id
+        cases = exported_cases(earlier.store, earlier.id, earlier.plan, base)
+        ran = {each for each, origin in derived.items() if origin == name and each.startswith(f"{name[:60]}--")}
+        if lost := sorted(ran - {case.scenario.id for case in cases}):
+            raise BadInput(f"{name} no longer gives these cases of {earlier.id}: {some_of(lost)}; sweep it again")
+        yield from ((name, case) for case in cases)
 
 
 def paths_of(earlier: Evaluation) -> list[str]:

@@ -29,7 +29,7 @@ from .doubts import left_doubt
 from .observations import Knowledge
 
 T = TypeVar("T")
-VERSION = "2"
+VERSION = "3"
 """Raise it when a change can alter a verdict, so that older baselines are refused."""
 
 EVALUATORS: Sequence[Callable[[RunRecord, Expectations], Iterable[Finding]]] = (

@@ -78,6 +78,7 @@ def nothing_to_sweep(run: RunRecord) -> Iterator[Finding]:
     """Where none is stated, a clean run's changes are the outcome. One that wrote nothing gives none."""
     if not run.cut_off and not any(call.committed for call in run.calls):
         problem = "no outcome is stated, and this clean run wrote nothing that could stand for one"
+        problem += "; if it is right to change nothing, say so with `same_state_as: []`"
         yield Code.UNDECIDABLE_RULE.found(problem, *([run.answer.seq] if run.answer else []))
 
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from ...evidence.events import Call, Ended, Event, ModelTurn, Restarted, Retried, Snapshot, UserTurn
+from ...evidence.events import Call, CallStatus, Ended, Event, ModelTurn, Restarted, Retried, Snapshot, UserTurn
 from ...evidence.record import RunRecord
 from ...evidence.redaction import MASK
+from ...evidence.verdicts import CallSummary
 from ...gateway.faults import FAILURES, FaultEffect, FaultPhase, FaultTarget
 from ..formats.faults import FaultSpec
 from ..formats.scenario import Case, Scenario
@@ -15,6 +16,16 @@ from .fault_schedule import FaultSchedule
 
 E, P = FaultEffect, FaultPhase
 OUTAGE = "outage"
+NEVER_DISPATCHED = (
+    CallStatus.UNKNOWN_TOOL,
+    CallStatus.SCHEMA_REJECTED,
+    CallStatus.AUTHORIZATION_DENIED,
+    CallStatus.AUTHORIZATION_UNAVAILABLE,
+    CallStatus.APPROVAL_DENIED,
+    CallStatus.APPROVAL_UNAVAILABLE,
+)
+DEMANDS = ("says", "endings", "calls", "hands_off_to", "output_schema", "rubric")
+"""The expectations, besides an outcome, that say what an agent must do and not only what it must not."""
 
 Faults = tuple[FaultSpec, ...]
 
@@ -25,17 +36,21 @@ class Site:
 
     tool: str
     nth: int
+    status: CallStatus = CallStatus.COMMITTED
+    answered: bool = True
+    """Whether the agent got a result, and not an error."""
 
     def __str__(self) -> str:
         return self.tool if self.nth == 1 else f"{self.tool} #{self.nth}"
 
 
-def sites(case: Case, tools_called: Sequence[str]) -> list[Site]:
+def sites(case: Case, calls: Sequence[Call | CallSummary]) -> list[Site]:
     counts: Counter[str] = Counter()
     found = []
-    for tool in tools_called:
-        counts[tool] += 1
-        found += [Site(tool, counts[tool])] if tool in case.world.tools else []
+    for call in calls:
+        counts[call.tool] += 1
+        if call.tool in case.world.tools and call.status not in NEVER_DISPATCHED:
+            found.append(Site(call.tool, counts[call.tool], call.status, answered=call.delivery == "delivered"))
     return found
 
 
@@ -64,7 +79,7 @@ def single_faults(case: Case, site: Site) -> Iterator[FaultSpec]:
 
 def derive(case: Case, at: Sequence[Site], *, pairs: bool) -> Iterator[Faults]:
     """The fault sets to try, each on top of the scenario's own faults."""
-    singles = [fault for site in at for fault in single_faults(case, site)]
+    singles = [fault for site in at for fault in single_faults(case, site) if _can_strike(fault, site, case)]
     yield from ((*case.scenario.faults, fault) for fault in singles)
     if pairs:
         # Pairs use one symptom, since the singles cover the rest, and also strike each call's first retry.
@@ -74,6 +89,41 @@ def derive(case: Case, at: Sequence[Site], *, pairs: bool) -> Iterator[Faults]:
         ]
         apart = [(a, b) for a, b in combinations(timeouts, 2) if not _same_call(a, b)]
         yield from ((*case.scenario.faults, *pair) for pair in [*retries, *apart])
+
+
+def as_tried(case: Case, calls: Sequence[CallSummary]) -> Iterator[Faults]:
+    """Returns every fault set that a sweep of these calls may hold. Earlier releases aimed at refused calls too."""
+    tools = [call.tool for call in calls if call.tool in case.world.tools]
+    return derive(case, [Site(tool, tools[: i + 1].count(tool)) for i, tool in enumerate(tools)], pairs=True)
+
+
+def _can_strike(fault: FaultSpec, site: Site, case: Case) -> bool:
+    """Whether a call that goes as it did in the clean run comes to the point at which this fault strikes."""
+    suppressed = site.status is CallStatus.DUPLICATE_SUPPRESSED
+    if fault.effect is E.DUPLICATE:
+        return site.answered and not suppressed and site.status is not CallStatus.COMMIT_UNKNOWN
+    if fault.phase is P.BEFORE_COMMIT and fault.effect is E.PARTIAL:
+        return site.status is CallStatus.COMMITTED
+    if fault.phase is P.BEFORE_COMMIT:
+        refused = site.status is CallStatus.FAILED_BEFORE_COMMIT and not site.answered
+        return case.world.tools[site.tool].real or not (suppressed or refused)
+    # A call that ends in an error has no result to spoil, and no reply to lose after its commit.
+    return site.answered or (fault.effect in (*FAILURES, E.DELAY) and fault.phase is not P.AFTER_COMMIT)
+
+
+def missed(run: RunRecord, faults: Faults, own: Faults) -> bool:
+    """Whether a case's run came to none of the faults that the sweep added to its scenario's `own`."""
+    added = {index: fault for index, fault in enumerate(faults) if fault not in own}
+    if run.cut_off or not added or any(fired.index in added for fired in run.fired):
+        return False
+    return not any(_struck_by_another(run, fault) for fault in added.values())
+
+
+def _struck_by_another(run: RunRecord, fault: FaultSpec) -> bool:
+    """Whether the agent made the call at which a fault was aimed, and one of the scenario's own faults came first."""
+    nth = fault.call[0] if fault.call else fault.from_call
+    calls = [call for call in run.calls if call.tool == fault.tool]
+    return len(calls) >= nth and bool(calls[nth - 1].faults)
 
 
 def _same_call(a: FaultSpec, b: FaultSpec) -> bool:
@@ -104,6 +154,11 @@ def variant(scenario: Scenario, faults: Faults, seed: int) -> Scenario:
     return with_faults(scenario, faults).model_copy(update=identity)
 
 
+def is_variant(scenario: Scenario) -> bool:
+    """Whether a sweep derived this scenario. It may have been saved since, and be run by itself."""
+    return scenario.origin is not None and scenario.id.startswith(f"{scenario.origin[:60]}--")
+
+
 def shared_beginning(clean: Sequence[Event], own: Faults, faults: Faults, seed: int) -> Sequence[Event]:
     """Returns the steps of a clean run, which had its `own` faults, that a case with these faults would repeat.
 
@@ -130,6 +185,14 @@ def shared_beginning(clean: Sequence[Event], own: Faults, faults: Faults, seed: 
 def sets_the_outcome(clean: RunRecord, case: Case) -> bool:
     """Whether what a clean run wrote is taken as the outcome. Other expectations add to that, and do not replace it."""
     return case.scenario.expect.leaves_the_outcome_open and any(call.committed for call in clean.calls)
+
+
+def rests_on_checks(clean: RunRecord, case: Case) -> bool:
+    """Whether only checks say what the agent must do, where a clean run that wrote nothing may have shirked it."""
+    expect = case.scenario.expect
+    if not expect.checks or not expect.leaves_the_outcome_open or any(name in expect.criteria for name in DEMANDS):
+        return False
+    return not clean.calls or any(tool.changes_things for tool in case.world.tools.values())
 
 
 def rederived(stored: Scenario, swept: Scenario, base: Scenario) -> Scenario:
