@@ -13,7 +13,7 @@ from kit.project import DONE, LIVE, ROOT
 from seatrial.agent.ports import ModelReply
 
 WITH_FRAMEWORKS = ROOT / ".venv-examples/bin/seatrial"
-RUNS, PEER_RUNS = 100, 1000
+RUNS, PEER_RUNS = 40, 1000
 SCENARIOS = 114
 TOOLS = """
 def get_order(state, order_id: str) -> dict:
