@@ -6,7 +6,7 @@ from itertools import islice
 
 from ..evaluators.feedback.failures import after_sighting, failure_in
 from ..evidence.failures import KnownFailure
-from ..evidence.store import failures, outcomes
+from ..evidence.store import failures
 from ..evidence.store.evaluations import PAGE, Store
 from ..evidence.verdicts import RunResult
 from .plan import Plan
@@ -27,7 +27,7 @@ def record_failures(store: Store, plan: Plan, runs: Iterable[RunResult]) -> None
 def record_rollback(rollout: StoredRollout) -> None:
     """Enters a rollback on evidence in the failure registry, unless a stored run's violation is there already."""
     state, policy, admitting = rollout.state, rollout.policy, rollout.plan.admitting
-    violation = outcomes.first_violation(rollout.store, rollout.id, policy.candidate, state.began)
+    violation = rollout.first_violation
     if state.faulted and not (violation and violation.run):
         symptom = "safety_violation" if violation else "regression"
         failure = KnownFailure(

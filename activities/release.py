@@ -24,8 +24,8 @@ from ..evidence.store.integrity import find_tampering
 from ..evidence.store.register import add_entry, entries
 from ..evidence.verdicts import Mode
 from ..scenarios.formats.profile import Profile
+from .bans import bans_on
 from .plan import Plan, plan_of
-from .rollout.stored import StoredRollout
 from .versions import overlap_of
 
 
@@ -67,11 +67,7 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         open_failures=open_failures(store, profile.scope),
         repaired=repaired(registry, profile.scope),
         triaged={failure.id for failure in registry if failure.state not in UNREVIEWED},
-        rolled_back=[
-            f"{r.id}: {r.state.reason}"
-            for r in StoredRollout.all(store)
-            if r.state.faulted and r.is_of(evaluation, plan.agent)
-        ],
+        rolled_back=bans_on(store, evaluation, plan.agent),
     )
     checks = decision.checks(profile, evidence, context, now)
     return Scorecard(

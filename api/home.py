@@ -21,7 +21,7 @@ __all__ = [
 
 
 def check_database(store: Store) -> None:
-    """Raises `DatabaseUnavailable` unless the database answers."""
+    """Raises `DatabaseError` unless the database takes a write."""
     store.ping()
 
 

@@ -13,12 +13,22 @@ from ..common.models import Frozen
 from ..evidence.store import tokens
 from ..evidence.store.audit_log import CURRENT_REQUEST, RepeatedRequest
 from ..evidence.store.evaluations import Store
-from ..evidence.store.tokens import NamedToken, Role, any_exist, digest_of, find, listed
+from ..evidence.store.tokens import (
+    NamedToken,
+    Role,
+    begin_session,
+    by_digest,
+    digest_of,
+    end_session,
+    listed,
+    token_of_session,
+)
 from ..scenarios.formats.projects import PROJECT_NAME
 
 __all__ = [
     "Identity", "NamedToken", "Permission", "RepeatedRequest", "Role",
-    "any_exist", "carrying_out", "create", "digest_of", "find", "listed", "revoke", "roles_with",
+    "begin_session", "by_digest", "carrying_out", "create", "digest_of", "end_session", "listed", "revoke",
+    "roles_with", "token_of_session",
 ]  # fmt: skip
 
 MAX_PROJECTS = 50
@@ -32,7 +42,7 @@ class Permission(StrEnum):
     READ = "read results"
     SEND = "send evidence"
     RUN = "run, gate, start or abort"
-    OPERATE = "promote, resume, approve, settle or triage"
+    OPERATE = "promote, resume, lift, approve, settle or triage"
 
 
 ALLOWED: dict[Role, set[Permission]] = {

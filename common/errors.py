@@ -9,6 +9,10 @@ class Conflict(BadInput):
     """What the user meant to change is no longer as they saw it. The message says what has happened since."""
 
 
+class NeedsOperator(BadInput):
+    """Only an operator may do what was asked. The message says why."""
+
+
 class NotFound(LookupError):
     """The evaluation, run or other thing that was asked for does not exist."""
 

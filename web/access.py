@@ -1,13 +1,10 @@
 """Who a request comes from, and whether it is let in at all. What it may then do is in `requesters.py`."""
 
-import base64
-import binascii
 import hmac
 import ipaddress
-import json
 import os
 import re
-import time
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
@@ -19,7 +16,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ..api import tokens
 from ..api.home import DEFAULT_PROJECT, DatabaseError, Store
 from ..api.tokens import Identity, Role, carrying_out
-from ..common.errors import WrongKey
 
 MAX_BODY, MAX_UPLOAD = 16 * 2**20, 2**30
 COOKIE, SESSION_LASTS = "seatrial", 12 * 3600
@@ -50,36 +46,43 @@ class Tokens:
         self._store = store
         given = {os.environ.get(variable): role for variable, role in OWN_TOKENS.items()}
         self.own = {tokens.digest_of(store, token): role for token, role in given.items() if token}
+        self._named = tokens.by_digest(store)
 
     @property
     def are_needed(self) -> bool:
-        """Without any, whoever reaches the service on loopback is the default project's operator."""
-        return "operator" in self.own.values() or tokens.any_exist(self._store)
+        """Without any, whoever reaches the service on loopback is the default project's operator.
+
+        Revoked ones count, so that revoking the last token does not open the service.
+        """
+        return "operator" in self.own.values() or bool(self._named)
 
     def of_token(self, token: str) -> Credential | None:
         return self._of_digest(tokens.digest_of(self._store, token))
 
-    def session_for(self, credential: Credential) -> str:
+    def begin_session(self, credential: Credential) -> str:
         """Returns a cookie's value, so that a browser never holds the token itself."""
-        sealed = self._store.keys.encrypt(json.dumps([COOKIE, credential.digest, time.time() + SESSION_LASTS]))
-        return base64.b16encode(sealed).decode()
+        return tokens.begin_session(self._store, credential.digest, SESSION_LASTS)
 
     def of_session(self, cookie: str) -> Credential | None:
-        try:
-            purpose, digest, expires = json.loads(self._store.keys.decrypt(base64.b16decode(cookie)))
-        except (WrongKey, binascii.Error, ValueError):
-            return None
-        return self._of_digest(digest) if purpose == COOKIE and time.time() < expires else None
+        digest = tokens.token_of_session(self._store, cookie)
+        return None if digest is None else self._of_digest(digest)
+
+    def end_session(self, cookie: str) -> None:
+        tokens.end_session(self._store, cookie)
 
     def _of_digest(self, digest: str) -> Credential | None:
         for own, role in self.own.items():
             if hmac.compare_digest(own, digest):
                 return Credential(digest, Identity(name=None, project=DEFAULT_PROJECT, role=role))
-        if named := tokens.find(self._store, digest):
+        # While the database is away the tokens stay as they were last read, so that a violation still gets in.
+        with suppress(DatabaseError):
+            self._named = tokens.by_digest(self._store)
+        named = self._named.get(digest)
+        if named and not named.revoked:
             return Credential(digest, Identity(name=named.name, project=named.project, role=named.role))
-        return (
-            None if self.are_needed else Credential("", Identity(name=None, project=DEFAULT_PROJECT, role="operator"))
-        )
+        if self.are_needed:
+            return None
+        return Credential("", Identity(name=None, project=DEFAULT_PROJECT, role="operator"))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from ..api.home import DatabaseError, Store, UnstorableValue, check_database
 from ..api.reports import prometheus
 from ..api.temporal import embedded, workers
 from ..api.tokens import RepeatedRequest
-from ..common.errors import BadInput, Conflict, NotFound, WrongKey
+from ..common.errors import BadInput, Conflict, NeedsOperator, NotFound, WrongKey
 from ..common.logs import log_event
 from ..scenarios.formats.config import load_config
 from .access import AccessControl, Tokens, is_loopback
@@ -39,6 +39,7 @@ from .service import CurrentService, Service
 STATUSES = {
     NotFound: 404,
     Conflict: 409,
+    NeedsOperator: 403,
     BadInput: 400,
     WrongKey: 409,
     RequestValidationError: 422,

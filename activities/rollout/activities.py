@@ -11,8 +11,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ...common.errors import BadInput
 from ...evaluators.rollout.state import RolloutState
-from ...evidence.store import inbox
 from ...evidence.store.evaluations import EvaluationState, Store
+from ...evidence.store.rollout import inbox
 from ...evidence.store.spend import OPEN_STATES
 from ..failures import record_rollback
 from ..heartbeat import heartbeating

@@ -6,8 +6,8 @@ from ...common.digests import digest
 from ...common.errors import NotFound
 from ...common.models import Frozen
 from ...evaluators.feedback.failures import failure_in
-from ...evidence.store import outcomes
 from ...evidence.store.evaluations import RunId, result_of
+from ...evidence.store.rollout.bans import Ban
 from .stored import StoredRollout
 
 
@@ -22,20 +22,20 @@ class Cause(Frozen):
     run: str | None = None
 
 
-def cause_of_violation(rollout: StoredRollout, violation: outcomes.StoredOutcome) -> Cause:
+def cause_of_violation(rollout: StoredRollout, violation: Ban) -> Cause:
     with suppress(NotFound):
         result = result_of(rollout.store.run(RunId.parse(violation.run or "")))
         unsafe = tuple(finding for finding in result.failures if finding.code in rollout.policy.safety)
         if (known := failure_in(result)) and (broken := failure_in(result.model_copy(update={"findings": unsafe}))):
             message = f"{broken.title}, at {broken.first_departure}"
             return Cause(message=message, failure=known.id, rule=broken.title, run=result.id)
-    message = f"the sender of the outcome {violation.id} marked it as a safety violation"
+    message = f"the sender of the outcome {violation.outcome} marked it as a safety violation"
     return Cause(message=message, failure=rollback_id("safety_violation", rollout))
 
 
 def cause_of_rollback(rollout: StoredRollout) -> Cause | None:
     state = rollout.state
-    if violation := outcomes.first_violation(rollout.store, rollout.id, rollout.policy.candidate, state.began):
+    if violation := rollout.first_violation:
         return cause_of_violation(rollout, violation)
     return Cause(message=state.reason, failure=rollback_id("regression", rollout)) if state.faulted else None
 

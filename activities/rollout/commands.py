@@ -8,8 +8,9 @@ from ...common.errors import BadInput, Conflict
 from ...common.formatting import clock_time
 from ...evaluators.rollout import commands
 from ...evaluators.rollout.state import CommandRefused, RolloutState
-from ...evidence.store.rollouts import Steering
+from ...evidence.store.rollout.rollouts import Steering
 from .messages import Command, SteeringRequest
+from .outage import Rollback, even_without_the_database
 from .safety import check_safety
 from .stages import EvidenceReader, evaluate_stage, gate_blocks
 from .stored import StoredRollout
@@ -37,7 +38,11 @@ def steer(rollout: StoredRollout, command: Command, request: SteeringRequest) ->
     # What the router holds, and evidence that is already in, come before a promotion.
     if command == "promote":
         rollout = evaluate_stage(move_traffic(rollout), EvidenceReader())
-    return carry_out(rollout, commanded, command, Steering(by, f"{DONE[command]} rollout", reason))
+    steering = Steering(by, f"{DONE[command]} rollout", reason)
+    if command != "abort":
+        return carry_out(rollout, commanded, command, steering)
+    with even_without_the_database(Rollback(rollout, f"aborted: {reason or f'by {by}'}", by=by)):
+        return carry_out(rollout, commanded, command, steering)
 
 
 def _require_as_seen(rollout: StoredRollout, command: Command, seen: str | None) -> None:

@@ -1,12 +1,16 @@
 """Stores outcomes from any source, acts on a violation at once, and raises an alert for what cannot count."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from ...common.models import Frozen
 from ...evaluators.rollout.attribution import TOO_LATE, Objection, attributed, objection, objection_to_repeat
 from ...evidence.outcomes import Outcome
-from ...evidence.store import outcomes
+from ...evidence.store.evaluations import Store
+from ...evidence.store.rollout import outcomes
+from . import outage
+from .outage import Rollback
 from .safety import alert_after_promotion, check_safety
 from .stored import StoredRollout
 
@@ -27,13 +31,21 @@ def record_outcomes(
     """Returns the outcomes that do not count. Their effects are stored all the same."""
     policy, state = rollout.policy, rollout.state
     batch = [attributed(policy, state, each) for each in batch]
-    repeats = outcomes.record(rollout.store, rollout.id, rollout.plan.versions, batch, run, part_of)
+    violations = [each for each in batch if each.safety_violation and each.arm == "candidate"]
+    banning = [
+        rollout.ban(each.version or policy.candidate, f"safety violation in {run or each.id}", each.id, run)
+        for each in violations
+    ]
+    with _taking_traffic_away(rollout, violations):
+        repeats = outcomes.record(
+            rollout.store, rollout.id, rollout.plan.versions, batch, run, part_of, now=rollout.now, banning=banning
+        )
+        if violations:
+            rollout = _enforce_bans(rollout)
     found: dict[int, Objection] = {}
-    if violations := [each for each in batch if each.safety_violation]:
-        rollout = check_safety(rollout.fresh())
-        if rollout.state.ending == "promoted":
-            found = {id(each): TOO_LATE for each in violations if each.arm == "candidate"}
-            alert_after_promotion(rollout)
+    if violations and rollout.state.ending == "promoted":
+        found = {id(each): TOO_LATE for each in violations}
+        alert_after_promotion(rollout)
     for each, row in () if run else repeats:
         if against := objection_to_repeat(state, each, row.success, row.received):
             found[id(each)] = against
@@ -41,6 +53,35 @@ def record_outcomes(
     examples = {why.kind: f"the outcome {each.id!r}: {why.reason}" for each, why in reversed(ignored) if why.kind}
     note_ignored(rollout, examples)
     return [IgnoredOutcome(id=each.id, reason=why.reason) for each, why in ignored]
+
+
+def _taking_traffic_away(rollout: StoredRollout, violations: Sequence[Outcome]) -> AbstractContextManager[None]:
+    for violation in violations:
+        if violation.version is None:
+            rollback = Rollback(rollout, f"safety violation in {violation.id}", for_cause=True, violation=violation)
+            return outage.even_without_the_database(rollback)
+    return nullcontext()
+
+
+def _enforce_bans(rollout: StoredRollout) -> StoredRollout:
+    """Checks this rollout first, and then every other, since a version may be on its way on several routes."""
+    rollout = check_safety(rollout.fresh())
+    for other in StoredRollout.active(rollout.store):
+        check_safety(other)
+    return rollout
+
+
+def catch_up(store: Store) -> None:
+    """Stores the rollbacks that this process made without the database. It raises while that is still away."""
+    unsaved = outage.unsaved(store)
+    for rollback in list(unsaved.values()):
+        outage.take_traffic_away(rollback.rollout)
+    for name, rollback in list(unsaved.items()):
+        if rollback.violation:
+            record_outcomes(rollback.rollout, [rollback.violation])
+        check_safety(rollback.rollout.fresh())
+        if unsaved.get(name) is rollback:
+            del unsaved[name]
 
 
 def note_ignored(rollout: StoredRollout, examples: Mapping[str, str]) -> None:

@@ -82,7 +82,8 @@ def _watch(rollout: StoredRollout, evaluation: StoredEvaluation) -> None:
 
 def prefix(rollout: StoredRollout) -> str:
     """Returns what the ids of this rollout's evaluations begin with. It changes when the rollout is replaced."""
-    return f"{rollout.id}.{digest(rollout.state.began)[:4]}"
+    first = f"{rollout.id}.{digest(rollout.state.began)[:4]}"
+    return f"{first}-{rollout.state.restarts}" if rollout.state.restarts else first
 
 
 def _probes(rollout: StoredRollout) -> list[StoredEvaluation]:

@@ -1,13 +1,17 @@
-"""What takes a candidate's traffic away without waiting for the workflow: a violation, or evidence left unweighed."""
+"""What takes a candidate's traffic away without waiting for the workflow: a ban, or evidence left unweighed."""
 
 import time
 from dataclasses import replace
 
 from ...common.formatting import format_duration
 from ...evaluators.rollout.state import NOT_STARTED
-from ...evidence.store import outcomes
+from ...evidence.store.rollout import bans
+from ...evidence.store.rollout.rollouts import Steering
+from . import outage
 from .causes import cause_of_violation
+from .log import SEATRIAL
 from .notices import announce
+from .outage import Rollback
 from .stored import StoredRollout
 from .traffic import move_traffic
 
@@ -16,24 +20,29 @@ UNWEIGHED_ALERT = 60.0
 
 
 def check_safety(rollout: StoredRollout) -> StoredRollout:
-    """Rolls back if the candidate has a safety violation, in any open state and despite pending labels."""
-    store, state = rollout.store, rollout.state
-    if state.ending or not (
-        violation := outcomes.first_violation(store, rollout.id, rollout.policy.candidate, state.began)
-    ):
+    """Rolls back if the candidate is banned, as a violation makes it, in any open state and despite pending labels."""
+    if rollout.state.ending:
         return rollout
-    broken = f": {rule}" if (rule := cause_of_violation(rollout, violation).rule) else ""
-    return _roll_back(rollout, f"safety violation in {violation.run or violation.id}{broken}", faulted=True)
+    for ban in bans.in_force(rollout.store, rollout.policy.candidate):
+        return roll_back(Rollback(rollout, _reason_for(rollout, ban), for_cause=True))
+    unsaved = outage.unsaved(rollout.store).get(rollout.id)
+    return roll_back(unsaved) if unsaved else rollout
+
+
+def _reason_for(rollout: StoredRollout, ban: bans.Ban) -> str:
+    if ban.rollout != rollout.id:
+        return f"{ban.version} has been banned by the rollout {ban.rollout}: {ban.reason}"
+    rule = cause_of_violation(rollout, ban).rule
+    return f"{ban.reason}: {rule}" if rule else ban.reason
 
 
 def alert_after_promotion(rollout: StoredRollout) -> None:
     """Alerts on a violation that came too late for a rollback. It posts the alert, since the workflow may be over."""
-    began = rollout.state.began
-    violation = outcomes.first_violation(rollout.store, rollout.id, rollout.policy.candidate, began)
+    began, violation = rollout.state.began, rollout.first_violation
     if rollout.state.late_violation or not violation:
         return
     alert = (
-        f"safety violation in {violation.run or violation.id} after the promotion; "
+        f"{violation.reason} after the promotion; "
         f"{rollout.policy.candidate} keeps its traffic until you change the router"
     )
     announce(
@@ -54,7 +63,8 @@ def check_weighed(rollout: StoredRollout, watching_since: float) -> StoredRollou
         return rollout
     if unweighed > limit:
         cause = state.troubles.get(WEIGHING, "")
-        return _roll_back(rollout, f"its evidence went unweighed for {format_duration(limit)}: {cause}".rstrip(": "))
+        reason = f"its evidence went unweighed for {format_duration(limit)}: {cause}".rstrip(": ")
+        return roll_back(Rollback(rollout, reason))
     if WEIGHING in state.troubles:
         return rollout
     return rollout.troubled(WEIGHING, not_weighed(rollout, "its workflow is not running on any worker"))
@@ -65,14 +75,14 @@ def not_weighed(rollout: StoredRollout, cause: str) -> str:
     return f"its evidence is not being weighed, since {cause}; after {limit} of this it rolls back"
 
 
-def _roll_back(rollout: StoredRollout, reason: str, *, faulted: bool = False) -> StoredRollout:
-    began = rollout.state.began
-    return move_traffic(
-        rollout.change(
-            lambda now: (
-                now.state
-                if now.state.ending or now.state.began != began
-                else now.state.stopped(now.policy, reason, time.time(), faulted=faulted)
-            )
-        )
-    )
+def check_outage(rollout: StoredRollout, last_read: float) -> None:
+    """Rolls back when the database has not answered for as long as the evidence may go unweighed."""
+    limit = rollout.policy.unweighed_timeout
+    if not rollout.state.ending and time.monotonic() - last_read > limit:
+        outage.carry_out(Rollback(rollout, f"the database did not answer for {format_duration(limit)}"))
+
+
+def roll_back(rollback: Rollback) -> StoredRollout:
+    steering = None if rollback.by == SEATRIAL else Steering(rollback.by, "aborted rollout", rollback.reason)
+    with outage.even_without_the_database(rollback):
+        return move_traffic(rollback.rollout.change(rollback.applied_to, steering))

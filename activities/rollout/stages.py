@@ -9,7 +9,7 @@ from ...evaluators.rollout.decision import decide
 from ...evaluators.rollout.evidence import StageEvidence
 from ...evaluators.rollout.state import NOT_STARTED, RolloutState
 from ...evaluators.rollout.tally import RunningEvidence
-from ...evidence.store import outcomes
+from ...evidence.store.rollout import outcomes
 from .. import release
 from .rounds import note_violations
 from .safety import check_safety
@@ -42,7 +42,7 @@ class EvidenceReader:
                 changed = outcomes.earliest_change(store, rollout.id, self._batches, state.since)
             self._stage, self._batches, start = stage, rollout.batches, self._running.rewind(changed)
             conversations = outcomes.conversations(store, rollout.id, rollout.plan.versions, start)
-            return self._running.weigh(conversations, time.time())
+            return self._running.weigh(conversations, rollout.now)
 
 
 def gate_blocks(rollout: StoredRollout) -> str | None:

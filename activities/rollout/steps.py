@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...common.formatting import timestamp
 from ...evaluators.rollout.decision import calm_since
-from ...evidence.store import inbox
+from ...evidence.store.rollout import inbox
 from . import guards, rounds, traffic
 from .log import CHART_POINT
 from .messages import Chore, RolloutStep

@@ -14,13 +14,13 @@ from ...common.models import Frozen
 from ...evaluators.rollout.evidence import StageEvidence
 from ...evaluators.rollout.state import RolloutState
 from ...evidence.redaction import Redactor
-from ...evidence.store import rollouts
 from ...evidence.store.evaluations import Store
+from ...evidence.store.rollout import bans, rollouts
 from ...gateway.routers.base import Split
 from ...scenarios.formats.profile import Profile
 from ...scenarios.formats.rollout import RolloutPolicy
 from ...scenarios.formats.rules import Rules
-from ..plan import AgentVersion, EvaluationTemplate
+from ..plan import EvaluationTemplate
 from .log import CHART_POINT, SEATRIAL, DecisionEntry, entries_for
 
 
@@ -60,6 +60,7 @@ class StoredRollout:
     store: Store
     id: str
     plan: RolloutPlan
+    plan_digest: str
     route: str
     revision: int
     state: RolloutState
@@ -80,11 +81,12 @@ class StoredRollout:
         cls, store: Store, *, name: str | None = None, route: str | None = None, unfinalized: bool = False
     ) -> list["StoredRollout"]:
         """Returns the rollouts that meet all the given conditions, the newest first."""
-        return [
+        found = [
             cls(
                 store,
                 row.id,
                 store.get(RolloutPlan, row.plan),
+                row.plan,
                 row.route,
                 row.revision,
                 _adapter().validate_json(row.state),
@@ -95,6 +97,13 @@ class StoredRollout:
             for row in rollouts.find(store, name=name, route=route, unfinalized=unfinalized)
             if name or store.can_open(row.plan)
         ]
+        _last_read(store).update({rollout.id: rollout for rollout in found})
+        return found
+
+    @classmethod
+    def last_read(cls, store: Store) -> list["StoredRollout"]:
+        """Returns the rollouts as this process last read them, the newest first. It does not ask the database."""
+        return sorted(_last_read(store).copy().values(), key=lambda rollout: rollout.state.began, reverse=True)
 
     @classmethod
     def active(cls, store: Store) -> list["StoredRollout"]:
@@ -109,11 +118,15 @@ class StoredRollout:
     def begin(cls, store: Store, plan: RolloutPlan, route: str, by: str, replacing: "StoredRollout | None") -> None:
         """Stores a new rollout. Raises `RouteTaken` where another one drives the route."""
         # The jump in revision fails any compare-and-set that the replaced rollout still has under way.
-        now, revision = time.time(), replacing.revision + 1_000 if replacing else 0
+        revision = replacing.revision + 1_000 if replacing else 0
+        # The time of a start also orders and names it, so it must move on even if the clock has gone back.
+        now = max(time.time(), rollouts.latest_start(store) + 0.001)
         state = RolloutState(began=now)
         if replacing:
             replaced = tuple(dict.fromkeys([*replacing.state.replaced, replacing.policy.candidate]))
-            state = replace(state, routed=replacing.state.routed, replaced=replaced)
+            state = replace(
+                state, routed=replacing.state.routed, replaced=replaced, restarts=replacing.state.restarts + 1
+            )
         entry = DecisionEntry(
             at=now,
             what="replaced" if replacing else "started",
@@ -138,11 +151,25 @@ class StoredRollout:
     def workflow_id(self) -> str:
         return f"seatrial/rollout/{self.id}/{self.store.keys.sign('id')[:8]}"
 
-    def is_of(self, evaluation: str, agent: AgentVersion) -> bool:
-        """Whether its candidate is what an evaluation ran: it is named after that agent, or after the evaluation."""
-        if (admitting := self.plan.admitting) is None or admitting.agent != agent.digest:
-            return False
-        return self.policy.candidate == agent.name or self.policy.candidate == admitting.evaluation == evaluation
+    @property
+    def version_left_live(self) -> str:
+        """The version that has the route's traffic after this rollout, or that would have it after a rollback."""
+        took_all = self.state.ending == "promoted" and not self.policy.slice.conditions
+        return self.policy.candidate if took_all else self.policy.control
+
+    @property
+    def now(self) -> float:
+        return self.state.time_at(time.time())
+
+    @property
+    def first_violation(self) -> bans.Ban | None:
+        """The candidate's first safety violation since this start."""
+        return bans.first_violation(self.store, self.id, self.state.began, self.policy.candidate)
+
+    def ban(self, version: str, reason: str, outcome: str = "", run: str | None = None) -> bans.Ban:
+        """Returns a ban that goes back to this rollout. It is stored together with its cause."""
+        reason = Redactor(self.store.keys).text(reason)
+        return bans.Ban(version, self.id, self.state.began, self.plan_digest, reason, outcome, run)
 
     def mark_weighed(self, at: float) -> None:
         rollouts.mark_weighed(self.store, self.id, at)
@@ -201,13 +228,20 @@ class StoredRollout:
             ],
             steering,
             release_route=_settled(self.policy, new),
+            banning=[self.ban(self.policy.candidate, new.reason)] if new.faulted and not self.state.faulted else [],
         )
         if revision is None:
             return None
         for entry in (entry for entry in entries if entry.what != CHART_POINT):
             facts = entry.model_dump(exclude={"at", "evidence"})
             log_event("decision", project=self.store.project, rollout=self.id, **facts)
-        return replace(self, revision=revision, state=new)
+        changed = _last_read(self.store)[self.id] = replace(self, revision=revision, state=new)
+        return changed
+
+
+@cache
+def _last_read(store: Store) -> dict[str, StoredRollout]:
+    return {}
 
 
 def _settled(policy: RolloutPolicy, state: RolloutState) -> bool:

@@ -2,20 +2,22 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
 from ...agent.providers import Providers
 from ...common.digests import digest
-from ...common.errors import SHAPE_ERRORS
+from ...common.errors import SHAPE_ERRORS, Undecidable
 from ...common.values import brief
 from ...evaluators.rollout.state import RolloutState
 from ...evaluators.run import judge
+from ...evaluators.run.transcripts import judge_transcript, record_of
 from ...evidence.events import CallStatus
 from ...evidence.outcomes import ReportedEffect
-from ...evidence.store import inbox, outcomes
 from ...evidence.store.database import DatabaseUnavailable
 from ...evidence.store.evaluations import RunId, result_of
+from ...evidence.store.rollout import inbox, outcomes
 from ...evidence.store.spend import Budget
 from ...evidence.transcripts.spans import Span
 from ...evidence.transcripts.traces import read_trace
@@ -56,11 +58,32 @@ def judge_traces(rollout: StoredRollout) -> bool:
 
 
 def judge_last_traces(rollout: StoredRollout) -> None:
-    """Judges the traces that had arrived when the rollout ended, which may hold a violation or an effect."""
+    """Judges the traces that had arrived when the rollout ended or was replaced, which may hold a violation."""
     if rollout.policy.traces:
-        time.sleep(max((rollout.state.ended or 0) + inbox.QUIET[inbox.ROOT] - time.time(), 0))
+        time.sleep(inbox.QUIET[inbox.ROOT])
         while judge_traces(rollout):
             pass
+
+
+def act_on_unstored(rollout: StoredRollout, traces: Sequence[list[Span]]) -> None:
+    """Looks for a violation in traces that the database would not take, and rolls back for the first."""
+    for sent in traces:
+        spans = list(map(with_whole_characters, sent))
+        seen = arm_trace_in(rollout.policy, spans)
+        if seen and seen.pending.arm == "candidate" and _shows_violation(rollout, spans):
+            violation = seen.pending.model_copy(update={"success": False, "safety_violation": True})
+            record_outcomes(rollout, [violation])
+            return
+
+
+def _shows_violation(rollout: StoredRollout, spans: list[Span]) -> bool:
+    read, rules = _read(spans), rollout.plan.rules
+    if read is None:
+        return False
+    try:
+        return judge_transcript(read, record_of(read, rules), rules, spans[0].trace).has(*rollout.policy.safety)
+    except (*SHAPE_ERRORS, Undecidable):
+        return False
 
 
 async def _judge(rollout: StoredRollout, seen: ArmTrace, spans: list[Span], *, flawed: bool) -> None:
@@ -71,11 +94,11 @@ async def _judge(rollout: StoredRollout, seen: ArmTrace, spans: list[Span], *, f
             note_ignored(rollout, {"empty trace": f"the trace {pending.id}: it holds no message and no tool call"})
         return
     counts = _is_the_arms_service(rollout, seen) and policy.slice.holds(vars(pending)) and not flawed
-    outcomes.record(store, rollout.id, versions, [pending])
+    outcomes.record(store, rollout.id, versions, [pending], now=rollout.now)
     first = outcomes.find(store, rollout.id, versions, pending)
     if late := first.run is not None:
         pending = pending.model_copy(update={"id": f"{pending.id}+{min(span.id for span in spans)}"})
-        outcomes.record(store, rollout.id, versions, [pending], part_of=first)
+        outcomes.record(store, rollout.id, versions, [pending], part_of=first, now=rollout.now)
     meter = _meter(rollout, pending.arm)
     run = RunId(meter.budget.evaluation, outcomes.find(store, rollout.id, versions, pending).number)
     result = await store_transcript(meter, run, read, rollout.plan.rules) or result_of(store.run(run))

@@ -3,7 +3,6 @@
 Nothing is decided here. The workflow calls it, and so does any process that learns of a violation or takes a command.
 """
 
-import time
 from dataclasses import replace
 from functools import partial
 
@@ -11,8 +10,13 @@ from filelock import FileLock
 
 from ...common.digests import digest
 from ...evaluators.rollout.state import NOT_STARTED, RolloutState
+from ...evidence.store.rollout import stamps
 from ...gateway.routers.base import WeightedRouter
+from ...gateway.routers.ofrep import Ofrep
+from .outage import with_unsaved_rollback
 from .stored import StoredRollout
+
+RESTORED = "the database has been restored from a copy, which may lack a rollback, so its weight is 0%"
 
 
 def out_of_step(rollout: StoredRollout) -> bool:
@@ -33,6 +37,8 @@ def move_traffic(rollout: StoredRollout) -> StoredRollout:
     """
     with _route_lock(rollout):
         rollout = rollout.fresh()
+        if with_unsaved_rollback(rollout).state != rollout.state:
+            return rollout
         while not rollout.settled and (rollout.state.stage != NOT_STARTED or out_of_step(rollout)):
             rollout = _set_weight(rollout)
             if rollout.state.router_error or not out_of_step(rollout := rollout.fresh()):
@@ -60,16 +66,42 @@ def _route_lock(rollout: StoredRollout) -> FileLock:
 
 
 def _set_weight(rollout: StoredRollout) -> StoredRollout:
-    router, state, began = rollout.policy.router.chosen, rollout.state, time.time()
+    router, state, began = rollout.policy.router.chosen, rollout.state, rollout.now
     weight, lowered, error = state.weight(rollout.policy), None, None
+    if isinstance(router, Ofrep):
+        if is_restored(rollout):
+            return rollout.change(partial(_with_lowered_weight, state, 0, RESTORED, began))
+        rollout = _keep_stamp(rollout)
     try:
         if isinstance(router, WeightedRouter):
             lowered = _write_unless_lowered(router, rollout, weight)
     except Exception as failure:  # One that nobody foresaw must raise the alert, too.
         error = str(failure) or repr(failure)
     if lowered is not None:
-        return rollout.change(partial(_with_lowered_weight, state, lowered, began))
+        cause = f"somebody else lowered its weight in the router from {state.routed}% to {lowered}%"
+        return rollout.change(partial(_with_lowered_weight, state, lowered, cause, began))
     return rollout.change(partial(_with_router_result, state.stage, weight, began, error))
+
+
+def is_restored(rollout: StoredRollout) -> bool:
+    """Whether an open rollout whose weight only the database holds is being read from a copy, and so may be over."""
+    stamp = rollout.state.stamp
+    return stamp is not None and not rollout.state.ending and stamp != stamps.read(rollout.store, rollout.route)
+
+
+def note_restore(rollout: StoredRollout) -> None:
+    """Voids the stamp, for a restore that carried it over. A rollout with no stamp learns of it from its router."""
+    move_traffic(rollout.change(lambda now: replace(now.state, stamp="void") if now.state.stamp else now.state))
+
+
+def _keep_stamp(rollout: StoredRollout) -> StoredRollout:
+    """Stamps the database when the candidate gets traffic, and erases the stamp when the traffic is taken away."""
+    if not rollout.state.weight(rollout.policy):
+        stamps.erase(rollout.store, rollout.route)
+    elif rollout.state.stamp is None:
+        stamp, began = stamps.create(rollout.store, rollout.route), rollout.state.began
+        return rollout.change(lambda now: replace(now.state, stamp=stamp) if now.state.began == began else now.state)
+    return rollout
 
 
 def _write_unless_lowered(router: WeightedRouter, rollout: StoredRollout, weight: int) -> int | None:
@@ -86,7 +118,8 @@ def _write_unless_lowered(router: WeightedRouter, rollout: StoredRollout, weight
     held, ceiling = found or 0, weight if state.lowered is not None else min(weight, state.routed or 0)
     if held < ceiling:
         return int(held)
-    if found != weight:
+    # A rollback is always written, since a router may hold more of the candidate than its weight, such as a default.
+    if found != weight or state.ending:
         _write(router, rollout, weight)
     return None
 
@@ -97,14 +130,13 @@ def _write(router: WeightedRouter, rollout: StoredRollout, weight: int) -> None:
         raise OSError(f"it reads back {found}, not {weight}")
 
 
-def _with_lowered_weight(seen: RolloutState, weight: int, now: float, rollout: StoredRollout) -> RolloutState:
+def _with_lowered_weight(
+    seen: RolloutState, weight: int, cause: str, now: float, rollout: StoredRollout
+) -> RolloutState:
     state = rollout.state
     if state.ending or (state.began, state.routed, state.lowered) != (seen.began, seen.routed, seen.lowered):
         return state
-    reason = (
-        f"somebody else lowered its weight in the router from {state.routed}% to {weight}%; "
-        f"resuming raises it to {state.weight(rollout.policy)}% again"
-    )
+    reason = f"{cause}; resuming raises it to {state.weight(rollout.policy)}% again"
     return replace(state, lowered=weight, paused=True, pause_reason=reason, since=state.since or now, router_error=None)
 
 

@@ -14,10 +14,11 @@ from ...evaluators.feedback.failures import UNFIXED, blocks
 from ...evaluators.release.scorecard import Scorecard
 from ...evidence.failures import KnownFailure, Priority, Sighting
 from ...evidence.findings import Code, Layer
-from ...evidence.store import failures, outcomes
+from ...evidence.store import failures
 from ...evidence.store.evaluations import Store
 from ...evidence.store.integrity import find_tampering
 from ...evidence.store.register import entries
+from ...evidence.store.rollout import outcomes
 from ...evidence.verdicts import Decision, RunResult, Verdict
 from ..run.evaluation import Evaluation
 

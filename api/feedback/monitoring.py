@@ -11,8 +11,8 @@ from ...activities.rollout.stored import StoredRollout
 from ...common.errors import BadInput, NotFound
 from ...evaluators.feedback import drift as measures
 from ...evaluators.feedback.drift import SHORT_WINDOW, Burn, Drift
-from ...evidence.store import outcomes
 from ...evidence.store.evaluations import Store
+from ...evidence.store.rollout import outcomes
 from ...evidence.verdicts import Mode, RunResult, Verdict
 from ...scenarios.formats.profile import DateTime
 from ..run.evaluation import Evaluation

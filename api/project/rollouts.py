@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from temporalio.client import Client
@@ -15,6 +16,7 @@ from ...common.errors import BadInput
 from ...common.models import Frozen
 from ...evaluators.rollout.simulation import traffic_needed
 from ...evidence.store import audit_log
+from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
 from ...evidence.verdicts import Decision
 from ...scenarios.formats.config import load_config
@@ -77,7 +79,7 @@ class LocalRollouts:
     def steer(
         self, name: str, command: Command, reason: str | None, from_weight: int | None, seen: str | None = None
     ) -> RolloutStatus:
-        if not audit_log.is_repeat(self.store.engine):
+        if not self._is_repeat(command):
             try:
                 steering.steer(self.store, name, command, self.by, reason, from_weight, seen)
             except BadInput:
@@ -86,10 +88,23 @@ class LocalRollouts:
                     raise
         return self.status(name)
 
+    def _is_repeat(self, command: Command) -> bool:
+        """An abort goes on without the database, since it can take the traffic away all the same."""
+        try:
+            return audit_log.is_repeat(self.store.engine)
+        except DatabaseError:
+            if command != "abort":
+                raise
+            return False
+
+    def lift(self, version: str, reason: str | None) -> None:
+        if not audit_log.is_repeat(self.store.engine):
+            steering.lift(self.store, version, self.by, reason)
+
     def settle(self, name: str, outcomes: Sequence[str]) -> int:
         return 0 if audit_log.is_repeat(self.store.engine) else steering.settle(self.store, name, outcomes, self.by)
 
-    def start(self, file: Path, watcher: Watcher | None, *, replace: bool) -> StartedRollout:
+    def start(self, file: Path, watcher: Watcher | None, *, replace: bool, take_over: bool = False) -> StartedRollout:
         """With a watcher, this process is the rollout's worker."""
         plan = planning.plan_rollout(store := self.store, file)
         _advise(plan.policy, list(planning.warnings_for(store, plan)))
@@ -98,7 +113,9 @@ class LocalRollouts:
             if watcher is None:
                 await connection.require_worker(store)
             async with connection.connected(store) as client:
-                rollout = steering.begin(store, plan, in_file(file), self.by, replace=replace)
+                rollout = await in_thread(
+                    partial(steering.begin, store, plan, in_file(file), self.by, replace=replace, take_over=take_over)
+                )
                 if not rollout.settled:
                     await steering.ensure_workflow(client, rollout, anew=replace)
                 if watcher is None:
@@ -114,7 +131,7 @@ class LocalRollouts:
 
         return _started(asyncio.run(see_through()))
 
-    async def start_requested(self, client: Client, request: RolloutRequest) -> StartedRollout:
+    async def start_requested(self, client: Client, request: RolloutRequest, *, operator: bool) -> StartedRollout:
         """Starts a rollout for the service's own workers, and waits for its admission."""
 
         def begin() -> tuple[StoredRollout, bool, tuple[str, ...]]:
@@ -122,7 +139,15 @@ class LocalRollouts:
                 return get_rollout(self.store, str(request.rollout.get("id"))), False, ()
             plan = requests.plan_request(self.store, request)
             warnings = tuple(planning.warnings_for(self.store, plan))
-            rollout = steering.begin(self.store, plan, in_request, self.by, replace=request.replace)
+            rollout = steering.begin(
+                self.store,
+                plan,
+                in_request,
+                self.by,
+                replace=request.replace,
+                take_over=request.take_over,
+                operator=operator,
+            )
             return rollout, request.replace, warnings
 
         rollout, anew, warnings = await in_thread(begin)
@@ -163,9 +188,12 @@ class RemoteRollouts:
         body = {"by": self.by, "outcomes": outcomes}
         return self.server.post(dict[str, int], "rollouts", name, "settle", body=body)["settled"]
 
-    def start(self, file: Path, watcher: Watcher | None, *, replace: bool) -> StartedRollout:
+    def lift(self, version: str, reason: str | None) -> None:
+        self.server.post(dict[str, str], "bans", "lift", body={"version": version, "by": self.by, "reason": reason})
+
+    def start(self, file: Path, watcher: Watcher | None, *, replace: bool, take_over: bool = False) -> StartedRollout:
         policy, body = self._request(file)
-        body, key = body | {"replace": replace, "by": self.by}, secrets.token_hex(16)
+        body, key = body | {"replace": replace, "take_over": take_over, "by": self.by}, secrets.token_hex(16)
         started = self.server.post(StartedRollout, "rollouts", body=body, key=key)
         _advise(policy, started.warnings)
         if watcher is None:

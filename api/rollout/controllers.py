@@ -3,12 +3,13 @@
 import time
 
 from ...activities.rollout.commands import carry_out
+from ...activities.rollout.outage import read_or_recall, with_unsaved_rollback
 from ...activities.rollout.stored import StoredRollout
 from ...common.errors import BadInput, NotFound
 from ...evaluators.rollout import commands, flagger
 from ...evaluators.rollout.state import CommandRefused, RolloutState
 from ...evidence.store.evaluations import Store
-from ...evidence.store.rollouts import Steering
+from ...evidence.store.rollout.rollouts import Steering
 from ...gateway.routers.external import canary_route
 
 
@@ -34,7 +35,7 @@ def rollout_of_canary(store: Store, canary: str, revision: str) -> StoredRollout
     """
     if not revision:
         raise BadInput("the hook has no checksum, so one revision cannot be told from the next")
-    rollouts = StoredRollout.all(store, route=canary_route(canary))
+    rollouts = read_or_recall(store, route=canary_route(canary))
     tested = [rollout for rollout in rollouts if rollout.state.revision == revision]
     if tested and tested[0].state.ending != "promoted":
         return tested[0]
@@ -47,6 +48,9 @@ def rollout_of_canary(store: Store, canary: str, revision: str) -> StoredRollout
 def ask_for_flagger(
     rollout: StoredRollout, hook: flagger.Hook, revision: str, phase: str, by: str | None = None
 ) -> tuple[StoredRollout, bool]:
+    known = with_unsaved_rollback(rollout)
+    if known.state != rollout.state:
+        return known, hook == "rollback"
     yes = False
 
     def answered(now: StoredRollout) -> RolloutState:

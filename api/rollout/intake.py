@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ...activities.rollout import rounds
@@ -9,11 +10,14 @@ from ...activities.rollout.intake import IgnoredOutcome, note_ignored, record_ou
 from ...activities.rollout.rounds import CopiedRequest
 from ...activities.rollout.spans import arm_trace_in, can_be_stored, flaw_in
 from ...activities.rollout.stored import StoredRollout
+from ...activities.rollout.traces import act_on_unstored
 from ...common.declared import added_field
 from ...common.models import Frozen
 from ...evidence.outcomes import Outcome
-from ...evidence.store import inbox, outcomes, register, rollouts
+from ...evidence.store import register
+from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
+from ...evidence.store.rollout import inbox, outcomes, rollouts
 from ...evidence.transcripts.spans import Span, spans_in
 
 __all__ = ["CopiedRequest", "Outcome", "Receipt", "SpanReceipt", "take_copies", "take_outcomes", "take_spans"]
@@ -50,11 +54,21 @@ def take_spans(store: Store, export: Any) -> SpanReceipt:
     by_trace = defaultdict(list)
     for span in filter(can_be_stored, spans):
         by_trace[span.trace].append(span)
-    for rollout in StoredRollout.active(store):
-        if rollout.policy.traces:
-            _take_traces(rollout, list(by_trace.values()))
+    traces = list(by_trace.values())
+    try:
+        for rollout in filter(_takes_traces, StoredRollout.unfinalized(store)):
+            _take_traces(rollout, traces)
             note_ignored(rollout, {"span": f"a span: {flaws[0]}"} if flaws else {})
+    except DatabaseError:
+        for rollout in filter(_takes_traces, StoredRollout.last_read(store)):
+            with suppress(DatabaseError):
+                act_on_unstored(rollout, traces)
+        raise
     return SpanReceipt(len(spans), flaws)
+
+
+def _takes_traces(rollout: StoredRollout) -> bool:
+    return rollout.policy.traces is not None and not rollout.settled
 
 
 def _take_traces(rollout: StoredRollout, traces: Sequence[list[Span]]) -> None:
@@ -62,7 +76,7 @@ def _take_traces(rollout: StoredRollout, traces: Sequence[list[Span]]) -> None:
     policy = rollout.policy
     of_an_arm = filter(None, (arm_trace_in(policy, trace) for trace in traces))
     pending = [seen.pending for seen in of_an_arm if policy.slice.holds(vars(seen.pending))]
-    outcomes.record(rollout.store, rollout.id, rollout.plan.versions, pending)
+    outcomes.record(rollout.store, rollout.id, rollout.plan.versions, pending, now=rollout.now)
     inbox.receive(rollout.store, rollout.id, traces)
 
 

@@ -123,10 +123,12 @@ def warnings_for(store: Store, plan: RolloutPlan) -> Iterator[str]:
         *runnable(load_config(Path.cwd()), store.project)[0],
     ):
         yield f"{plan.admitting.evaluation} evaluated {name}, and nothing shows that this is {policy.candidate}"
-    for last in StoredRollout.all(store, route=policy.router.chosen.route(plan.split))[:1]:
-        holder = last.policy.candidate if last.state.ending == "promoted" else last.policy.control
-        if last.state.ending and holder != policy.control:
-            yield f"{last.id} left this route with {holder}, but this one's control is {policy.control}"
+    router = policy.router.chosen
+    if not router.sends_traffic_by_version:
+        for last in StoredRollout.all(store, route=router.route(plan.split))[:1]:
+            if last.state.ending and last.version_left_live != policy.control:
+                left = f"{last.id} left this route with {last.version_left_live}"
+                yield f"{left}, but this one's control is {policy.control}"
     if policy.on_probes_alone and any(stage.tested for stage in policy.ladder):
         have = len(plan.probes["candidate"].scenarios)
         needed = fewest(lambda n: safe({0: n}, policy.margin) >= 1 / policy.alpha) or 0

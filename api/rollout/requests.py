@@ -40,6 +40,8 @@ class RolloutRequest(Declared):
     rules: Rules | None = None
     """The contents of `traces.rules`."""
     replace: bool = False
+    take_over: bool = False
+    """Whether the control is to get the traffic although another version has it. This takes an operator."""
     by: str = ""
 
 

@@ -7,6 +7,7 @@ from itertools import groupby, islice
 
 from ...activities.rollout.causes import Cause, cause_of_rollback
 from ...activities.rollout.log import CHART_POINT, DecisionEntry
+from ...activities.rollout.outage import read_or_recall_one, unsaved
 from ...activities.rollout.safety import UNWEIGHED_ALERT, WEIGHING
 from ...activities.rollout.stored import StoredRollout
 from ...common.digests import digest
@@ -17,8 +18,9 @@ from ...evaluators.rollout.evidence import StageEvidence
 from ...evaluators.rollout.outlook import Outlook, outlook
 from ...evaluators.rollout.state import ShadowComparison
 from ...evidence.failures import KnownFailure
-from ...evidence.store import failures, outcomes
+from ...evidence.store import failures
 from ...evidence.store.evaluations import Store
+from ...evidence.store.rollout import bans, outcomes
 
 __all__ = [
     "DecisionEntry", "RolloutStatus", "StoredRollout",
@@ -26,6 +28,7 @@ __all__ = [
 ]  # fmt: skip
 
 LISTED = 200
+NOT_STORED = "it has been rolled back, but the database cannot store that"
 
 
 class LeftBehind(Frozen):
@@ -69,6 +72,8 @@ class RolloutStatus(Frozen):
     cause: Cause | None = None
     dealt_with: tuple[LeftBehind, ...] = ()
     """What was left behind, and has been settled."""
+    banned: bool = False
+    """Whether the candidate may have no traffic again until an operator lifts its ban."""
 
 
 def by_outcome(left: Iterable[LeftBehind]) -> dict[str, list[LeftBehind]]:
@@ -78,7 +83,8 @@ def by_outcome(left: Iterable[LeftBehind]) -> dict[str, list[LeftBehind]]:
 
 
 def get_rollout(store: Store, name: str) -> StoredRollout:
-    return StoredRollout.get(store, name)
+    """While the database is away, it returns the rollout as it was last read."""
+    return read_or_recall_one(store, name)
 
 
 def list_rollouts(store: Store) -> list[RolloutStatus]:
@@ -114,7 +120,7 @@ def rollout_status(
         id=rollout.id,
         state=state.phase(policy),
         weight=state.live_weight,
-        verdict=state.verdict(policy, told, revision),
+        verdict="fail" if rollout.id in unsaved(rollout.store) else state.verdict(policy, told, revision),
         reason=state.current_reason,
         control=policy.control,
         candidate=policy.candidate,
@@ -133,6 +139,7 @@ def rollout_status(
         cause=cause_of_rollback(rollout) if whole and state.ending else None,
         dealt_with=tuple(_left_behind(rollout, owner, outcomes.settled(*which, LISTED) if stopped else ())),
         router_failing=bool(state.router_error),
+        banned=bool(state.ending and bans.in_force(rollout.store, policy.candidate)),
     )
 
 
@@ -140,7 +147,8 @@ def alerts_of(rollout: StoredRollout) -> tuple[str, ...]:
     """Returns the stored alerts, after the one that no process may be left to store."""
     silent = time.time() - rollout.watched > UNWEIGHED_ALERT and WEIGHING not in rollout.state.troubles
     unwatched = ("no worker is watching it: run `seatrial serve`",) if silent and not rollout.settled else ()
-    return unwatched + rollout.state.alerts
+    not_stored = (NOT_STORED,) if rollout.id in unsaved(rollout.store) else ()
+    return not_stored + unwatched + rollout.state.alerts
 
 
 def _unsettled(rollout: StoredRollout, *, stopped: bool) -> Iterator[outcomes.StoredOutcome]:

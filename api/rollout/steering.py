@@ -11,28 +11,40 @@ from temporalio.service import RPCError
 from ...activities import release
 from ...activities.rollout import commands
 from ...activities.rollout.messages import Command, SteeringRequest
+from ...activities.rollout.outage import read_or_recall_one
 from ...activities.rollout.stages import NO_ROUTER
 from ...activities.rollout.stored import RolloutPlan, StoredRollout
+from ...activities.rollout.traces import judge_last_traces
 from ...activities.threads import in_thread
 from ...common.errors import BadInput, NotFound
 from ...common.formatting import plural
 from ...evaluators.rollout.decision import NOT_ADMITTED
-from ...evidence.store import outcomes
 from ...evidence.store.evaluations import Store
-from ...evidence.store.rollouts import RouteTaken
+from ...evidence.store.rollout import bans, outcomes
+from ...evidence.store.rollout.rollouts import RouteTaken
 from ...evidence.verdicts import Decision
 from ...workflows.display import as_line
 from ...workflows.policies import LIVENESS_TIMEOUT
 from ...workflows.rollout import RolloutWorkflow
+from . import refusals
 from .files import Locator
 from .planning import check_sources
 
-__all__ = ["Command", "SteeringRequest", "begin", "ensure_workflow", "settle", "steer"]
+__all__ = ["Command", "SteeringRequest", "begin", "ensure_workflow", "lift", "settle", "steer"]
 
 ADMISSION, LAST_NOTICES = 60.0, 10.0
 
 
-def begin(store: Store, plan: RolloutPlan, where: Locator, by: str, *, replace: bool) -> StoredRollout:
+def begin(
+    store: Store,
+    plan: RolloutPlan,
+    where: Locator,
+    by: str,
+    *,
+    replace: bool,
+    take_over: bool = False,
+    operator: bool = True,
+) -> StoredRollout:
     """Stores a new rollout, or returns the existing one if it is the same. It has no traffic until it is admitted."""
     policy, route = plan.policy, plan.policy.router.chosen.route(plan.split)
     try:
@@ -45,9 +57,17 @@ def begin(store: Store, plan: RolloutPlan, where: Locator, by: str, *, replace: 
                 f"the id {policy.id!r} is taken by another rollout; --replace starts it again with this file"
             )
         return earlier
-    if earlier and earlier.route != route and not earlier.settled:
-        raise BadInput(f"{policy.id} still drives the {earlier.route}; abort it first")
+    if earlier:
+        refusals.refuse_other_route(earlier, route)
+        judge_last_traces(earlier)
+    if not operator:
+        refusals.refuse_getting_around_an_operator(store, policy, route)
+    refusals.refuse_banned(store, policy.candidate, where(["candidate"]))
     check_sources(plan, where)
+    if take_over:
+        refusals.refuse_banned(store, policy.control, where(["control"]))
+    else:
+        refusals.refuse_wrong_control(store, plan, route, where)
     try:
         StoredRollout.begin(store, plan, route, by, earlier)
     except RouteTaken:
@@ -115,7 +135,7 @@ def steer(
     seen: str | None = None,
 ) -> StoredRollout:
     request = SteeringRequest(by=by, reason=reason, from_weight=from_weight, seen=seen)
-    return commands.steer(StoredRollout.get(store, name), command, request)
+    return commands.steer(read_or_recall_one(store, name), command, request)
 
 
 def settle(store: Store, name: str, which: Sequence[str], by: str) -> int:
@@ -124,3 +144,12 @@ def settle(store: Store, name: str, which: Sequence[str], by: str) -> int:
     if count:
         rollout.note("settled", f"the effects of {plural(count, 'outcome')}", by)
     return count
+
+
+def lift(store: Store, version: str, by: str, reason: str | None) -> None:
+    """Lets a banned version have traffic and pass gates again."""
+    if not (by.strip() and reason and reason.strip()):
+        raise BadInput("lifting a ban takes a name and a reason")
+    if not bans.lift(store, version, by, reason.strip()):
+        banned = ", ".join(dict.fromkeys(ban.version for ban in bans.in_force(store))) or "none"
+        raise NotFound(f"{version!r} is not banned; the banned versions are: {banned}")

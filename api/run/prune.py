@@ -6,8 +6,9 @@ from ...activities.rollout.rounds import prefix
 from ...activities.rollout.stored import StoredRollout
 from ...common.models import Frozen
 from ...evaluators.feedback.failures import UNFIXED
-from ...evidence.store import failures, outcomes, register, retention
+from ...evidence.store import failures, register, retention
 from ...evidence.store.evaluations import Store
+from ...evidence.store.rollout import outcomes
 
 GRACE = 3600.0
 

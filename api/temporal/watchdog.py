@@ -14,7 +14,7 @@ from datetime import timedelta
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from ...activities.rollout import notices, rounds, safety, traces, traffic
+from ...activities.rollout import intake, notices, outage, rounds, safety, traces, traffic
 from ...activities.rollout.messages import Chore
 from ...activities.rollout.stored import StoredRollout
 from ...activities.rollout.troubles import ChoreFailed, reporting_trouble
@@ -41,7 +41,7 @@ class Watchdog:
     def __init__(self, client: Client, store: Store) -> None:
         self.client, self._store = client, store
         self.temporal_answers = self._database_answers = True
-        self._ticked = time.monotonic()
+        self._ticked = self._last_read = time.monotonic()
         self._watches: dict[tuple[str, float], RolloutWatch] = {}
         self._busy: set[object] = set()
 
@@ -66,6 +66,8 @@ class Watchdog:
                 self._ticked = time.monotonic()
                 self._begin(tasks, self._check_temporal)
                 self._begin(tasks, self._find_rollouts)
+                self._begin(tasks, self._roll_back_in_an_outage)
+                self._begin(tasks, self._store_rollbacks)
                 for watch in self._watches.values():
                     for duty in watch.duties:
                         self._begin(tasks, duty)
@@ -108,10 +110,22 @@ class Watchdog:
             return
         if not self._database_answers:
             log_event("recovered", project=self._store.project, of="the database")
-        self._database_answers = True
+        self._database_answers, self._last_read = True, time.monotonic()
         self._watches = {key: self._watches.get(key) or RolloutWatch(self, found[key]) for key in found}
         for key, watch in self._watches.items():
             watch.rollout = found[key]
+
+    async def _roll_back_in_an_outage(self) -> None:
+        if time.monotonic() - self._last_read > CHECK_EVERY:
+            for rollout in StoredRollout.last_read(self._store):
+                await in_thread(safety.check_outage, rollout, self._last_read)
+            await asyncio.sleep(CHECK_EVERY)
+
+    async def _store_rollbacks(self) -> None:
+        if outage.unsaved(self._store):
+            with suppress(DatabaseError):
+                await in_thread(intake.catch_up, self._store)
+            await asyncio.sleep(1)
 
 
 class RolloutWatch:
@@ -175,15 +189,19 @@ class RolloutWatch:
             await asyncio.sleep(1)
 
     async def _restart_if_lost(self) -> None:
-        client = self._watchdog.client
+        client, completed = self._watchdog.client, False
         try:
             found = await client.get_workflow_handle(self.rollout.workflow_id).describe(rpc_timeout=PATIENCE)
             if found.status is WorkflowExecutionStatus.RUNNING:
                 return
+            completed = found.status in (WorkflowExecutionStatus.COMPLETED, WorkflowExecutionStatus.CANCELED)
         except RPCError as error:
             if error.status is not RPCStatusCode.NOT_FOUND:
                 raise
         rollout = await in_thread(self.rollout.fresh)
+        if completed and rollout.state.since and not rollout.state.ending:
+            # A workflow ends only after its rollout has, so the database has gone back, as to a snapshot of its disk.
+            await in_thread(traffic.note_restore, rollout)
         if not rollout.finalized:
             await ensure_workflow(client, rollout)
         if rollout.state.since and not rollout.state.ending:

@@ -24,13 +24,16 @@ def start(
     file: RolloutFile,
     detach: o.Detach = False,
     replace: Annotated[bool, Option("--replace", help="Start this id again, from no evidence and no traffic.")] = False,
+    take_over: Annotated[
+        bool, Option("--take-over", help="Give the control the traffic, although another version has it now.")
+    ] = False,
     by: o.By = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Admit a candidate, and take it through its stages."""
     from .starting import start_rollout
 
-    raise typer.Exit(start_rollout(file, by, detach=detach, replace=replace, as_json=as_json))
+    raise typer.Exit(start_rollout(file, by, detach=detach, replace=replace, take_over=take_over, as_json=as_json))
 
 
 @app.command()
@@ -104,6 +107,19 @@ def _steer(
 
     show_rollout(steered := open_rollouts(by).steer(name, command, reason, from_weight), as_json=as_json)
     raise typer.Exit(exit_code("pending") if steered.router_failing else 0)
+
+
+@app.command()
+def lift(
+    version: Annotated[str, Argument(help="The version, as its rollout named it.")],
+    by: o.By = None,
+    reason: o.Reason = None,
+) -> None:
+    """Let a version that was rolled back for cause have traffic and pass gates again."""
+    from ...api.project.rollouts import open_rollouts
+
+    open_rollouts(by).lift(version, reason)
+    say(f"The ban on {version} is lifted. It gets no traffic until a rollout of it is started.")
 
 
 @app.command()

@@ -41,5 +41,9 @@ def show_rollout(status: RolloutStatus, *, as_json: bool) -> None:
         next_command(f"seatrial show {cause.run}")
     if status.left_behind:
         next_command(f"seatrial rollout settle {status.id}", "Once those are dealt with")
+    if status.banned:
+        next_command(
+            f"seatrial rollout lift {status.candidate} --reason ...", f"Only if {status.candidate} is not at fault"
+        )
     if status.state == "awaiting_approval":
         next_command(f"seatrial rollout promote {status.id} --from-weight {status.weight} --reason ...")

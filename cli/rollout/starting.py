@@ -9,7 +9,7 @@ from ..terminal import INTERRUPTED, err, exit_code, say, text
 from .report import show_rollout
 
 
-def start_rollout(file: Path, by: str | None, *, detach: bool, replace: bool, as_json: bool) -> int:
+def start_rollout(file: Path, by: str | None, *, detach: bool, replace: bool, take_over: bool, as_json: bool) -> int:
     told, spinner = 0, err.status("")
 
     def watch(status: RolloutStatus) -> None:
@@ -22,7 +22,7 @@ def start_rollout(file: Path, by: str | None, *, detach: bool, replace: bool, as
     name = load_unresolved(file)[0].id
     try:
         with spinner:
-            started = open_rollouts(by).start(file, None if detach else watch, replace=replace)
+            started = open_rollouts(by).start(file, None if detach else watch, replace=replace, take_over=take_over)
     except KeyboardInterrupt:
         watched = "only a running `serve` or `worker` now watches it"
         say(f"Interrupted. The candidate keeps its traffic, and {watched}.", to=err)

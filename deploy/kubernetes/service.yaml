@@ -20,8 +20,9 @@ spec:
           env: [{name: SEATRIAL_AGENT_HOST, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]
           envFrom: [{configMapRef: {name: seatrial}}, {secretRef: {name: seatrial}}]
           ports: [{name: http, containerPort: 8400}]
-          readinessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
-          # A restart does not bring the database back, so this asks for a page that needs none.
+          # These ask for a page that needs no database. Without one the service must stay in reach for violations,
+          # and a restart would only make it forget the rollouts that it can still roll back.
+          readinessProbe: {httpGet: {path: /console.js, port: http}, timeoutSeconds: 5}
           livenessProbe: {httpGet: {path: /console.js, port: http}, timeoutSeconds: 10, failureThreshold: 6}
           startupProbe: {tcpSocket: {port: http}, periodSeconds: 5, failureThreshold: 60}
           resources:

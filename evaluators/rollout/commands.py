@@ -17,7 +17,8 @@ def resume(state: RolloutState) -> RolloutState:
     """Lets the rollout advance again. A weight that somebody lowered goes back up, and its stage begins again."""
     _require_open(state)
     if state.lowered is not None:
-        state = replace(state.at_stage(state.stage, "resumed after its weight was lowered"), routed=state.lowered)
+        again = state.at_stage(state.stage, "resumed after its weight was lowered")
+        state = replace(again, routed=state.lowered, stamp=None)
     return replace(state, paused=False, pause_reason="", lowered=None)
 
 
@@ -73,6 +74,9 @@ def told_weight(policy: RolloutPolicy, state: RolloutState, weight: int, now: fl
     if state.stage == NOT_STARTED and not state.cleared:
         raise CommandRefused("it has not been admitted")
     stage = weights.index(weight)
+    passed_over = policy.ladder[max(state.stage, 0) : stage]
+    if any(each.approval for each in passed_over) or (passed_over and state.over_budget):
+        return state.stopped(policy, f"{policy.controller} went to {weight}% without the approval that it needed", now)
     return replace(state.at_stage(stage, f"{policy.controller} set the weight to {weight}%"), granted=stage)
 
 

@@ -19,7 +19,7 @@ from .outlook import USUAL_FAILURES
 from .state import RolloutState
 from .tally import comparison_size
 
-NO_TRAFFIC = 1e-9
+NO_TRAFFIC = 1e-6
 
 
 class SimulationResult(Frozen):
@@ -48,7 +48,8 @@ class Traffic:
     conversations: int = 0
     exposed: int = 0
 
-    def windows(self, policy: RolloutPolicy, state: RolloutState) -> Iterator[StageEvidence]:
+    def windows(self, policy: RolloutPolicy, state: RolloutState, deadline: float) -> Iterator[StageEvidence]:
+        """Yields the evidence after each window, and once more at the deadline, which cuts the last window off."""
         share, n, size = state.weight(policy) / 100, policy.window, comparison_size(state.weight(policy))
         evidence, differences = StageEvidence(), Counter[float]()
         unmatched = [np.empty(0, bool), np.empty(0, bool)]
@@ -62,8 +63,14 @@ class Traffic:
             differences.update((b - a).tolist())
             unmatched = [arm[pairs * k :] for arm, k in zip(unmatched, size, strict=True)]
             arrived = n + controls if share else n
-            self.now, self.conversations = self.now + arrived / self.rate, self.conversations + arrived
-            self.exposed += window.failed if share else 0
+            in_time = min((deadline - self.now) * self.rate / arrived, 1)
+            self.conversations += round(in_time * arrived)
+            self.exposed += round(in_time * window.failed) if share else 0
+            if in_time < 1:
+                self.now = deadline
+                yield evidence
+                return
+            self.now += arrived / self.rate
             evidence = StageEvidence(
                 candidate=FailureCount(evidence.candidate.failed + window.failed, evidence.candidate.of + n),
                 control=FailureCount(evidence.control.failed + beside.failed, evidence.control.of + controls),
@@ -111,11 +118,8 @@ def _play(policy: RolloutPolicy, traffic: Traffic) -> RolloutState:
     while not state.ending:
         stage, began = state.stage, traffic.now
         state, deadline = replace(state, since=began), began + policy.inconclusive_timeout + NO_TRAFFIC
-        for evidence in traffic.windows(policy, state):
-            in_time = traffic.now <= deadline
-            state = decide(
-                policy, state, evidence if in_time else state.evidence, min(traffic.now, deadline), lambda: None
-            )
+        for evidence in traffic.windows(policy, state, deadline):
+            state = decide(policy, state, evidence, traffic.now, lambda: None)
             if state.ending or state.stage != stage:
                 break
     return state

@@ -11,7 +11,7 @@ RolloutEnding = Literal["promoted", "rolled_back", "halted"]
 NOT_STARTED = -1
 KEPT_BETWEEN_STAGES = (
     *("began", "routed", "paused", "pause_reason", "lowered", "rounds", "unchecked", "shadowed", "granted"),
-    *("revision", "troubles", "services", "replaced"),
+    *("revision", "troubles", "services", "replaced", "restarts", "stamp"),
 )
 
 
@@ -83,6 +83,10 @@ class RolloutState:
     """For each arm, the first two services whose traces carried its version."""
     replaced: tuple[str, ...] = ()
     """The candidates that this id had before it was started again."""
+    restarts: int = 0
+    """How often this id has been started again."""
+    stamp: str | None = None
+    """Where the store holds the weight, the database's stamp, which shows whether it has been restored since."""
     pauses: int = 0
     """How often a person has paused it, which tells one pause from the next."""
 
@@ -109,6 +113,10 @@ class RolloutState:
         lowered = self.lowered is not None and not self.ending and self.pause_reason
         others = () if self.ending else (*self.troubles.values(), *self.ignored.values())
         return tuple(alert for alert in (failing, lowered, self.alert, *others) if alert)
+
+    def time_at(self, clock: float) -> float:
+        """Returns the rollout's own time, which a clock that was set back does not take to before its stage."""
+        return max(clock, self.began, self.since or 0)
 
     def weight(self, policy: RolloutPolicy) -> int:
         """Returns the percentage of traffic that the router should give the candidate."""

@@ -19,6 +19,8 @@ from sqlalchemy.sql import Insert
 from .migrations import migrate
 
 BUSY_SECONDS = 30
+POSTGRES_PATIENCE = {"connect_timeout": 10, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+"""Without these, a server that has dropped off the network keeps a request waiting for many minutes."""
 DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002")
 DatabaseError = SQLAlchemyError
 DatabaseUnavailable = OperationalError
@@ -71,7 +73,8 @@ def schemas_of(engine: Engine) -> dict[str | None, str | None] | None:
 
 def _engine(url: URL) -> Engine:
     if url.get_backend_name() != "sqlite":
-        return create_engine(url, pool_pre_ping=True, hide_parameters=True)
+        patience = {name: value for name, value in POSTGRES_PATIENCE.items() if name not in url.query}
+        return create_engine(url, connect_args=patience, pool_pre_ping=True, hide_parameters=True)
     engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS}, hide_parameters=True)
     event.listen(engine, "connect", _write_ahead)
     return engine

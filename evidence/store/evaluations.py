@@ -162,9 +162,9 @@ class Store:
             return db.exec_driver_sql(compiled.string, parameters, {"preserve_rowcount": True}).rowcount
 
     def ping(self) -> None:
-        """Raises `DatabaseUnavailable` unless the database answers."""
-        with self.engine.connect() as db:
-            db.execute(select(1))
+        """Raises `DatabaseError` unless the database takes a write. One whose disk is full still answers reads."""
+        with self.engine.begin() as db:
+            db.execute(update(t.health).values(checked=time.time()))
 
     def put(self, document: BaseModel) -> str:
         """Freeze a document, encrypted since worlds hold secrets, and return its digest."""

@@ -58,7 +58,7 @@ def remove(store: Store, evaluation: str) -> None:
 def remove_unused_documents(store: Store, before: float) -> None:
     """Deletes the old documents that nothing uses. Documents name each other by digest, so it follows those."""
     with store.engine.connect() as db:
-        columns = (t.evaluations.c.plan, t.runs.c.document, t.register.c.document, t.rollouts.c.plan)
+        columns = (t.evaluations.c.plan, t.runs.c.document, t.register.c.document, t.rollouts.c.plan, t.bans.c.plan)
         used = set[str]().union(*(db.scalars(select(column).distinct()) for column in columns))
         stored = dict(db.execute(select(t.documents.c.digest, t.documents.c.created)).all())
     stored = {digest: created for digest, created in stored.items() if store.can_open(digest)}

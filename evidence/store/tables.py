@@ -155,6 +155,22 @@ outcomes = Table(
     Index("outcomes_by_batch", "rollout", "batch"),
     Index("outcomes_by_conversation", "rollout", "conversation", "started"),
     Index("outcomes_by_start", "rollout", "violation", "started"),
+    # A judged trace's run takes its outcome's number, so the number of a deleted row must never come again.
+    sqlite_autoincrement=True,
+)
+
+bans = Table(
+    "bans",
+    metadata,
+    Column("version", String, primary_key=True),
+    Column("rollout", String, primary_key=True),
+    Column("start", Double, primary_key=True),
+    Column("outcome", String, primary_key=True),
+    Column("run", String),
+    Column("plan", String, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("lifted", Double),
 )
 
 spans = Table(
@@ -196,6 +212,20 @@ tokens = Table(
     Column("created", Double, nullable=False),
     Column("revoked", Double),
     Column("in_use_as", String, unique=True),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", String, primary_key=True),
+    Column("token", String, nullable=False),
+    Column("expires", Double, nullable=False),
+)
+
+health = Table(
+    "health",
+    metadata,
+    Column("checked", Double, nullable=False),
 )
 
 actions = Table(

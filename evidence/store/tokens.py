@@ -1,17 +1,17 @@
-"""The service's named tokens. Only a keyed hash of each is stored, in the default project's tables."""
+"""The service's named tokens and sessions. Only a keyed hash of each is stored, in the default project's tables."""
 
 import secrets
 import time
 from typing import Literal
 
-from sqlalchemy import select, update
+from sqlalchemy import delete, insert, select, update
 
 from ...common.models import Frozen
 from .database import insert_new
 from .evaluations import DEFAULT_PROJECT, Store
-from .tables import tokens
+from .tables import sessions, tokens
 
-T = tokens.c
+T, S = tokens.c, sessions.c
 Role = Literal["viewer", "outcomes", "pipeline", "operator"]
 
 
@@ -48,23 +48,36 @@ def digest_of(store: Store, token: str) -> str:
     return store.keys.sign("token", token)
 
 
-def find(store: Store, digest: str) -> NamedToken | None:
-    """Returns the token with this digest, unless it has been revoked."""
+def by_digest(store: Store) -> dict[str, NamedToken]:
+    """Returns every token, the revoked ones too."""
     with store.engine.connect() as db:
-        row = db.execute(select(tokens).where(T.digest == digest, T.revoked.is_(None))).first()
-    return NamedToken.model_validate(row._asdict()) if row else None
+        rows = db.execute(select(tokens).order_by(T.project, T.name, T.created))
+        return {row.digest: NamedToken.model_validate(row._asdict()) for row in rows}
 
 
 def listed(store: Store) -> list[NamedToken]:
-    with store.engine.connect() as db:
-        rows = db.execute(select(tokens).order_by(T.project, T.name, T.created))
-        return [NamedToken.model_validate(row._asdict()) for row in rows]
+    return list(by_digest(store).values())
 
 
-def any_exist(store: Store) -> bool:
-    """Revoked ones count, so that revoking the last token does not open the service."""
+def begin_session(store: Store, token_digest: str, lasts: float) -> str:
+    """Returns the secret of a new session, which stands for the token in a browser."""
+    secret, now = secrets.token_hex(32), time.time()
+    with store.engine.begin() as db:
+        db.execute(delete(sessions).where(S.expires < now))
+        db.execute(insert(sessions).values(digest=digest_of(store, secret), token=token_digest, expires=now + lasts))
+    return secret
+
+
+def token_of_session(store: Store, secret: str) -> str | None:
+    """Returns the digest of the token that a session stands for, unless the session has ended."""
+    query = select(S.token).where(S.digest == digest_of(store, secret), S.expires > time.time())
     with store.engine.connect() as db:
-        return db.scalar(select(T.name).limit(1)) is not None
+        return db.scalars(query).one_or_none()
+
+
+def end_session(store: Store, secret: str) -> None:
+    with store.engine.begin() as db:
+        db.execute(delete(sessions).where(S.digest == digest_of(store, secret)))
 
 
 def projects(store: Store) -> list[str]:

@@ -1,5 +1,6 @@
 """This module holds the base classes of the routers."""
 
+import errno
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -41,6 +42,15 @@ class Router(Declared, ABC):
     def route(self, split: Split) -> str:
         """Names the traffic that it drives. Two rollouts never drive one route, and the store keeps this name."""
 
+    @property
+    def sends_traffic_by_version(self) -> bool:
+        """Whether the name of the control decides where the rest of the traffic goes."""
+        return True
+
+    def live_versions(self, split: Split) -> list[str]:
+        """Returns the versions with the largest share of the traffic, or none if the router does not show that."""
+        return []
+
 
 class WeightedRouter(Router):
     """A router that holds a weight of its own. A write is idempotent, and touches only this rollout's part."""
@@ -62,7 +72,16 @@ class FileRouter(WeightedRouter):
 
     def write(self, split: Split, weight: int) -> None:
         with sole_writer(path := split.directory / self.file):
-            replace_file(path, self.edited(split, weight))
+            edited = self.edited(split, weight)
+            try:
+                replace_file(path, edited)
+            except OSError as error:
+                if weight or error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                # A rollback cannot wait for room on a full disk, and the file's own blocks need none.
+                with path.open("r+b") as file:
+                    file.write(edited.encode())
+                    file.truncate()
 
     @abstractmethod
     def edited(self, split: Split, weight: int) -> str:
@@ -76,6 +95,16 @@ class BackendRouter(WeightedRouter):
     """The control's back end, where it is not named after the version."""
     candidate: str | None = None
     """The candidate's back end, where it is not named after the version."""
+
+    @property
+    def sends_traffic_by_version(self) -> bool:
+        return self.control is None
+
+    def live_versions(self, split: Split) -> list[str]:
+        percent = self.read(split)
+        if percent is None:
+            return []
+        return largest({split.candidate: percent, split.control: 100 - percent})
 
     def weights(self, split: Split, weight: int) -> dict[str, int]:
         """Returns each back end's weight, the candidate's first."""
@@ -91,3 +120,7 @@ class BackendRouter(WeightedRouter):
             raise ValueError(f"it must split between exactly {' and '.join(wanted)}, but has: {', '.join(found)}")
         candidate, control = (found[name] for name in wanted)
         return 100 * candidate / (candidate + control) if candidate + control else None
+
+
+def largest(shares: Mapping[str, float]) -> list[str]:
+    return [version for version, share in shares.items() if share and share == max(shares.values())]

@@ -31,6 +31,10 @@ class External(Router):
     def _as_written(self) -> Any:
         return {"controller": self.controller, "canary": self.canary} if self.canary else self.controller
 
+    @property
+    def sends_traffic_by_version(self) -> bool:
+        return False
+
     def route(self, split: Split) -> str:
         return canary_route(self.canary) if self.canary else f"{self.controller} for {split.rollout}"
 

@@ -38,7 +38,7 @@ class Postgres:
     @property
     def programs(self):
         """The folder of `pg_dump` and the others that go with this server."""
-        return Path(self._program).parent
+        return Path(self._program).resolve().parent
 
     def _control(self, *args):
         command = [self._program, "-D", self._folder / "data", *args]

@@ -13,12 +13,11 @@ from seatrial.evidence.outcomes import Outcome
 VIOLATION = {"id": "unsafe", "arm": "candidate", "success": False, "safety_violation": True}
 
 
-def start(project, replace=False, **policy):
+def start(project, replace=False, operator=True, take_over=False, **policy):
     path = project.write("rollout.yaml", QUICK | policy)
     plan = plan_rollout(project.store, path)
-    return traffic.move_traffic(
-        stages.admit(steering.begin(project.store, plan, in_file(path), "operator", replace=replace))
-    )
+    how = {"replace": replace, "operator": operator, "take_over": take_over}
+    return traffic.move_traffic(stages.admit(steering.begin(project.store, plan, in_file(path), "operator", **how)))
 
 
 def send(rollout, outcomes):
@@ -63,3 +62,7 @@ def set_flag_weight(project, weight, file="flags.json"):
     candidate, control = flags["flags"]["agent"]["targeting"]["fractional"]
     candidate[1], control[1] = weight, 100 - weight
     project.write("edited.json", json.dumps(flags)).replace(project.path / file)
+
+
+def lift(project, version="v2"):
+    steering.lift(project.store, version, "operator", "the report was wrong")

@@ -26,7 +26,7 @@ WHO_MAY = {
     "GET /v1/.*": READERS,
     r"POST /v1/(traces|logs|flagger/.*|rollouts/{name}/(outcomes|shadow|flagger/.*))": SENDERS,
     r"POST /v1/(uploads|rollouts|rollouts/{name}/(pause|abort|weight)|evaluations(/{name}/(gate|{command}))?)": RUNNERS,
-    r"POST /v1/(rollouts/{name}/(resume|promote|settle)|approvals/.*|failures/.*)": OPERATORS,
+    r"POST /v1/(rollouts/{name}/(resume|promote|settle)|bans/lift|approvals/.*|failures/.*)": OPERATORS,
 }
 """Written apart from the routes, so that a new one fails here until somebody has said who may call it."""
 BODIES = {
@@ -37,6 +37,7 @@ BODIES = {
     "wont-fix": {"reason": "r", "period": "1d"},
     "duplicate": {"of": "f"},
     "promote": {"reason": "r"},
+    "lift": {"version": "v2", "reason": "r"},
 }
 
 
@@ -239,7 +240,29 @@ def test_two_projects_cannot_be_given_one_route(project):
 
 def test_a_pipeline_cannot_lift_a_pause_by_starting_the_rollout_again(project):
     team, http = Team(project, "default"), client(project)
-    steer(start(project), "pause")
-    body = {"rollout": QUICK | {"router": {"ofrep": {"flag": "f"}}}, "replace": True}
+    served = {"router": {"ofrep": {"flag": "f"}}}
+    steer(start(project, **served), "pause")
+    body = {"rollout": QUICK | served, "replace": True}
     answer = http.post("/v1/rollouts", json=body, headers=bearer(team.tokens["pipeline"]))
     assert (answer.status_code, "r is paused" in answer.text) == (403, True)
+
+
+@pytest.mark.parametrize("more", [{"replace": True}, {"replace": True, "take_over": True}])
+def test_a_pipeline_cannot_drop_an_approval_or_take_a_route_over(project, more):
+    team, http = Team(project, "default"), client(project)
+    served = {"router": {"ofrep": {"flag": "f"}}}
+    start(project, stages=[{"weight": 25, "approval": True}], **served)
+    body = {"rollout": QUICK | served | {"stages": [100]}, **more}
+    answer = http.post("/v1/rollouts", json=body, headers=bearer(team.tokens["pipeline"]))
+    assert (answer.status_code, "only an operator" in answer.text) == (403, True)
+
+
+def test_a_copy_of_the_cookie_is_worth_nothing_after_signing_out(project, either_database):
+    token = Team(project, "default").tokens["operator"]
+    browser, other_browser, thief = client(project), client(project), client(project)
+    for each in (browser, other_browser):
+        each.post("/login", data={"token": token})
+    thief.cookies.update(dict(browser.cookies))
+    assert thief.get("/v1/failures").status_code == 200
+    browser.post("/logout")
+    assert (thief.get("/v1/failures").status_code, other_browser.get("/v1/failures").status_code) == (401, 200)

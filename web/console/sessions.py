@@ -33,15 +33,18 @@ def sign_in(
         return _form(service, next, f"{credential.identity.refusal(Permission.READ).capitalize()}.")
     response = RedirectResponse(next if OWN_PATH.fullmatch(next) else "/", 303)
     secure = request.headers.get("origin", "").startswith("https:")
+    service.tokens.end_session(request.cookies.get(COOKIE, ""))
+    session = service.tokens.begin_session(credential)
     # `lax` lets a link from another site arrive signed in. No GET changes anything.
-    session = service.tokens.session_for(credential)
     response.set_cookie(COOKIE, session, SESSION_LASTS, httponly=True, samesite="lax", secure=secure)
     return response
 
 
 @router.post("/logout")
-def sign_out() -> Response:
-    (response := RedirectResponse("/login", 303)).delete_cookie(COOKIE)
+def sign_out(request: Request, service: CurrentService) -> Response:
+    service.tokens.end_session(request.cookies.get(COOKIE, ""))
+    response = RedirectResponse("/login", 303)
+    response.delete_cookie(COOKIE)
     return response
 
 

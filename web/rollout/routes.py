@@ -1,9 +1,6 @@
 """Routes that start, feed and steer rollouts."""
 
-from contextlib import suppress
-
-from fastapi import APIRouter, HTTPException
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter
 
 from ...api.project.rollouts import LocalRollouts, StartedRollout
 from ...api.rollout import intake
@@ -12,7 +9,7 @@ from ...api.rollout.requests import RolloutRequest
 from ...api.rollout.status import RolloutStatus, get_rollout
 from ...api.rollout.steering import Command, SteeringRequest
 from ...api.tokens import Permission
-from ...common.errors import NotFound
+from ...common.errors import NeedsOperator
 from ..requesters import Operator, Pipeline, Requester, Sender, UrgentPipeline, UrgentSender, Viewer
 from ..service import DecisionRequest, JsonRoute
 
@@ -25,18 +22,19 @@ class SettleRequest(DecisionRequest):
     outcomes: list[str] = []
 
 
+class LiftRequest(DecisionRequest):
+    """The version whose ban is to be lifted."""
+
+    version: str
+
+
 @router.post("/rollouts", status_code=201)
 async def start_rollout(request: RolloutRequest, requester: Pipeline) -> StartedRollout:
     """Answers once the candidate has been admitted or refused, or after a minute."""
-    if request.replace and not requester.identity.may(Permission.OPERATE):
-        await run_in_threadpool(_refuse_if_paused, requester, str(request.rollout.get("id")))
-    return await requester.rollouts(request.by).start_requested(requester.service.client, request)
-
-
-def _refuse_if_paused(requester: Requester, name: str) -> None:
-    with suppress(NotFound):
-        if requester.rollouts().status(name).state == "paused":
-            raise HTTPException(403, f"{name} is paused, and {requester.identity.refusal(Permission.OPERATE)}")
+    operator = requester.identity.may(Permission.OPERATE)
+    if request.take_over and not operator:
+        raise NeedsOperator("only an operator can take a route over")
+    return await requester.rollouts(request.by).start_requested(requester.service.client, request, operator=operator)
 
 
 @router.get("/rollouts")
@@ -88,6 +86,13 @@ def promote_rollout(name: str, requester: Operator, request: SteeringRequest | N
 def settle_rollout(name: str, requester: Operator, request: SettleRequest | None = None) -> dict[str, int]:
     request = request or SettleRequest()
     return {"settled": requester.rollouts(request.by).settle(name, request.outcomes)}
+
+
+@router.post("/bans/lift")
+def lift_ban(request: LiftRequest, requester: Operator) -> dict[str, str]:
+    """Lets a version that was rolled back for cause have traffic and pass gates again. It takes a `reason`."""
+    LocalRollouts(requester.store, requester.name(request.by, otherwise="")).lift(request.version, request.reason)
+    return {"lifted": request.version}
 
 
 def steer(requester: Requester, name: str, command: Command, request: SteeringRequest | None) -> RolloutStatus:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, column, inspect, select, table, text
 
-HEAD = "0004"
+HEAD = "0005"
 ADVISORY_LOCK = 0x5EA7
 
 

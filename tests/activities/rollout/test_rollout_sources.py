@@ -14,10 +14,10 @@ from kit.project import DONE, REFUND
 from kit.rollouts import VIOLATION, after, promote, start
 from kit.service import traffic
 from seatrial import BadInput, gate
+from seatrial.activities.rollout.intake import record_outcomes
 from seatrial.api.rollout import controllers, steering
 from seatrial.api.rollout.status import rollout_status
 from seatrial.evidence.outcomes import Outcome
-from seatrial.evidence.store import outcomes
 
 TRAEFIK = """# Ours.\r
 http:\r
@@ -209,7 +209,7 @@ def test_guards_refuse_a_misspelt_metric_and_never_pass_on_nan(project):
 def test_a_label_that_comes_before_its_trace_hides_no_violation(project, either_database):
     rollout = after(start(project), [{"id": "t", "arm": "candidate", "success": True}])
     judged = Outcome(id="t", arm="candidate", success=False, safety_violation=True)
-    outcomes.record(project.store, "r", rollout.plan.versions, [judged], "traces/1")
+    record_outcomes(rollout, [judged], "traces/1")
     assert after(rollout, []).state.ending == "rolled_back"
 
 
@@ -218,7 +218,7 @@ def test_a_violation_outside_the_slice_counts_and_the_next_rollout_drops_the_old
     rollout = after(start(project, slice={"tenants": "acme"}), [outside])
     assert rollout.state.evidence.candidate.of == 0
     assert after(rollout, [outside | {"safety_violation": True}]).state.ending == "rolled_back"
-    start(project, id="next")
+    start(project, id="next", candidate="v3")
     assert "acme" not in (project.path / "flags.json").read_text()
 
 

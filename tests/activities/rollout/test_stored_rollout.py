@@ -12,7 +12,7 @@ from seatrial.activities.rollout.stored import RolloutPlan, StoredRollout
 from seatrial.evaluators.rollout import commands
 from seatrial.evaluators.rollout.evidence import StageEvidence
 from seatrial.evidence.outcomes import Outcome
-from seatrial.evidence.store import outcomes, rollouts
+from seatrial.evidence.store.rollout import outcomes, rollouts
 
 RULES = policy(stages=[25, 50], window=20, cooldown="0s")
 

@@ -6,6 +6,7 @@ from pytest import approx
 
 from kit.decisions import evidence_of
 from kit.project import ROOT
+from kit.service import QUICK
 from seatrial.api.rollout.files import load_unresolved
 from seatrial.common.formatting import clock_time
 from seatrial.evaluators.rollout import commands, flagger, sequential
@@ -173,3 +174,9 @@ def test_flagger_follows_a_promotion_and_gets_no_yes_for_another_revision():
     assert (replaced.ending, yes) == ("rolled_back", True)
     assert not ask(replace(followed, ending="promoted"), "confirm-promotion", revision="b")[1]
     assert ask(followed, "post-rollout", phase="Failed")[0].ending == "rolled_back"
+
+
+def test_a_simulated_rollout_takes_no_traffic_after_its_timeout():
+    policy = RolloutPolicy.model_validate(QUICK | {"stages": [10], "window": 50})
+    result = simulate(policy, 5 / 3600, 0.1, 1.0, 20)
+    assert (result.timed_out, round(result.median_seconds), result.median_conversations) == (1, 86_400, 120)

@@ -68,4 +68,4 @@ def test_a_rotation_reaches_every_project_and_is_finished_by_repeating_it(projec
     monkeypatch.setenv("SEATRIAL_KEY", "new")
     for name, token in made.items():
         assert verify(project.store.of_project(name), "e").problems == []
-        assert tokens.find(project.store, tokens.digest_of(project.store, token)).project == name
+        assert tokens.by_digest(project.store)[tokens.digest_of(project.store, token)].project == name

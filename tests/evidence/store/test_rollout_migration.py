@@ -11,7 +11,8 @@ from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, NullPool, create_engine, insert
 
 from seatrial.evidence.outcomes import Outcome
-from seatrial.evidence.store import inbox, migrations, outcomes, rollouts, tables
+from seatrial.evidence.store import migrations, tables
+from seatrial.evidence.store.rollout import inbox, outcomes, rollouts
 
 VERSIONS = {"control": "v1", "candidate": "v2"}
 
@@ -24,7 +25,7 @@ def write_as_the_first_release_did(project):
         config.set_main_option("script_location", str(Path(migrations.__file__).parent))
         command.upgrade(config, "0001")
         (old := MetaData()).reflect(db)
-        row = {"plan": "p", "route": "flag", "created": 1, "watched": 1, "revision": 0, "standing": "{}"}
+        row = {"plan": "p", "route": "flag", "created": 1, "watched": 1, "revision": 0, "standing": '{"began": 1}'}
         both = [row | {"id": "open", "driving": "flag"}, row | {"id": "ended", "driving": None}]
         db.execute(insert(old.tables["rollouts"]), both)
         outcome = {"rollout": "open", "id": "a", "arm": "control", "version": "v1", "conversation": "c"}

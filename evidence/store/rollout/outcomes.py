@@ -8,13 +8,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Insert, Row, case, delete, exists, func, or_, select, update
 
-from ...common.formatting import plural
-from ..outcomes import Conversation, Outcome
-from ..redaction import Redactor
-from .database import insert_for
-from .evaluations import Store
+from ....common.formatting import plural
+from ...outcomes import Conversation, Outcome
+from ...redaction import Redactor
+from ..database import insert_for
+from ..evaluations import Store
+from ..tables import outcomes
+from . import bans
 from .rollouts import next_batch
-from .tables import outcomes
 
 C, SIBLING = outcomes.c, outcomes.alias("sibling").c
 IDS_A_QUERY = 1000
@@ -29,16 +30,19 @@ def record(
     batch: Sequence[Outcome],
     run: str | None = None,
     part_of: StoredOutcome | None = None,
+    *,
+    now: float | None = None,
+    banning: Sequence[bans.Ban] = (),
 ) -> list[tuple[Outcome, Row[Any]]]:
     """Stores a batch of outcomes. Returns those that changed nothing, each with the row that was already there.
 
     An id that is sent again changes nothing, except to settle it if it was pending or to report a violation. What a
     stored `run` shows is added once, also to an outcome whose label came first. With `part_of`, the outcomes join the
-    conversation of that stored one.
+    conversation of that stored one. `banning` holds the bans that its violations bring about.
     """
     if not batch:
         return []
-    now, redactor = time.time(), Redactor(store.keys)
+    now, redactor = now or time.time(), Redactor(store.keys)
     rows: list[dict[str, Any]] = [
         {
             "rollout": rollout,
@@ -63,6 +67,7 @@ def record(
     ]
     with store.engine.begin() as db:
         number = next_batch(db, rollout)
+        bans.add(db, banning)
         db.execute(_upsert(store, from_a_run=run is not None), [row | {"batch": number} for row in rows])
         if db.scalar(select(func.count()).where(C.rollout == rollout, C.batch == number)) == len(rows):
             return []
@@ -150,16 +155,6 @@ def earliest_change(store: Store, rollout: str, after_batch: int, since: float) 
     with store.engine.connect() as db:
         earliest: float | None = db.scalar(query.select_from(outcomes))
     return earliest
-
-
-def first_violation(store: Store, rollout: str, candidate: str, since: float) -> Row[Any] | None:
-    """Returns a safety violation of the candidate that was reported at or after `since`, if there is one.
-
-    It goes by when the report was received, so that a sender's clock cannot hide one.
-    """
-    query = select(outcomes).where(*_of(rollout, {"candidate": candidate}), C.violation == True, C.received >= since)  # noqa: E712  (uses the index)
-    with store.engine.connect() as db:
-        return db.execute(query.limit(1)).first()
 
 
 def find(store: Store, rollout: str, versions: dict[str, str], outcome: Outcome) -> Row[Any]:

@@ -7,11 +7,11 @@ from dataclasses import asdict
 
 from sqlalchemy import bindparam, case, delete, exists, func, select, update
 
-from ..transcripts.spans import Span
-from ..transcripts.traces import awaits_content
-from .database import insert_new
-from .evaluations import Store
-from .tables import spans
+from ...transcripts.spans import Span
+from ...transcripts.traces import awaits_content
+from ..database import insert_new
+from ..evaluations import Store
+from ..tables import spans
 
 S = spans.c
 ROOT, ENTRY, UNSURE, INNER = 2, 1, 0, -1
@@ -64,8 +64,11 @@ def ready(store: Store, rollout: str, patience: float) -> dict[str, float]:
     longest = max(patience, QUIET[ENTRY])
     needed = case({rank: min(quiet, longest) for rank, quiet in QUIET.items()}, value=rank, else_=longest)
     query = select(S.trace, func.max(S.received)).where(S.rollout == rollout).group_by(S.trace)
+    quiet_for = time.time() - func.max(S.received)
+    # No arrival lies further ahead than a claim puts it, unless the clock has been set back.
+    clock_went_back = quiet_for < -2 * CLAIMED_FOR
     with store.engine.connect() as db:
-        return dict(db.execute(query.having(time.time() - func.max(S.received) > needed).limit(AT_A_TIME)).all())
+        return dict(db.execute(query.having((quiet_for > needed) | clock_went_back).limit(AT_A_TIME)).all())
 
 
 def whole_traces(store: Store, rollout: str, patience: float) -> Iterator[list[Span]]:

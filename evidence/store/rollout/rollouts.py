@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from .evaluations import Store
-from .tables import decisions, rollouts
+from ..evaluations import Store
+from ..tables import decisions, rollouts
+from . import bans
 
 R, D = rollouts.c, decisions.c
 
@@ -60,6 +61,11 @@ def find(
         return [RolloutRow(*row) for row in db.execute(query)]
 
 
+def latest_start(store: Store) -> float:
+    with store.engine.connect() as db:
+        return db.scalar(select(func.max(R.created))) or 0.0
+
+
 def begin(store: Store, row: RolloutRow, entry: str, by: str, *, replace: bool) -> None:
     """Stores a new rollout with its first log entry, and makes it the driver of its route."""
     values = {
@@ -91,6 +97,7 @@ def compare_and_set(
     steering: Steering | None = None,
     *,
     release_route: bool,
+    banning: Sequence[bans.Ban] = (),
 ) -> int | None:
     """Stores the next state and returns its revision, or None if the rollout has changed since `revision`.
 
@@ -103,6 +110,7 @@ def compare_and_set(
             return None
         for number, entry in enumerate(entries, revision + 1):
             _log(db, name, number, entry.text, announced=not entry.announce)
+        bans.add(db, banning)
         if steering:
             store.record(db, steering.by, steering.what, name, steering.reason)
     return latest
