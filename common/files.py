@@ -4,6 +4,7 @@ import csv
 import fcntl
 import io
 import json
+import math
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -289,6 +291,7 @@ def read_table(path: Path) -> list[tuple[int, dict[str, str]]]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     rows = [(line, row) for line, row in rows if any(row) and not row[0].lower().startswith("sep=")]
+    rows = [(line, row) for line, row in rows if any(row[1:]) or not re.fullmatch(r"```\w*", row[0])]
     filled = [sum(map(bool, row)) for _, row in rows]
     start = next((i for i, count in enumerate(filled) if count > 1 or max(filled) == 1), 0)
     if not rows:
@@ -300,7 +303,26 @@ def read_table(path: Path) -> list[tuple[int, dict[str, str]]]:
         if any(cell and (i >= len(header) or not header[i]) for i, cell in enumerate(row)):
             raise BadInput(f"{path}:{line}: a value has no column in the header on line {header_line}")
     body = [(line, row) for line, row in rows[start + 1 :] if row != header]
+    if _ends_in_totals([row for _, row in body]):
+        raise BadInput(f"{path}:{body[-1][0]}: this row adds up the others, and would be read as one more; delete it")
     return [(line, {name: cell for name, cell in zip(header, row, strict=False) if name}) for line, row in body]
+
+
+def _ends_in_totals(rows: list[list[str]]) -> bool:
+    """Returns whether the last row sums a column, and is either called a total or has little but its numbers."""
+    if len(rows) < 3:
+        return False
+    sums, gaps, labels = 0, 0, 0
+    for *above, last in zip_longest(*rows, fillvalue=""):
+        values, total = [scalar(cell) for cell in above], scalar(last)
+        if total is None:
+            gaps += all(above)
+        elif type(total) not in (int, float):
+            labels += 1
+        elif all(type(value) in (int, float) for value in values):
+            sums += total != 0 and math.isclose(sum(values), total)
+    named = re.fullmatch(r"(grand )?(totals?|sum):?", rows[-1][0], re.IGNORECASE)
+    return sums > 0 and labels <= 1 and ((gaps > 1 and sums > 1) or named is not None)
 
 
 def _regularity(text: str, separator: str) -> tuple[int, int]:

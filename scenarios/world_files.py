@@ -19,6 +19,7 @@ from .toolkit_layout import ToolkitSurvey
 
 TEXT_FILE = re.compile(r"[^\s]+\.(md|markdown|txt|prompt|rst|j2)", re.IGNORECASE)
 TABLES = (".csv", ".tsv")
+CODE = re.compile(r"^[A-Za-z\d-]+$|[A-Za-z]\d")
 STATE_FILES = (*TABLES, ".json", ".yaml", ".yml")
 
 
@@ -88,14 +89,14 @@ def _is_typed(path: Path, name: str, cells: dict[int, str]) -> bool:
     others = {line: cell for line, cell in texts.items() if not is_blank(cell)}
     if not values or len(values) < len(others):
         return False
-    codes = {line: cell for line, cell in others.items() if re.search(r"\d", cell)}
-    if codes and any(isinstance(value, float) for value in values):
-        line = min(codes)
+    numbered = {line: cell for line, cell in others.items() if re.search(r"\d", cell)}
+    if numbered and any(isinstance(value, float) for value in values):
+        line = min(numbered)
         raise BadInput(
-            f"{path}:{line}: {name} holds numbers, but {codes[line]!r} is none; "
+            f"{path}:{line}: {name} holds numbers, but {numbered[line]!r} is none; "
             "write numbers like 1234.5, or keep a column of text in a JSON file"
         )
-    return not codes
+    return not any(map(CODE.search, numbered.values()))
 
 
 def _csv_rows(path: Path) -> list[dict[str, Any]]:

@@ -210,6 +210,8 @@ def column(project, *cells):
     [
         (["#N/A", "-", "12.5"], ["#N/A", "-", 12.5]),
         (["3", "pending", "4", ""], [3, "pending", 4, None]),
+        (["3", "#DIV/0!", "about 5", "4"], [3, "#DIV/0!", "about 5", 4]),
+        (["1", "2", "3"], [1, 2, 3]),
         (["true", "n/a"], [True, "n/a"]),
         (["10115", "01067"], ["10115", "01067"]),
         (["Oslo", "Bergen", "42"], ["Oslo", "Bergen", "42"]),
@@ -222,6 +224,15 @@ def test_one_odd_cell_does_not_retype_its_column(project, cells, expected):
 def test_a_mistyped_number_is_refused_at_its_line(project):
     with pytest.raises(BadInput, match=r"visits.csv:3: fee holds numbers, but '5 EUR'"):
         column(project, "1.5", "5 EUR", "2")
+
+
+def test_a_row_of_totals_is_refused_and_a_code_fence_is_no_row(project):
+    path = project.scenario(world=clinic("visits.csv"), expect={"says": "."})
+    project.write("visits.csv", "```csv\nid,fee\na,1.5\nb,2\n```\n")
+    assert [row["id"] for row in Loader().cases([path])[0].state["visits"]] == ["a", "b"]
+    project.write("visits.csv", "id,fee\na,1.5\nb,2\nTotal,3.5\n")
+    with pytest.raises(BadInput, match=r"visits.csv:4: this row adds up the others"):
+        Loader().cases([path])
 
 
 def test_a_column_that_a_scenario_does_not_use_can_hold_anything(project):
