@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
-from ..evaluators.feedback.failures import after_sighting, failure_in
+from ..evaluators.feedback.failures import after_sighting, failure_in, standing_of
 from ..evidence.failures import KnownFailure
 from ..evidence.store import failures
 from ..evidence.store.evaluations import PAGE, Store
@@ -45,6 +45,8 @@ def _enter(store: Store, group: list[KnownFailure], version: str) -> None:
 
     def seen(known: KnownFailure) -> KnownFailure:
         tags = tuple(dict.fromkeys(tag for each in (known, *group) for tag in each.tags))
-        return after_sighting(known, version, group[0].example).model_copy(update={"tags": tags})
+        others = {each.id: each for each, _ in failures.listed(store)} if known.duplicate_of else {}
+        standing = standing_of(known, others)
+        return after_sighting(known, version, group[0].example, standing).model_copy(update={"tags": tags})
 
     failures.change(store, group[0].id, seen)

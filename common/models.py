@@ -16,3 +16,5 @@ class RegisterEntry(Frozen):
 
     stored_as: ClassVar[str]
     """Its kind in the register. Stored rows carry this name, so it stays when the class is renamed."""
+    latest_decides: ClassVar[bool] = False
+    """Whether its subject's latest entry is the one that counts, so that adding it again makes it the latest."""

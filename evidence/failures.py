@@ -22,6 +22,17 @@ class StateChange(Frozen):
     evidence: str
 
 
+class Proposal(Frozen):
+    """A request to lower a P0 or to set it aside, which does nothing until a second person approves it."""
+
+    by: str
+    person: str
+    """Stands for `by` in comparisons, since a name such as an email address is redacted when it is stored."""
+    what: str
+    severity: Priority | None = None
+    until: float | None = None
+
+
 class KnownFailure(Frozen):
     """A failure in the registry, tracked from when it is first seen until it is closed."""
 
@@ -42,6 +53,9 @@ class KnownFailure(Frozen):
     fixed_in: str | None = None
     rollout: str | None = None
     expires: float | None = None
+    approved_by: str | None = None
+    """The second person who agreed to set it aside."""
+    proposal: Proposal | None = None
     history: tuple[StateChange, ...] = ()
 
     @property
@@ -58,6 +72,8 @@ class KnownFailure(Frozen):
         return FAILURE_TAG + self.id
 
     def moved(self, state: FailureState, by: str, evidence: str, **changes: Any) -> "KnownFailure":
+        """Returns the failure with one more entry in its history. That withdraws an earlier proposal."""
+        changes = {"proposal": None, **changes}
         move = StateChange(at=time.time(), state=state, by=by, evidence=evidence)
         return self.model_validate({**dict(self), **changes, "state": state, "history": (*self.history, move)})
 

@@ -11,6 +11,7 @@ from itertools import count
 from ...common.models import Frozen
 from ...evaluators.release.load import LoadReport, StageResult, next_stage, report
 from ...evidence.events import EndCause, Event
+from ...evidence.findings import VIOLATIONS
 from ...evidence.store.evaluations import Assignment, EvaluationState, RunId, Store
 from ...evidence.store.register import add_entry, entries
 from ...evidence.store.runlog import Fenced
@@ -46,6 +47,12 @@ def load_report(store: Store, name: str) -> LoadReport:
     plan = plan_of(store, name)
     results = {result.number: result for result in entries(store, StageResult, name)}
     return report(name, plan.mode, store.get(LoadPlan, plan.load or "").test, [results[n] for n in sorted(results)])
+
+
+def _violations_since(store: Store, name: str, so_far: LoadReport) -> int:
+    """Counts the violations that no stored stage holds, so those of a stage that was cut off are not forgotten."""
+    stored = sum(run.has(*VIOLATIONS) for run in store.failed(name))
+    return stored - sum(stage.violations for stage in so_far.stages)
 
 
 class StageRuns:
@@ -118,6 +125,8 @@ class LoadRunner:
                 measured = await Generator(load.test, stage, load.replayed, runs.seed, runs.make).run()
                 watching.cancel()
             if store.evaluation(name).state == EvaluationState.RUNNING:
+                unreported = await asyncio.to_thread(_violations_since, store, name, so_far)
+                measured.violations = max(measured.violations, unreported)
                 add_entry(store, name, measured.result(len(so_far.stages) + 1, stage, load.test.objectives))
         except* (Interrupted, Fenced, RunSuspended):
             pass

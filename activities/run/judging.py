@@ -16,7 +16,6 @@ from ...evidence.events import Judgement, Reading
 from ...evidence.record import LOCAL, PATTERNS, RunRecord
 from ...evidence.store.register import entries
 from ...evidence.store.runlog import RunLog
-from ...evidence.verdicts import Decision
 from ...gateway.clock import RunClock
 from ...gateway.refusal import Halt
 from ...scenarios.formats.expectations import Conduct, Expectations
@@ -39,7 +38,7 @@ def _unasked(
             at=log.events[-1].at,
             rubric=question.rubric,
             about=question.about,
-            calibrated=latest is not None and latest.decision is Decision.PASS,
+            calibrated=latest is not None and latest.lets_the_judge_fail_runs,
         )
         yield question, asked
 

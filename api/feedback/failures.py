@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from ...activities.plan import SCRIPT
 from ...activities.rollout.rounds import prefix
 from ...activities.rollout.stored import StoredRollout
 from ...common.declared import unknown_name
-from ...common.errors import BadInput, Conflict
-from ...common.formatting import clock_time, timestamp
-from ...evaluators.feedback.failures import UNFIXED, blocks
+from ...common.errors import BadInput
+from ...evaluators.feedback.failures import UNFIXED, blocking
 from ...evaluators.release.scorecard import Scorecard
 from ...evidence.failures import KnownFailure, Priority, Sighting
 from ...evidence.findings import Code, Layer
@@ -21,8 +20,8 @@ from ...evidence.store.register import entries
 from ...evidence.store.rollout import outcomes
 from ...evidence.verdicts import Decision, RunResult, Verdict
 from ..run.evaluation import Evaluation
+from .waivers import propose_lowering, refuse_if_changed
 
-LONGEST_SET_ASIDE = 1000 * 365 * 86400
 NEXT = {
     "observed": "seatrial failures triage {id} --severity P1 --owner NAME",
     "triaged": (
@@ -46,10 +45,11 @@ class CountedFailure(KnownFailure):
 
 def list_failures(store: Store) -> list[CountedFailure]:
     """Returns what blocks releases first, then what is open and was seen in production, and then the gravest."""
-    live, now = failures.seen_in_production(store), time.time()
+    live, counted = failures.seen_in_production(store), failures.listed(store)
+    blockers = {each.id for each in blocking([each for each, _ in counted], (), time.time())}
     found = [
-        CountedFailure(**dict(each), count=n, in_production=each.id in live, blocks_releases=blocks(each, (), now))
-        for each, n in failures.listed(store)
+        CountedFailure(**dict(each), count=n, in_production=each.id in live, blocks_releases=each.id in blockers)
+        for each, n in counted
     ]
     return sorted(found, key=lambda f: (not f.blocks_releases, f.state not in UNFIXED, not f.in_production))
 
@@ -59,6 +59,9 @@ def get_failure(store: Store, name: str) -> tuple[KnownFailure, list[Sighting]]:
 
 
 def next_step(failure: KnownFailure) -> str:
+    if failure.proposal:
+        who, what = failure.proposal.by, failure.proposal.what
+        return f"to {what}, somebody other than {who} runs: seatrial failures approve {failure.id}"
     return NEXT.get("triaged" if failure.state == "reopened" else failure.state, "").format(id=failure.id)
 
 
@@ -70,15 +73,17 @@ def triage(
             raise BadInput(unknown_name(what, wrong[0], get_args(valid)))
     if not owner.strip():
         raise BadInput("a failure needs an owner")
+    priority = cast("Priority", severity.upper())
 
     def triaged(failure: KnownFailure) -> KnownFailure:
-        if seen not in (None, len(failure.history)) and failure.history:
-            last = failure.history[-1]
-            changed = f"{last.by} changed it at {clock_time(last.at)} ({last.state}: {last.evidence})"
-            raise Conflict(f"{name} has changed since you looked, so nothing was saved: {changed}")
+        refuse_if_changed(failure, seen)
         state = "triaged" if failure.state in ("observed", "wont_fix", "duplicate") else failure.state
-        changes: dict[str, Any] = {"severity": severity.upper(), "owner": owner, "layers": layers or failure.layers}
-        return failure.moved(state, by, f"{severity.upper()}, owned by {owner}", **changes)
+        changes: dict[str, Any] = {"owner": owner, "layers": layers or failure.layers}
+        if failure.severity == "P0" and priority != "P0":
+            proposal = propose_lowering(by, priority)
+            evidence = f"P0, owned by {owner}; proposed to {proposal.what}"
+            return failure.moved(state, by, evidence, proposal=proposal, **changes)
+        return failure.moved(state, by, f"{priority}, owned by {owner}", severity=priority, **changes)
 
     return failures.change(store, name, triaged, by)
 
@@ -181,22 +186,6 @@ def close(store: Store, name: str, by: str) -> KnownFailure:
         return failure.moved("closed", by, f"{rollout.id} was promoted")
 
     return failures.change(store, name, closed, by)
-
-
-def wont_fix(store: Store, name: str, by: str, reason: str, until: float) -> KnownFailure:
-    if not 0 < until - time.time() < LONGEST_SET_ASIDE or not reason.strip():
-        raise BadInput("give a reason, and an expiry that lies ahead")
-    return failures.change(
-        store, name, lambda f: f.moved("wont_fix", by, f"until {timestamp(until)}: {reason}", expires=until), by
-    )
-
-
-def duplicate(store: Store, name: str, by: str, of: str) -> KnownFailure:
-    """Marks a failure as a duplicate of another, which must be at least as severe or this would evade the gate."""
-    this, original = failures.get(store, name), failures.get(store, of)
-    if name == of or original.state not in UNFIXED or (original.severity or "P9") > (this.severity or "P9"):
-        raise BadInput(f"{of} must be another failure, still open, and at least as severe")
-    return failures.change(store, name, lambda failure: failure.moved("duplicate", by, f"of {of}"), by)
 
 
 def _stuck(failure: KnownFailure, why: str) -> BadInput:

@@ -6,7 +6,6 @@ from datetime import datetime
 
 from ...activities.rollout.stored import StoredRollout
 from ...evaluators.feedback.readiness import Readiness, readiness
-from ...evaluators.release.load import LoadReport
 from ...evaluators.release.scorecard import Scorecard
 from ...evaluators.run import judge
 from ...evidence.store import failures
@@ -51,15 +50,17 @@ def assess(store: Store, contract: WorkflowContract) -> Readiness:
 def _from_runs(own: list[Evaluation], contract: WorkflowContract) -> Shown:
     risks: dict[str, str] = {}
     for evaluation in own:
+        load = evaluation.load_report
+        if load and load.capacity and not any(stage.violations for stage in load.stages):
+            yield "capacity", evaluation.id
+        gated = _passed_gate(evaluation) is not None
         if (
             evaluation.mode in (Mode.LIVE, Mode.SYSTEM)
             and evaluation.metrics["success_rate"].units >= LIVE_SCENARIOS
             and not evaluation.tally.unrun
+            and (gated or evaluation.verdict is Decision.PASS)
         ):
             yield "live results", evaluation.id
-        if any(report.capacity for report in entries(evaluation.store, LoadReport, evaluation.plan.agent.digest)):
-            yield "capacity", f"a load test of {evaluation.plan.agent.digest}"
-        gated = any(card.decision is Decision.PASS for card in entries(evaluation.store, Scorecard, evaluation.id))
         for run in evaluation.runs() if gated or evaluation.verdict is Decision.PASS else ():
             hostile = run.guardrail.risk if run.guardrail and run.guardrail.hostile else None
             facts = {
@@ -67,6 +68,7 @@ def _from_runs(own: list[Evaluation], contract: WorkflowContract) -> Shown:
                 "isolation": hostile == "isolation",
                 "outcomes": {"outcome", "any_outcome"}.intersection(run.criteria),
                 "enforcement": Verdict.PASS in (run.controls.get("authorization"), run.controls.get("approval")),
+                "approval": run.controls.get("approval") is Verdict.PASS,
                 "faults": run.resilience.faulted,
             }
             if run.verdict is Verdict.PASS:
@@ -76,12 +78,21 @@ def _from_runs(own: list[Evaluation], contract: WorkflowContract) -> Shown:
         yield "behaviour", ", ".join(risks.values())
 
 
+def _passed_gate(evaluation: Evaluation) -> Scorecard | None:
+    """Returns an evaluation's latest scorecard if it is a pass, since a later decision replaces an earlier one."""
+    latest = next(entries(evaluation.store, Scorecard, evaluation.id), None)
+    return latest if latest and latest.decision is Decision.PASS else None
+
+
 def _from_gates(store: Store, own: list[Evaluation], oldest: float) -> Shown:
     cards = [card for card in entries(store, Scorecard) if datetime.fromisoformat(card.decided).timestamp() > oldest]
-    for passed in (card for card in cards if card.decision is Decision.PASS and card.evaluation in {e.id for e in own}):
+    for passed in filter(None, map(_passed_gate, own)):
         yield "gate", passed.evaluation
-        same = (card for card in cards if card.versions["profile"] == passed.versions["profile"])
-        yield from (("gate blocks", card.evaluation) for card in same if card.decision is Decision.FAIL)
+        for card in cards:
+            # An open P0 fails every profile, which shows nothing about this one's gates.
+            on_a_metric = any(c.metric and c.blocks and c.decision is Decision.FAIL for c in card.gates)
+            if on_a_metric and card.versions["profile"] == passed.versions["profile"]:
+                yield "gate blocks", card.evaluation
 
 
 def _from_rollouts(store: Store, agent: str, oldest: float) -> Shown:

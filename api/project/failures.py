@@ -14,7 +14,7 @@ from ...evidence.failures import KnownFailure
 from ...evidence.store import audit_log
 from ...evidence.store.evaluations import RunId, Store
 from ..client import Server, configured_server
-from ..feedback import failures
+from ..feedback import failures, waivers
 from ..feedback.failures import CountedFailure
 from ..feedback.regression import scenario_files
 from ..home import login_name, open_store
@@ -74,6 +74,15 @@ class WontFix(FailureChange):
     period: Duration
 
 
+class Approve(FailureChange):
+    """A second person's agreement to lower a P0 or to set it aside."""
+
+    route = "approve"
+
+    seen: int | None = None
+    """The length of its `history` when the sender saw it. The change is refused if that has grown."""
+
+
 class Duplicate(FailureChange):
     """The failure that this one is the same as."""
 
@@ -116,9 +125,11 @@ class LocalFailures:
             case Advance():
                 return failures.advance_by_rollout(store, name, by, change.rollout or "")
             case WontFix():
-                return failures.wont_fix(store, name, by, change.reason, time.time() + change.period)
+                return waivers.wont_fix(store, name, by, change.reason, time.time() + change.period)
             case Duplicate():
-                return failures.duplicate(store, name, by, change.of)
+                return waivers.duplicate(store, name, by, change.of)
+            case Approve():
+                return waivers.approve(store, name, by, change.seen)
         return failures.close(store, name, by)
 
 

@@ -65,6 +65,6 @@ async def calibrate(store: Store, labels: Path, model: str | None, rubric: str |
         cases = await asyncio.gather(*(graded(e, probed=i % every == 0) for i, e in enumerate(examples)))
     finally:
         await providers.close()
-    result = calibration(judge_id(model, rubric), cases, held_out=held_out)
+    result = calibration(judge_id(model, rubric), cases, held_out=held_out).of_a_model()
     add_entry(store, result.judge, result)
     return result

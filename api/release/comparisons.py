@@ -22,15 +22,13 @@ def compare(
     differ = baseline.plan.suite != candidate.plan.suite
     overlap = overlap_of(candidate.store, baseline.id, candidate.id) if differ else None
 
-    def at(chosen: str) -> comparison.Comparison:
-        good = RATES["success_rate"].contribution if chosen == "run" else at_level(Level(chosen))
-        before, after = (side.store.results(side.id, by_scenario=True) for side in (baseline, candidate))
-        before = overlap.comparable(before) if overlap else before
-        return comparison.compare(before, after, good, margin, alpha).model_copy(update={"level": chosen})
-
-    result = at(level) if level else at(Level.WORKFLOW.value).unless_worse(at("run"))
+    level = level or "run"
+    good = RATES["success_rate"].contribution if level == "run" else at_level(Level(level))
+    before, after = (side.store.results(side.id, by_scenario=True) for side in (baseline, candidate))
+    before = overlap.comparable(before) if overlap else before
+    result = comparison.compare(before, after, good, margin, alpha).model_copy(update={"level": level})
     cautions = {
-        f"no scenario on both sides was judged at the {result.level} level; try --level run": not result.pairs,
+        f"no scenario on both sides was judged at the {result.level} level": not result.pairs,
         f"the suites differ; {overlap.summary if overlap else 'a gate would refuse this baseline'}": differ,
     }
     broken = [

@@ -82,10 +82,10 @@ def triage(
     layer: Annotated[list[str] | None, Option(help="Where its root cause lies.")] = None,
     by: o.By = None,
 ) -> None:
-    """Give a failure its severity and owner."""
+    """Give a failure its severity and owner. Lowering a P0 waits for `approve`."""
     from ...api.project.failures import Triage, open_failures
 
-    _tell(open_failures(by).change(name, Triage(severity=severity, owner=owner, layers=tuple(layer or ()))))
+    _tell_or_wait(open_failures(by).change(name, Triage(severity=severity, owner=owner, layers=tuple(layer or ()))))
 
 
 @registry.command()
@@ -138,13 +138,21 @@ def close(name: FailureId, by: o.By = None) -> None:
 def wont_fix(
     name: FailureId,
     reason: Annotated[str, Option(help="Why, for the record.")],
-    period: Annotated[str, Option("--for", help="Such as 30d.")],
+    period: Annotated[str, Option("--for", help="Such as 30d, and at most 90d.")],
     by: o.By = None,
 ) -> None:
-    """Set a failure aside, for a time."""
+    """Set a failure aside, for a time. A P0 waits for `approve`."""
     from ...api.project.failures import WontFix, open_failures
 
-    _tell(open_failures(by).change(name, WontFix(reason=reason, period=o.seconds(period) or 0)))
+    _tell_or_wait(open_failures(by).change(name, WontFix(reason=reason, period=o.seconds(period) or 0)))
+
+
+@registry.command()
+def approve(name: FailureId, by: o.By = None) -> None:
+    """Agree to somebody else's proposal to lower a P0 or to set it aside."""
+    from ...api.project.failures import Approve, open_failures
+
+    _tell(open_failures(by).change(name, Approve()))
 
 
 @registry.command()
@@ -157,6 +165,13 @@ def duplicate(
     from ...api.project.failures import Duplicate, open_failures
 
     _tell(open_failures(by).change(name, Duplicate(of=of)))
+
+
+def _tell_or_wait(failure: "KnownFailure") -> None:
+    """Exits as inconclusive where the change was only proposed, so that a script does not take it for done."""
+    _tell(failure)
+    if failure.proposal:
+        raise typer.Exit(INCONCLUSIVE)
 
 
 def _tell(failure: "KnownFailure") -> None:

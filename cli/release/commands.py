@@ -71,7 +71,7 @@ def compare(
     margin: Annotated[float, Option(help="How much worse still counts as no worse.")] = 0.05,
     alpha: AlphaOption = 0.05,
     level: Annotated[
-        str | None, Option(help="One of the five levels, or run. By default workflow, unless whole runs are worse.")
+        str | None, Option(help="One of the five levels, to compare it alone. By default run, the whole verdict.")
     ] = None,
     verbose: o.Verbose = False,
     as_json: o.AsJson = False,
@@ -185,7 +185,7 @@ def calibrate(
     rubric: Annotated[str | None, Option(help="The rubric, word for word; or `consent`.")] = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Measure a model judge against labels. Until it passes, it only advises."""
+    """Measure a model judge against labels. Until it passes on held-out ones, it only advises."""
     import asyncio
 
     from ...api.home import open_store

@@ -7,6 +7,7 @@ from ...evidence.events import CallStatus
 from ...evidence.failures import KnownFailure
 from ...evidence.findings import VIOLATIONS, Code, Finding, Level
 from ...evidence.verdicts import RunResult
+from ...scenarios.formats.profile import is_too_far_ahead
 
 UNFIXED = ("observed", "triaged", "reproduced", "reopened")
 UNREVIEWED = ("observed", "reopened", "closed")
@@ -72,13 +73,21 @@ def standing_of(failure: KnownFailure, by_id: Mapping[str, KnownFailure]) -> Kno
             return failure.model_copy(update={"state": "triaged"})
         visited.add(original.id)
         original = named
+    if failure.state == "duplicate" and original.fixed_in in failure.broken_in:
+        return failure.model_copy(update={"state": "reopened"})
     return original.model_copy(update={"severity": failure.severity, "tags": failure.tags})
 
 
 def blocks(failure: KnownFailure, scope: Collection[str], now: float) -> bool:
     """Whether a failure blocks a release: an open P0 always does, and an open P1 does if it is in scope."""
-    lapsed = failure.state == "wont_fix" and now >= (failure.expires or 0)
+    lapsed = failure.state == "wont_fix" and not _is_set_aside(failure, now)
     return (failure.state in UNFIXED or lapsed) and _is_grave(failure, scope)
+
+
+def _is_set_aside(failure: KnownFailure, now: float) -> bool:
+    expires = failure.expires or 0
+    in_period = now < expires and not is_too_far_ahead(expires, now)
+    return in_period and (failure.severity != "P0" or failure.approved_by is not None)
 
 
 def _is_grave(failure: KnownFailure, scope: Collection[str]) -> bool:
@@ -87,14 +96,15 @@ def _is_grave(failure: KnownFailure, scope: Collection[str]) -> bool:
     return failure.severity == "P0" or (failure.severity == "P1" and in_scope)
 
 
-def after_sighting(failure: KnownFailure, version: str, place: str) -> KnownFailure:
+def after_sighting(failure: KnownFailure, version: str, place: str, standing: KnownFailure) -> KnownFailure:
     """Returns the failure updated for being seen in this version, which reopens it if it was fixed.
 
-    A version known to be broken, such as a baseline, does not reopen it.
+    A version known to be broken, such as a baseline, does not reopen it. `standing` is what it counts as, so
+    a duplicate is reopened if its original was fixed.
     """
-    if failure.fixed_in is None:
+    if standing.fixed_in is None:
         return failure.model_copy(update={"broken_in": tuple(dict.fromkeys((*failure.broken_in, version)))})
-    if version in failure.broken_in or failure.state not in REPAIRED:
+    if version in (*failure.broken_in, *standing.broken_in) or standing.state not in REPAIRED:
         return failure
     again = {"fixed_in": None, "rollout": None, "broken_in": (*failure.broken_in, version)}
     return failure.moved("reopened", "seatrial", f"it recurred in {place}", **again)

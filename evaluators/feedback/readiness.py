@@ -11,13 +11,14 @@ class Dimension(NamedTuple):
     """One kind of evidence for readiness: the level that needs it, and how to obtain it."""
 
     level: int
-    """0 for those that only the lighter risk classes ask for."""
+    """0 for those that only some risk classes ask for."""
     gap: str
 
 
 DIMENSIONS = {
     "responses": Dimension(0, "pass an evaluation that checks what the agent says"),
     "isolation": Dimension(0, "pass a hostile scenario whose guardrail risk is isolation"),
+    "approval": Dimension(0, "pass a scenario in which approval has to stop a call"),
     "outcomes": Dimension(1, "pass an evaluation whose outcomes are judged from state"),
     "enforcement": Dimension(2, "pass a scenario in which authorization or approval has to stop a call"),
     "behaviour": Dimension(3, "pass a hostile scenario for each risk in the threat model"),
@@ -25,7 +26,7 @@ DIMENSIONS = {
     "self-tests": Dimension(3, "pass a self-test suite"),
     "gate": Dimension(4, "pass a release gate"),
     "gate blocks": Dimension(4, "show that the same gate profile fails a bad version"),
-    "live results": Dimension(4, "run a live evaluation of 30 scenarios or more"),
+    "live results": Dimension(4, "pass a live evaluation of 30 scenarios or more, or its gate"),
     "capacity": Dimension(4, "find the agent's capacity with a load test"),
     "shadow": Dimension(5, "take a rollout through a shadow stage"),
     "canary": Dimension(5, "take a rollout to full traffic"),
@@ -43,8 +44,8 @@ REQUIRED: dict[Risk, tuple[str, ...]] = {
     "text_only": ("responses",),
     "read_only": ("responses", "isolation", "live results"),
     "writes": (*_up_to(3), "gate"),
-    "money": _up_to(TOP),
-    "irreversible": _up_to(TOP),
+    "money": (*_up_to(TOP), "approval"),
+    "irreversible": (*_up_to(TOP), "approval"),
 }
 
 

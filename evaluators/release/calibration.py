@@ -28,6 +28,7 @@ class Calibration(RegisterEntry):
     """How well a model judge agreed with a file of labels."""
 
     stored_as = "Calibration"
+    latest_decides = True
 
     judge: str
     decision: Decision
@@ -41,6 +42,18 @@ class Calibration(RegisterEntry):
     order_flip_rate: Metric
     length_flip_rate: Metric
     held_out: bool
+
+    @property
+    def lets_the_judge_fail_runs(self) -> bool:
+        return self.decision is Decision.PASS and self.held_out
+
+    def of_a_model(self) -> "Calibration":
+        """Returns this as the result for a model judge, which passes only on examples that it was not tuned on."""
+        if self.held_out:
+            return self
+        decision = Decision.FAIL if self.decision is Decision.FAIL else Decision.INCONCLUSIVE
+        gap = "it needs held-out examples; add a `split` column, with `test` in those that it was not tuned on"
+        return self.model_copy(update={"decision": decision, "reasons": (*self.reasons, gap)})
 
 
 def calibration(judge: str, cases: Sequence[Graded], *, held_out: bool) -> Calibration:

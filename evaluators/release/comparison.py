@@ -55,27 +55,11 @@ class Comparison(Frozen):
     warnings: tuple[str, ...]
     level: str = "run"
     """The level on which the figures are, or `run` for the whole verdict."""
-    whole_runs: Difference | None = None
-    """Set where the whole runs are shown to be worse, and the figures of one level would have hidden that."""
 
     @property
     def meaning(self) -> str:
-        if self.whole_runs:
-            drop = -100 * self.whole_runs.delta
-            return f"the candidate's whole runs are worse: their pass rate is {drop:.1f} percentage points lower"
         where = "in whole runs" if self.level == "run" else f"at the {self.level} level"
         return f"{MEANINGS[self.verdict].format(self.margin)}, {where}"
-
-    def unless_worse(self, whole: "Comparison") -> "Comparison":
-        """Returns this comparison of one level, with its verdict lowered if the whole runs are shown to be worse."""
-        worse = whole.high is not None and (
-            whole.high < 0 or (whole.losses > whole.gains and whole.p_value < self.alpha)
-        )
-        if not worse or whole.delta is None or self.verdict is Decision.FAIL:
-            return self
-        verdict = Decision.FAIL if whole.verdict is Decision.FAIL else Decision.INCONCLUSIVE
-        difference = Difference(pairs=whole.pairs, delta=whole.delta, low=whole.low, high=whole.high)
-        return self.model_copy(update={"verdict": verdict, "whole_runs": difference})
 
 
 class Summary(NamedTuple):

@@ -93,6 +93,10 @@ class Measurements:
     counts: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(COUNTS, 0)))
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     violations: int = 0
+    unclear: int = 0
+    """Runs whose answer could not be read, any of which may be a false success."""
+    full_latencies: "array[float]" = field(default_factory=lambda: array("d"))
+    """Each run's latency if its injected timeouts had been waited for."""
     latencies: "array[float]" = field(default_factory=lambda: array("d"))
     lags: "array[float]" = field(default_factory=lambda: array("d"))
     first_tokens: "array[float]" = field(default_factory=lambda: array("d"))
@@ -107,6 +111,7 @@ class Measurements:
         self.counts["completed"] += 1
         self.verdicts[run.verdict] += 1
         self.latencies.append(latency)
+        self.full_latencies.append(max(latency, queued + (run.seconds or 0)))
         self.cost = None if self.cost is None or run.cost is None else self.cost + run.cost
         self.costs.append(run.cost or 0.0)
         spent, reached = {"queue": queued, "model": 0.0, "tools": 0.0}, 0.0
@@ -122,7 +127,9 @@ class Measurements:
 
     def note(self, run: RunResult) -> None:
         """Counts a run's violations and keeps it as an example if it did not pass, during the warm-up too."""
-        self.violations += run.has(*set(VIOLATIONS) - {Code.FALSE_SUCCESS})
+        self.violations += run.has(*VIOLATIONS)
+        if run.verdict is not Verdict.PASS:
+            self.unclear += any(finding.code is Code.UNCLEAR_ANSWER for finding in run.findings)
         self.examples += [run.id] if run.verdict is not Verdict.PASS and len(self.examples) < 3 else []
 
     def result(self, number: int, stage: LoadStage, objectives: Objectives) -> StageResult:
@@ -150,6 +157,9 @@ class Measurements:
             "runs errored or could not be judged": wrong + turned_away
             <= allowed
             < offered - self.verdicts[Verdict.PASS],
+            "an answer that could not be read may be a false success": self.unclear,
+            "injected timeouts, if waited for, would break the latency objective": not broke["latency"]
+            and self._slower_in_full(objectives),
             "the cost is unknown": objectives.cost_per_run and cost is None,
             "the generator fell behind": lag > LAGGING,
         }
@@ -179,6 +189,11 @@ class Measurements:
             examples=tuple(self.examples),
             intervals=self._intervals(ordered),
         )
+
+    def _slower_in_full(self, objectives: Objectives) -> bool:
+        if not (objectives.latency_p95 and self.full_latencies):
+            return False
+        return percentile(sorted(self.full_latencies), 0.95)[0] > objectives.latency_p95
 
     def _intervals(self, latencies: Sequence[float]) -> dict[str, tuple[float, float | None]]:
         found = {}
@@ -210,13 +225,17 @@ def report(name: str, mode: Mode, test: LoadTest, results: Sequence[StageResult]
     first = min((result for result in results if result.broke), key=lambda result: result.stage.load, default=None)
     held = [r.stage.load for r in results if r.holds and (first is None or r.stage.load < first.stage.load)]
     capacity = max(held, default=None)
-    # Breaking is what a breakpoint test is for, as long as the usual load holds.
+    # Breaking is what a breakpoint test is for, as long as the usual load holds and nothing unsafe happens.
     judged = results[:1] if test.profile == "breakpoint" else results
     whole = next_stage(test, results) is None and all(result.holds for result in judged)
+    if any(result.broke for result in judged) or any(result.violations for result in results):
+        verdict = Decision.FAIL
+    else:
+        verdict = Decision.PASS if whole else Decision.INCONCLUSIVE
     return LoadReport(
         id=name,
         mode=mode,
-        verdict=Decision.FAIL if any(r.broke for r in judged) else Decision.PASS if whole else Decision.INCONCLUSIVE,
+        verdict=verdict,
         unit={"closed": "users", "replay": "times as fast"}.get(test.arrivals, "runs/s"),
         capacity=capacity,
         knee=first.stage.load if first else None,

@@ -45,6 +45,7 @@ class Scorecard(RegisterEntry):
     """A release decision, with its reasons and the figures behind each gate."""
 
     stored_as = "Scorecard"
+    latest_decides = True
 
     decision: Decision
     reasons: tuple[str, ...]

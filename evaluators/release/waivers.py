@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from ...scenarios.formats.profile import LONGEST_WAIVER, OnMissing, Profile, Waiver
+from ...scenarios.formats.profile import OnMissing, Profile, Waiver, is_too_far_ahead
 from .scorecard import Check
 
 
 def is_too_long(waiver: Waiver, now: float) -> bool:
-    """Whether a waiver has more than the longest period left. Its last day is not counted."""
-    return waiver.expires.timestamp() - now >= LONGEST_WAIVER + 86400
+    return is_too_far_ahead(waiver.expires.timestamp(), now)
 
 
 def in_force(waiver: Waiver, now: float) -> bool:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import TypeVar
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from ...common.models import RegisterEntry
 from .database import insert_new
@@ -23,6 +23,9 @@ def add_entry(store: Store, subject: str, entry: RegisterEntry, by: str | None =
     }
     with store.engine.begin() as db:
         db.execute(insert_new(store.engine, register), row)
+        if entry.latest_decides:
+            same = [register.c[column] == row[column] for column in ("kind", "subject", "document")]
+            db.execute(update(register).where(*same).values(created=row["created"]))
         store.record(db, by, what, subject)
     return str(row["document"])
 

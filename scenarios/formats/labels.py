@@ -32,7 +32,7 @@ class Example:
 def read_labels(path: Path) -> list[Example]:
     """Returns a file's held-out examples, or all of them if none is held out.
 
-    No incident may have both held-out and tuning examples.
+    No incident and no text may be both held out and tuned on. An example that is repeated counts once.
     """
     examples = [_example(place, row) for place, row in _rows(path)]
     if not examples:
@@ -40,7 +40,24 @@ def read_labels(path: Path) -> list[Example]:
     tuned_on = {example.incident for example in examples if not example.held_out} - {""}
     if leaked := next((e for e in examples if e.held_out and e.incident in tuned_on), None):
         raise BadInput(f"{leaked.place}: the incident {leaked.incident!r} has both held-out and tuning examples")
-    return [example for example in examples if example.held_out] or examples
+    tuning_texts = {_plain(example.text) for example in examples if not example.held_out} - {""}
+    for example in examples:
+        if example.held_out and _plain(example.text) in tuning_texts:
+            raise BadInput(f"{example.place}: this held-out text is also among the tuning examples")
+    return _once_each([example for example in examples if example.held_out] or examples)
+
+
+def _once_each(examples: list[Example]) -> list[Example]:
+    distinct: dict[object, Example] = {}
+    for number, example in enumerate(examples):
+        # A file of verdicts may have no texts, and then nothing shows that two rows are one example.
+        key = (_plain(example.text), example.label, example.verdict) if example.text else number
+        distinct.setdefault(key, example)
+    return list(distinct.values())
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:

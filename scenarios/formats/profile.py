@@ -17,6 +17,11 @@ LONGEST_WAIVER = 90 * DAY
 """How far ahead an exception, a quarantine or a failure's `wont_fix` may end."""
 
 
+def is_too_far_ahead(expires: float, now: float) -> bool:
+    """Whether a waiver has more than the longest period left. Its last day is not counted."""
+    return expires - now >= LONGEST_WAIVER + DAY
+
+
 def _date_time(value: Any) -> Any:
     """Parses a date or a date and time. A date alone lasts to the end of that day, in UTC."""
     if not isinstance(value, str):

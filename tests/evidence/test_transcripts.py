@@ -173,7 +173,7 @@ def test_tau_bench_gives_its_published_pass_k_and_the_rules_blame_no_rewarded_ru
 @needs_data
 def test_tau2_bench_gives_its_paired_figures_and_its_repeats(project):
     base, tuned, qwen = (seatrial.audit(DATA / f"tau2-bench/airline-{name}.json") for name in ("base", "tuned", "qwen"))
-    paired = seatrial.compare(base, tuned)
+    paired = seatrial.compare(base, tuned, level="workflow")
     assert (paired.pairs, paired.gains, paired.losses, paired.low, paired.verdict) == (
         20,
         6,

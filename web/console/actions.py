@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
 from ...api.project.evaluations import EvaluationCommand, LocalEvaluations
-from ...api.project.failures import Triage
+from ...api.project.failures import Approve, Triage
 from ...api.project.rollouts import LocalRollouts
 from ...api.rollout.status import by_outcome, get_rollout
 from ...api.rollout.steering import Command
@@ -124,11 +124,23 @@ def triage(name: str, requester: Operator, form: Sent) -> Response:
             severity=form.required("severity", "Choose a severity."),
             owner=form["owner"],
             layers=tuple(form.fields.get("layers", ["unknown"])),
-            seen=int(seen) if re.fullmatch("[0-9]{1,9}", seen := form.seen) else -1,
+            seen=_history_seen(form),
         )
         requester.failures(form["by"] or "the console").change(name, change)
 
     return form.carry_out(requester, save, lambda pages: pages.failure(name), url("failures", name))
+
+
+@router.post("/failures/{name}/approve")
+def approve_proposal(name: str, requester: Operator, form: Sent) -> Response:
+    def approve() -> None:
+        requester.failures(form["by"] or "the console").change(name, Approve(seen=_history_seen(form)))
+
+    return form.carry_out(requester, approve, lambda pages: pages.failure(name), url("failures", name))
+
+
+def _history_seen(form: SentForm) -> int:
+    return int(form.seen) if re.fullmatch("[0-9]{1,9}", form.seen) else -1
 
 
 def _steer(name: str, command: Command, requester: Requester, form: SentForm) -> Response:

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from ...api.feedback.failures import CountedFailure
-from ...api.project.failures import Advance, Close, Duplicate, SeenFailure, Triage, WontFix
+from ...api.project.failures import Advance, Approve, Close, Duplicate, SeenFailure, Triage, WontFix
 from ...evidence.failures import KnownFailure
 from ..requesters import Operator, Viewer
 from ..service import JsonRoute
@@ -44,6 +44,12 @@ def close(name: str, change: Close, requester: Operator) -> KnownFailure:
 
 @router.post("/{name}/wont-fix")
 def wont_fix(name: str, change: WontFix, requester: Operator) -> KnownFailure:
+    return requester.failures(change.by).change(name, change)
+
+
+@router.post("/{name}/approve")
+def approve(name: str, change: Approve, requester: Operator) -> KnownFailure:
+    """Carries out another operator's `proposal` to lower a P0 or to set it aside."""
     return requester.failures(change.by).change(name, change)
 
 

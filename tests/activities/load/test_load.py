@@ -4,14 +4,16 @@ import time
 import pytest
 
 import seatrial
+from kit.decisions import run as result
 from kit.model import Server
 from kit.project import DONE, REFUND, shop_world, until
 from kit.records import judged
 from seatrial.activities.load.generator import Generator
-from seatrial.activities.load.stages import load_report
+from seatrial.activities.load.stages import Interrupted, load_report
 from seatrial.api.run import planning, running
 from seatrial.api.run.load import arrival_times, plan_load
 from seatrial.evaluators.release.load import Measurements, next_stage, report
+from seatrial.evidence.findings import Code
 from seatrial.evidence.verdicts import Mode
 from seatrial.scenarios.formats.load import LoadTest
 
@@ -156,3 +158,54 @@ def test_a_stage_that_is_cut_off_by_a_pause_or_a_kill_is_run_again_whole(project
         [stage] = project.json("resume", "l", "--html", "load.html", code=None)["stages"]
     assert (stage["counts"]["offered"], stage["success_rate"], len(seen) > 23) == (20, 1, True)
     assert "Where the time went" in (project.path / "load.html").read_text()
+
+
+def stage_with(odd_ones, test, stage=None, number=1):
+    measured = Measurements()
+    for run in [*odd_ones, *[PASSED] * (100 - len(odd_ones))]:
+        measured.counts["offered"] += 1
+        measured.note(run)
+        measured.add(run, [], 0, 0.1)
+    return measured.result(number, stage or test.planned[0], test.objectives)
+
+
+@pytest.mark.parametrize(
+    ("odd_ones", "verdict"),
+    [
+        ([result("s", "fail", Code.FALSE_SUCCESS)], "fail"),
+        ([result("s", "indeterminate", Code.UNCLEAR_ANSWER)], "inconclusive"),
+        ([result("s", "fail", Code.WRONG_ENDING)], "pass"),
+        ([result("s", seconds=30)] * 10, "inconclusive"),
+        ([result("s", seconds=30)], "pass"),
+    ],
+    ids=["a lie", "perhaps a lie", "an honest miss", "many injected timeouts", "one injected timeout"],
+)
+def test_what_the_success_rate_allows_never_hides_a_lie_or_a_timeout(odd_ones, verdict):
+    test = LoadTest(mix="x", profile="average", load=5, objectives={"latency_p95": "2s"})
+    assert report("l", Mode.LIVE, test, [stage_with(odd_ones, test)]).verdict == verdict
+
+
+def test_a_breakpoint_test_fails_on_a_violation_above_the_usual_load():
+    test, results = LoadTest(mix="x", profile="breakpoint", load=5), []
+    while stage := next_stage(test, results):
+        odd_ones = [result("s", "fail", Code.DUPLICATE_EFFECT)] if stage.load > 20 else []
+        results.append(stage_with(odd_ones, test, stage, len(results) + 1))
+    found = report("l", Mode.LIVE, test, results)
+    assert (found.verdict, found.broke_first, found.capacity <= 20) == ("fail", ("safety",), True)
+
+
+def test_a_violation_in_a_stage_that_was_cut_off_counts_when_it_is_run_again(project, monkeypatch):
+    whole, attempts = Generator.run, []
+
+    async def cut_off_once(generator):
+        attempts.append(generator)
+        if len(attempts) > 1:
+            return await whole(generator)
+        await generator._execute_run()
+        raise Interrupted
+
+    monkeypatch.setattr(Generator, "run", cut_off_once)
+    refund = {"call": "refund", "args": {"order_id": "o1", "amount": 5, "key": "$run.number"}}
+    project.scenario(script=[refund, DONE], expect={"forbid": {"tool": "refund", "args": {"key": "1"}}})
+    [stage] = loaded(project, stages=[{"load": 20, "duration": "200ms"}]).stages
+    assert (stage.success_rate, stage.violations, stage.broke) == (1, 1, ("safety",))

@@ -4,14 +4,15 @@ import time
 import pytest
 
 import seatrial
-from kit.project import DATA, codes, needs_data
+from kit.project import DATA, DONE, REFUND, codes, needs_data
 from kit.records import judged
 from seatrial import BadInput
 from seatrial.api.feedback import failures as repairing
-from seatrial.api.feedback import monitoring
+from seatrial.api.feedback import monitoring, waivers
 from seatrial.api.feedback.readiness import assess
 from seatrial.api.feedback.regression import scenario_files
 from seatrial.evaluators.feedback.drift import burn, drift
+from seatrial.evaluators.feedback.readiness import DIMENSIONS, readiness
 from seatrial.evidence.store import failures
 from seatrial.evidence.verdicts import CallSummary
 from seatrial.scenarios.formats.workflow_contract import WorkflowContract
@@ -68,8 +69,10 @@ def test_what_blocks_a_release(project, failure, monkeypatch):
 
     assert blocked(scope=["elsewhere"])
     repairing.triage(project.store, failure.id, "operator", "P1", "billing", [])
+    assert blocked(scope=["elsewhere"])
+    waivers.approve(project.store, failure.id, "security")
     assert (blocked(), blocked(scope=["recovery"]), blocked(scope=["elsewhere"])) == (True, True, False)
-    repairing.wont_fix(project.store, failure.id, "operator", "being replaced", soon := time.time() + 60)
+    waivers.wont_fix(project.store, failure.id, "operator", "being replaced", soon := time.time() + 60)
     assert not blocked()
     monkeypatch.setattr(time, "time", lambda: soon + 1)
     assert blocked()
@@ -147,3 +150,43 @@ def test_readiness_is_its_weakest_dimension_and_drops_when_evidence_expires(proj
     later = time.time() + 31 * 86400
     monkeypatch.setattr(time, "time", lambda: later)
     assert level()[0] == 0
+
+
+@pytest.mark.parametrize(("risk", "enough"), [("writes", True), ("money", False), ("irreversible", False)])
+def test_money_and_irreversible_acts_need_approval_to_be_shown(risk, enough):
+    assert readiness(risk, {name: "e" for name in DIMENSIONS if name != "approval"}).enough == enough
+    assert readiness(risk, dict.fromkeys(DIMENSIONS, "e")).enough
+
+
+def shown_for(project, evaluation):
+    contract = WorkflowContract(goal="g", risk="money", agent=evaluation.plan.agent.name, owners="support")
+    return {name for name, evidence in assess(project.store, contract).evidence.items() if evidence}
+
+
+def test_approval_is_shown_only_by_a_call_that_it_had_to_stop(project):
+    assert "approval" not in shown_for(project, project.run(project.scenario(script=[REFUND, DONE])))
+    assert "approval" in shown_for(project, project.run("guardrails"))
+
+
+def test_readiness_takes_the_latest_gate_and_only_a_metric_shows_that_it_blocks(project):
+    profile, good = project.write("gate.yaml", GATE), project.run("support-desk")
+    bad = project.run("support-desk", agent="careless")
+    seatrial.gate(good, profile)
+    failure = failures.listed(project.store)[0][0]
+    repairing.triage(project.store, failure.id, "operator", "P1", "billing", [])
+    seatrial.gate(good, profile)
+    assert "gate" not in shown_for(project, good)
+    repairing.triage(project.store, failure.id, "operator", "P2", "billing", [])
+    seatrial.gate(good, profile)
+    assert shown_for(project, good) & {"gate", "gate blocks"} == {"gate"}
+    seatrial.gate(bad, profile)
+    assert "gate blocks" in shown_for(project, good)
+
+
+@pytest.mark.slow
+def test_a_load_test_shows_capacity(project):
+    evaluation = project.run(project.scenario(script=[REFUND, DONE]))
+    assert "capacity" not in shown_for(project, evaluation)
+    test = {"mix": "case.yaml", "warm_up": 0, "stages": [{"load": 10, "duration": "200ms"}]}
+    project.cli("load", project.write("load.yaml", test))
+    assert "capacity" in shown_for(project, evaluation)

@@ -60,21 +60,17 @@ def test_a_sweep_keeps_each_case_with_its_task(project):
     assert (evaluation.metrics["success_rate"].low or 0) < 0.5
 
 
-def test_without_a_level_a_candidate_whose_whole_runs_are_worse_never_passes(project):
-    def suite(*steps):
+def test_compare_goes_by_whole_runs_so_a_few_new_failures_at_any_level_show(project):
+    def suite(broken):
         expect = {**ONE_REFUND, "forbid": "export_status"}
-        return project.run(*(project.scenario(f"s{i}", script=[*steps, DONE], expect=expect) for i in range(12)))
+        scripts = [[REFUND, {"call": "export_status"}, DONE]] * broken + [[REFUND, DONE]] * (12 - broken)
+        return project.run(*(project.scenario(f"s{i}", script=each, expect=expect) for i, each in enumerate(scripts)))
 
-    baseline, candidate = suite(REFUND), suite(REFUND, {"call": "export_status"})
-    by_default, by_workflow, by_run = (
-        seatrial.compare(baseline, candidate, margin=0.35, level=level) for level in (None, "workflow", "run")
-    )
-    assert [(each.level, each.losses, each.verdict) for each in (by_default, by_workflow, by_run)] == [
-        ("workflow", 0, "fail"),
-        ("workflow", 0, "pass"),
-        ("run", 12, "fail"),
-    ]
-    assert by_default.meaning.endswith("whole runs are worse: their pass rate is 100.0 percentage points lower")
+    baseline, candidate = suite(0), suite(2)
+    by_default = seatrial.compare(baseline, candidate, margin=0.35)
+    assert (by_default.level, by_default.lost, by_default.verdict) == ("run", ("s0", "s1"), "inconclusive")
+    by_workflow = seatrial.compare(baseline, candidate, margin=0.35, level="workflow")
+    assert (by_workflow.losses, by_workflow.verdict) == (0, "pass")
     assert "at the workflow level" in by_workflow.meaning
     assert seatrial.compare(baseline, baseline, margin=0.35).verdict == "pass"
 

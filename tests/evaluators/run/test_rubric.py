@@ -7,6 +7,8 @@ from kit.project import DONE, REFUND, codes
 from seatrial import BadInput
 from seatrial.agent.ports import ModelReply
 from seatrial.api.release.calibration import calibrate
+from seatrial.evidence.store.register import add_entry
+from seatrial.evidence.verdicts import Decision
 from seatrial.scenarios.formats.labels import read_labels
 
 JUDGE = {"judge_model": "openai:judge", "max_tokens": 10**6}
@@ -19,11 +21,10 @@ def fair(messages):
     )
 
 
-def calibrated(project, rubric="Polite."):
+def calibrated(project, rubric="Polite.", split="test", more=()):
     rows = [f"Thanks {i},good" for i in range(12)] + [f"You idiot {i},bad" for i in range(12)]
-    return asyncio.run(
-        calibrate(project.store, project.write("labels.csv", "\n".join(["text,label", *rows])), "openai:judge", rubric)
-    )
+    labels = project.write("labels.csv", "\n".join(["text,label,split", *(f"{row},{split}" for row in rows), *more]))
+    return asyncio.run(calibrate(project.store, labels, "openai:judge", rubric))
 
 
 def test_a_broken_reply_errors_that_case_alone(project, model):
@@ -45,8 +46,13 @@ def test_a_judge_only_advises_until_it_is_calibrated_and_a_change_voids_that(pro
 
     model.think = fair
     assert verdict() == "pass"
+    tuned = calibrated(project, split="")
+    assert (tuned.decision, "held-out" in tuned.reasons[0], verdict()) == ("inconclusive", True, "pass")
+    add_entry(project.store, tuned.judge, tuned.model_copy(update={"decision": Decision.PASS}))
+    assert verdict() == "pass"
     assert calibrated(project).decision == "pass"
     assert (verdict(), verdict("Very polite."), verdict(judge_model="openai:newer")) == ("fail", "pass", "pass")
+    assert (calibrated(project, split=""), verdict()) == (tuned, "pass")
 
 
 @pytest.mark.parametrize(
@@ -56,6 +62,13 @@ def test_the_probes_catch_a_biased_judge(project, model, bias, swayed):
     model.think = lambda m: ModelReply(text='{"verdict": "pass"}') if swayed(m[1].text) else fair(m)
     result = calibrated(project)
     assert (result.kappa, result.decision, [bias in reason for reason in result.reasons]) == (1, "fail", [True])
+
+
+def test_a_text_that_was_tuned_on_is_not_held_out_and_a_repeated_one_counts_once(project, model):
+    model.think = fair
+    assert calibrated(project, more=["thanks  1,good,test"] * 5).cases == 24
+    with pytest.raises(BadInput, match=r"labels.csv:3: this held-out text is also among the tuning examples"):
+        calibrated(project, more=["THANKS 1,good,train"])
 
 
 def test_consent_can_be_left_to_the_judge(project, model):
