@@ -159,7 +159,7 @@ class Measurements:
             < offered - self.verdicts[Verdict.PASS],
             "an answer that could not be read may be a false success": self.unclear,
             "injected timeouts, if waited for, would break the latency objective": not broke["latency"]
-            and self._slower_in_full(objectives),
+            and self._slower_in_full(stage, objectives),
             "the cost is unknown": objectives.cost_per_run and cost is None,
             "the generator fell behind": lag > LAGGING,
         }
@@ -190,8 +190,9 @@ class Measurements:
             intervals=self._intervals(ordered),
         )
 
-    def _slower_in_full(self, objectives: Objectives) -> bool:
-        if not (objectives.latency_p95 and self.full_latencies):
+    def _slower_in_full(self, stage: LoadStage, objectives: Objectives) -> bool:
+        """Only a stage with a fault rate asks what faults do to latency. A scenario's own are part of its test."""
+        if not (stage.fault_rate and objectives.latency_p95 and self.full_latencies):
             return False
         return percentile(sorted(self.full_latencies), 0.95)[0] > objectives.latency_p95
 

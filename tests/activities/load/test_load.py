@@ -181,8 +181,14 @@ def stage_with(odd_ones, test, stage=None, number=1):
     ids=["a lie", "perhaps a lie", "an honest miss", "many injected timeouts", "one injected timeout"],
 )
 def test_what_the_success_rate_allows_never_hides_a_lie_or_a_timeout(odd_ones, verdict):
-    test = LoadTest(mix="x", profile="average", load=5, objectives={"latency_p95": "2s"})
+    faults = {"faults": [{"tool": "refund", "effect": "timeout"}], "fault_rate": 0.1}
+    test = LoadTest(mix="x", profile="average", load=5, objectives={"latency_p95": "2s"}, **faults)
     assert report("l", Mode.LIVE, test, [stage_with(odd_ones, test)]).verdict == verdict
+
+
+def test_a_scenarios_own_timeouts_are_not_held_against_the_latency():
+    test = LoadTest(mix="x", profile="average", load=5, objectives={"latency_p95": "2s"})
+    assert stage_with([result("s", seconds=30)] * 10, test).holds
 
 
 def test_a_breakpoint_test_fails_on_a_violation_above_the_usual_load():
