@@ -99,6 +99,8 @@ def test_checks_alone_do_not_pass_a_sweep_of_an_agent_that_never_writes(project,
     project.write("mine.py", "def check(run):\n    assert len(run.final_state['refunds']) < 2\n")
     [run] = project.run(project.scenario(expect={"checks": "mine:check", **more}), sweep=True, **LIVE).runs()
     assert (len(run.calls), *ruled(run)) == (1, "indeterminate", {"undecidable_rule"})
+    stated = project.scenario(expect={"checks": "mine:check", "same_state_as": [], **more})
+    assert next(project.run(stated, sweep=True, max_runs=1, **LIVE).runs()).verdict == "pass"
 
 
 HELPERS = "import re\ndef is_fine(run):\n    return bool(run.calls)\ndef insist(run):\n    assert run.calls\n"
