@@ -10,6 +10,7 @@ from ...agent.dialects.base import Json
 from ...agent.ports import Message
 from ...common.errors import SHAPE_ERRORS
 from ...common.values import brief, is_number
+from ..transcript_sizes import CONVERSATION, values_within_limit
 from . import benchmarks
 from .coding_agents import SessionLogs
 from .conversations import LISTS, read_items, read_response
@@ -23,8 +24,6 @@ from .unread import stray_calls
 OPEN_TRACES = 1000
 """A trace is taken to be complete once this many others have had spans after its last."""
 EARLIER_SPANS = "this trace's earlier spans, which were judged apart (sort the file by trace)"
-CONVERSATION = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "threadId")
-"""The fields by which a message on a line of its own names its conversation."""
 FORMATS = (
     "audit reads the messages of OpenAI, Anthropic, Gemini, Bedrock, LangChain, pydantic-ai and the Vercel AI SDK, "
     "the logs of Claude Code, Codex, Inspect, tau-bench and tau2-bench, and traces from OpenTelemetry, Langfuse and "
@@ -116,7 +115,7 @@ class _Assembly:
 
 def _reads(path: Path, name: str) -> Iterator[Read]:
     assembly = _Assembly(path, name)
-    for number, found in enumerate(values_in(path), 1):
+    for number, found in enumerate(values_within_limit(path), 1):
         if isinstance(found, Unreadable):
             yield assembly.damaged(found)
         else:
