@@ -1,14 +1,14 @@
 """The environment variables that point the providers' clients at the model proxy."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ...agent.accounts import ACCOUNTS, unconfigured
 from ...agent.dialects.base import Provider
 from .proxy import PREFIXES
 
 TOKEN_AS_KEY: tuple[Provider, ...] = ("openai", "anthropic")
-"""For the others the token is in the address, since many clients read their keys and not their addresses."""
+"""For the others the token is in the address too, since their clients may sign in with something else than a key."""
 OLDER_NAMES: dict[Provider, tuple[str, ...]] = {"openai": ("OPENAI_API_BASE",)}
 
 
@@ -26,7 +26,15 @@ def token_variables(base: str, token: str, own: Mapping[str, str]) -> dict[str, 
             variables |= {name: token for name in ACCOUNTS[provider].keys if own.get(name) != ""}
         else:
             variables |= dict.fromkeys(_addresses(provider), f"{base}/{token}{PREFIXES[provider]}")
+            variables |= dict.fromkeys(_inherited(ACCOUNTS[provider].keys, own), token)
+        # The proxy adds these headers itself, and they often hold a gateway's key.
+        variables |= dict.fromkeys(_inherited([f"{provider.upper()}_CUSTOM_HEADERS"], own), "")
     return variables
+
+
+def _inherited(names: Iterable[str], own: Mapping[str, str]) -> list[str]:
+    """Returns those of these variables that an agent would get from the worker, since its `env` does not name them."""
+    return [name for name in names if os.getenv(name) and name not in own]
 
 
 def _addresses(provider: Provider) -> tuple[str, ...]:

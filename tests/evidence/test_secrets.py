@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from kit.model import Server
 from kit.project import DONE, READ, REFUND, shop_world
 from seatrial import BadInput
+from seatrial.agent.accounts import ACCOUNTS
 from seatrial.api.run.evaluation import Evaluation
 from seatrial.common.values import brief
 from seatrial.evidence.keys import Keys
@@ -116,6 +117,16 @@ def test_an_agent_inherits_nothing_that_opens_the_store_or_temporal(project, mon
     project.play(agent="a")
     seen = (project.path / "seen").read_text()
     assert (SECRET in seen, "PGHOST=its-own" in seen) == (False, True)
+
+
+def test_an_agent_gets_no_credential_of_a_provider_that_the_proxy_serves(project, model, monkeypatch):
+    for provider, account in ACCOUNTS.items():
+        monkeypatch.setenv(f"{provider.upper()}_CUSTOM_HEADERS", f"X-Gateway: {SECRET}")
+        for name in account.keys:
+            monkeypatch.setenv(name, SECRET)
+    project.play(agent="cmd:env > seen")
+    seen = (project.path / "seen").read_text()
+    assert (SECRET in seen, "GEMINI_API_KEY=sk-run-" in seen) == (False, True)
 
 
 @pytest.mark.parametrize("word", ["commit", "result", "system", "answer", "refund", "nightly"])

@@ -195,10 +195,12 @@ def test_an_agent_keeps_its_way_to_a_provider_that_the_worker_cannot_sign_in_to(
     assert project.play(agent=agent, expect={"says": "Hello"}).verdict == "pass"
 
 
-def test_a_client_that_reads_geminis_key_and_not_its_address_still_signs_in(project, model):
+def test_an_agent_whose_env_names_geminis_key_signs_in_with_it(project, model):
     own = f'genai.Client(http_options={{"base_url": "{model.url}"}})'
     project.write("with_gemini.py", GEMINI_AGENT.replace("genai.Client()", own))
-    run = project.play(agent="python:with_gemini:answer")
+    agent = {"run": "python:with_gemini:answer", "env": {"GEMINI_API_KEY": "${GEMINI_API_KEY}"}}
+    project.write("seatrial.yaml", {"agents": {"a": agent}})
+    run = project.play(agent="a")
     assert (run.verdict, model.keys) == ("pass", {"the-key-for-gemini"}), run.findings
 
 
