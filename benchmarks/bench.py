@@ -7,6 +7,7 @@ import capacity
 import harness
 import own_agents
 import rollouts
+import sizes
 
 from kit.project import ROOT
 
@@ -19,6 +20,8 @@ PARTS = {
     "start": harness.cold_start,
     "scaling": harness.scaling,
     "audit": harness.audit,
+    "redaction": sizes.redaction,
+    "too-large": sizes.too_large,
     "live": harness.slow_model,
     "live-agent": own_agents.slow_model,
     "overhead": harness.call_overhead,

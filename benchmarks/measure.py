@@ -35,7 +35,7 @@ def fresh_project():
         yield project
 
 
-def timed(*command, repeats=1) -> Cost:
+def timed(*command, repeats=1, codes=(0,)) -> Cost:
     """The median. Memory is the peak of the command's own process."""
     costs = []
     for _ in range(repeats):
@@ -47,7 +47,7 @@ def timed(*command, repeats=1) -> Cost:
                     peak = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
                 time.sleep(0.01)
             errors.seek(0)
-            if process.returncode:
+            if process.returncode not in codes:
                 sys.exit(f"{command} exited with {process.returncode}:\n{errors.read()}")
         costs.append(Cost(time.perf_counter() - began, peak / 1024))
     return Cost(*map(statistics.median, zip(*costs, strict=True)))

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, Literal, get_args, get_origin
 from urllib.parse import quote, quote_plus, unquote
 
@@ -15,62 +15,50 @@ from pydantic import BaseModel
 from ..common.remembered import remembered
 from ..common.values import ELLIPSIS, Row, State, leaves
 from .keys import Keys
+from .secret_shapes import (
+    CREDENTIAL,
+    CUT_CARD,
+    MASK,
+    is_secret,
+    may_hold_secret,
+    named_secrets,
+    secret_part,
+    shaped_secrets,
+)
+from .value_index import Found, ValueIndex
+
+__all__ = [
+    "MASK", "SHORTEST", "Protected", "Redactor",
+    "credentials_in", "environment_secrets", "protected_in", "protected_values", "unmasked",
+]  # fmt: skip
 
 SHORTEST = 4
 """A protected value any shorter would match by chance."""
 SHORTEST_VARIABLE = 6
 """A variable any shorter holds a port or a flag."""
-SHORTEST_LEARNED = 8
-"""A shorter value is masked only in the secret field that holds it."""
-MASK = re.compile(r"\[redacted:[0-9a-f]{8}\]")
+SHORTEST_DISTINCT = 8
+"""A credential any shorter is masked only where it stands as a word of its own."""
+LONGEST_CUT_CARD = 20
+PUNCTUATION = ".,;:!?()\"'`"
 
-SECRET_FIELD = r"password|passwd|secret|api[_-]?key|access[_-]?token|private[_-]?key"
-SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
-SHAPES = re.compile(
-    r"(?P<key>\b(?:sk-[\w-]{20,}|[sr]k_(?:live|test)_\w{12,}|gh[pousr]_\w{30,}|xox[abps]-[\w-]{12,}"
-    r"|AKIA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}))"
-    r"|(?P<token>(?<=Bearer )(?=[A-Za-z._~+/-]*\d)[\w.~+/-]{16,}=*)"
-    r"|(?P<pem>-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*)"
-    r"|://[^\s:/@]{1,64}:(?P<password>[^\s/@]{1,256})@"
-    rf"|[?&](?i:{SECRET_FIELD}|token)=(?P<parameter>[^\s&\"]+)"
-    r"|(?P<card>(?<![\w.-])[3-6]\d{3}(?:[ -]?\d{4}){3}(?![\w-]))"
-    r"|(?P<ssn>(?<![\w-])\d{3}-\d{2}-\d{4}(?![\w-]))"
-)
-QUOTED_SECRET = re.compile(
-    rf"""(?:{SECRET_FIELD})(?:["']: ?|=)(?P<quote>["'])(?P<value>(?:(?!(?P=quote))[^\\]|\\.)+)(?P=quote)""",
-    re.IGNORECASE,
-)
-"""A secret field in JSON text, or as Python prints a dictionary or an object."""
-CUT_CARD = re.compile(r"(?<![\w.-])[3-6]\d{3}[ -]\d{4}[\d -]{0,10}\Z")
+SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_PASS|_PAT)$")
 LOGIN = re.compile(r"(?:\w+://)?([^\s:/@]+:[^\s/@]+)(?:@.*)?")
 ORIGIN = re.compile(r"^\w+://(?:([^/]*)@)?[^/?]*")
-SHAPE_NAMES = {"card": "a card number", "ssn": "a social security number"}
-# Stored evidence is nearly always clean, and this says so much faster than SHAPES can.
-SUSPECT_WORDS = (
-    *("sk-", "sk_", "rk_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "xox", "akia", "eyj", "bearer ", "://"),
-    *(
-        "passw",
-        "secret",
-        "token=",
-        "accesstoken",
-        "access_token",
-        "access-token",
-        "private",
-        "apikey",
-        "api_key",
-        "api-key",
-    ),
-)
-SUSPECT_NUMBER = re.compile(r"[0-9](?:[0-9]{3}(?:[ -]?[0-9]{4}){3}|-[0-9]{2}-[0-9]{4})")
+INSIDE_A_WORD = re.compile(r"(?<=[^\W_])(?<!\\[nrt])(?=[^\W_])")
 
 
-def exposures(text: str, protected: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each sensitive value in a text, with what it is."""
-    yield from ((value, what) for value, what in protected.items() if value in text)
-    for match in SHAPES.finditer(text):
-        shape = match.lastgroup or ""
-        if shape != "card" or _luhn(match[shape]):
-            yield match[shape], SHAPE_NAMES.get(shape, "a credential")
+class Protected:
+    """The values that must not be shown, each with what it is."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._what, self._index = values, ValueIndex(values)
+
+    def exposures(self, text: str) -> Iterator[tuple[str, str]]:
+        """Yields each of them that a text holds, and each value there that has a secret's shape, with what it is."""
+        for value in {found.value for found in self._index.find(text)}:
+            yield value, self._what[value]
+        for found, what in shaped_secrets(text):
+            yield found.value, what
 
 
 def protected_values(data: Any, sensitive: Mapping[str, str]) -> dict[str, str]:
@@ -93,18 +81,8 @@ def _protected_in_rows(rows: Sequence[Row], *sensitive: tuple[str, str]) -> dict
 
 def credentials_in(data: Any) -> dict[str, str]:
     """Returns the values that some data holds in fields with such names as `password`."""
-    held = (value for field, value in leaves(data) if isinstance(value, str) and _is_secret_field(field))
-    return {value: "a credential" for value in held if len(value) >= SHORTEST_LEARNED}
-
-
-@lru_cache(maxsize=4096)
-def _is_secret_field(field: object) -> bool:
-    return bool(re.search(rf"({SECRET_FIELD})$", str(field), re.IGNORECASE))
-
-
-def _luhn(number: str) -> bool:
-    digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
-    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+    held = (value for field, value in leaves(data) if isinstance(value, str) and is_secret(field, value))
+    return {value: CREDENTIAL for value in held if len(value) >= SHORTEST}
 
 
 @cache
@@ -115,7 +93,10 @@ def environment_secrets() -> dict[str, str]:
         line for name, value in os.environ.items() if name.endswith("_CUSTOM_HEADERS") for line in value.splitlines()
     )
     sent = [line.partition(":")[2].strip().removeprefix("Bearer ") for line in lines]
-    return {value: "a credential" for value in (*named, *sent) if len(value) >= 12}
+    # A short word, such as `postgres`, would be masked in much that is no secret.
+    short = [value for value in named if len(value) >= SHORTEST_DISTINCT and not value.isalpha()]
+    long = [value for value in (*named, *sent) if len(value) >= 12]
+    return dict.fromkeys([*short, *long], CREDENTIAL)
 
 
 def _spellings(variable: str) -> Iterator[str]:
@@ -128,12 +109,12 @@ def _spellings(variable: str) -> Iterator[str]:
         yield base64.b64encode(unquote(login[1]).encode()).decode()
 
 
-def _cut_at(text: str, value: str) -> int:
-    """Returns where the beginning of a value starts, if the text ends with it, and otherwise -1."""
-    start = text.find(value[:SHORTEST_VARIABLE], max(len(text) - len(value), 0))
-    while start >= 0 and not value.startswith(text[start:]):
-        start = text.find(value[:SHORTEST_VARIABLE], start + 1)
-    return start
+def _in_json(value: str) -> set[str]:
+    return {json.dumps(value, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
+
+
+def _is_whole_word(text: str, found: Found) -> bool:
+    return not (INSIDE_A_WORD.match(text, found.start) or INSIDE_A_WORD.match(text, found.end))
 
 
 @cache
@@ -153,24 +134,42 @@ class Redactor:
 
     def __init__(self, keys: Keys) -> None:
         self._keys = keys
-        self._protected: dict[str, str] = {}
-        self._encoded: set[str] = set()
+        self._protected = ValueIndex()
+        self._whole_words: set[str] = set()
         self._masked: dict[str, Any] = {}
+        self.spellings: list[str] = []
+        """Each form of each protected value, in the order in which they became known."""
         self.protect(environment_secrets())
 
-    def protect(self, values: Mapping[str, str]) -> None:
-        for value, what in values.items():
-            # A value can stand in JSON text that is itself held in JSON, as a call's arguments do.
-            # A message that quotes it puts it on one line.
-            in_json = (json.dumps(value, ensure_ascii=escaped)[1:-1] for escaped in (True, False))
-            for spelling in {value, *in_json, line if len(line := " ".join(value.split())) >= SHORTEST else value}:
-                self._protected[spelling] = what
-                self._encoded.add(json.dumps(spelling, ensure_ascii=False)[1:-1])
+    def protect(self, values: Iterable[str]) -> None:
+        """Masks these values wherever they stand from now on."""
+        for value in values:
+            self._whole_words.discard(value)
+            self._add(value)
+
+    def protect_credentials(self, values: Iterable[str]) -> None:
+        """Protects values that were recognised and not declared. The agent may pass them on under any name or none."""
+        for value in values:
+            if len(value) >= SHORTEST and value not in self._protected and not MASK.search(value):
+                self._add(value)
+                if len(value) < SHORTEST_DISTINCT:
+                    self._whole_words.add(value)
+
+    def _add(self, value: str) -> None:
+        # A message that quotes a value puts it on one line, and an address encodes it.
+        line = " ".join(value.split())
+        written = {value, line if len(line) >= SHORTEST else value, quote(value, safe="", errors="replace")}
+        # A value can stand in JSON text that is itself held in JSON, as a call's arguments do.
+        for spelling in {*written, *_in_json(value)}:
+            for each in (spelling, json.dumps(spelling, ensure_ascii=False)[1:-1]):
+                if each and each not in self._protected:
+                    self._protected.add(each)
+                    self.spellings.append(each)
 
     def protect_variables(self, names: Iterable[str]) -> None:
         """Protects the values of variables that a file names as `${NAME}`, also as a URL or a header carries them."""
         for value in filter(None, map(os.environ.get, names)):
-            self.protect({each: "a credential" for each in _spellings(value) if len(each) >= SHORTEST_VARIABLE})
+            self.protect(each for each in _spellings(value) if len(each) >= SHORTEST_VARIABLE)
 
     def json(self, document: str) -> str:
         """Redacts a JSON document. It returns the very same text if there was nothing to remove."""
@@ -181,30 +180,54 @@ class Redactor:
 
         A protected value may be a word such as `commit`, and with a field's name or a status masked, it would not load.
         """
-        worded = any(map(document.lower().__contains__, SUSPECT_WORDS)) or any(
-            map(document.__contains__, self._encoded)
-        )
-        if not worded and not SUSPECT_NUMBER.search(document) and ELLIPSIS not in document:
+        if not (may_hold_secret(document) or self._protected.occurs_in(document) or ELLIPSIS in document):
             return document
-        value = json.loads(document)
+        value, known = json.loads(document), len(self.spellings)
         redacted = self._typed(model, value)
+        if len(self.spellings) > known:
+            # A secret may stand in the document before the place that shows it to be one.
+            redacted = self._typed(model, value)
         redacted = redacted | {name: value[name] for name in keep} if keep else redacted
         return document if redacted == value else json.dumps(redacted, ensure_ascii=False)
 
     def text(self, text: str) -> str:
-        found = {value for value, _ in exposures(text, self._protected)}
-        found |= {match["value"] for match in QUOTED_SECRET.finditer(text)}
-        for value in sorted(found, key=len, reverse=True):
-            text = text.replace(value, self._mask(value))
-        *shortened, rest = text.split(ELLIPSIS)
+        found = self._recognised(text)
+        for each in self._protected.find(text):
+            if each.value not in self._whole_words or _is_whole_word(text, each):
+                found.append(each)
+        *shortened, rest = self._with_masks(text, found).split(ELLIPSIS)
         return ELLIPSIS.join([*map(self._without_cut_secret, shortened), rest])
+
+    def _recognised(self, text: str) -> list[Found]:
+        """Returns the secrets that a text gives away by their shapes or names, and protects them from now on."""
+        if not may_hold_secret(text):
+            return []
+        shaped = [found for found, _ in shaped_secrets(text)]
+        named = list(named_secrets(text))
+        # Text is less sure a sign than a field, so what is short, and may be a word of code or prose, is not spread.
+        values = (secret_part(found.value) for found in (*shaped, *named))
+        self.protect_credentials(value for value in values if len(value) >= 12 or not value.isalpha())
+        return [*shaped, *named]
+
+    def _with_masks(self, text: str, found: list[Found]) -> str:
+        """Masks each place. Where two overlap, the earlier and longer goes first. A mask is never masked again."""
+        if not found:
+            return text
+        masks = [Found(*match.span(), match[0]) for match in MASK.finditer(text)]
+        pieces, done = [], 0
+        for start, end, value in sorted([*masks, *found], key=lambda each: (each.start, -each.end)):
+            if end > done:
+                pieces += [text[done:start], self._mask(value)]
+                done = end
+        return "".join([*pieces, text[done:]])
 
     def _without_cut_secret(self, text: str) -> str:
         """Masks the beginning of a protected value, where it ends a text that was shortened."""
-        starts = ((_cut_at(text, value), value) for value in self._protected)
-        if cut := min(((start, value) for start, value in starts if start >= 0), default=None):
-            return text[: cut[0]] + self._mask(cut[1])
-        return CUT_CARD.sub(lambda match: self._mask(match[0]), text)
+        if cut := self._protected.cut_at_end(text):
+            return text[: cut.start] + self._mask(cut.value)
+        if card := CUT_CARD.search(text, max(len(text) - LONGEST_CUT_CARD, 0)):
+            return text[: card.start()] + self._mask(card[0])
+        return text
 
     def _typed(self, held: Any, value: Any, field: str = "") -> Any:
         """Redacts `value`, which is the JSON form of `held`."""
@@ -225,21 +248,31 @@ class Redactor:
             return {self.text(key): self._value(item, key) for key, item in value.items()}
         if isinstance(value, list):
             return [self._value(item, field) for item in value]
-        if isinstance(value, str):
-            if not (value and _is_secret_field(field)):
-                return self.text(value)
-            # The agent may pass it on to its model or print it, under any name or none.
-            self.protect({value: "a credential"} if len(value) >= SHORTEST_LEARNED else {})
+        if value is None or isinstance(value, bool):
+            return value
+        if is_secret(field, str(value)):
+            self.protect_credentials([secret_part(str(value))])
             return self._mask(value)
-        return self._mask(value) if str(value) in self._protected else value
+        if isinstance(value, str):
+            return self.text(value)
+        is_card = isinstance(value, int) and self._recognised(str(value))
+        return self._mask(value) if is_card or str(value) in self._protected else value
 
     def _mask(self, value: Any) -> str:
+        if MASK.fullmatch(str(value)):
+            return str(value)
         mask = f"[redacted:{self._keys.sign('mask', str(value))[:8]}]"
         self._masked[mask] = value
         return mask
 
-    def masks_for(self, document: str) -> dict[str, Any]:
-        """Returns the mask of each sensitive value that is known to this redactor or stands in a JSON document."""
+    def masks_for(self, document: str, typed: Iterable[str] = ()) -> dict[str, Any]:
+        """Returns the mask of each sensitive value that is known to this redactor or stands in a JSON document.
+
+        Any word of the texts in `typed` may have turned out to be a secret, so those have their masks too.
+        """
+        for word in {word for text in typed for word in text.split()}:
+            for guess in {word, word.rstrip(".,;"), word.strip(PUNCTUATION)}:
+                self._mask(guess)
         for value in self._protected:
             self._mask(value)
         self.json(document)

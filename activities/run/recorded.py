@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ...common.values import leaves
 from ...evaluators.run import outcome
 from ...evidence.events import Call, EndCause, Ended, Event, Reply, event_adapter
 from ...evidence.findings import Code, Finding
@@ -77,4 +78,5 @@ def hidden_by_masks(earlier: RunResult, record: RunRecord, case: Case) -> list[F
 def _masks(store: Store, document: str) -> dict[str, Any]:
     case, redactor = load_case(store, document), Redactor(store.keys)
     redactor.protect(case.setting.protected)
-    return redactor.masks_for(f"[{case.scenario.model_dump_json()}, {case.world.model_dump_json()}]")
+    typed = (text for _, text in leaves(case.scenario.model_dump(exclude={"state"})) if isinstance(text, str))
+    return redactor.masks_for(f"[{case.scenario.model_dump_json()}, {case.world.model_dump_json()}]", typed)

@@ -14,7 +14,7 @@ from ...common.declared import unknown_name
 from ...common.digests import digest
 from ...common.errors import BadInput
 from ...common.user_code import local_modules
-from ...evidence.redaction import environment_secrets, exposures
+from ...evidence.redaction import Protected, environment_secrets
 from ...scenarios.bundled.agents import BUNDLED_AGENTS, PLAYBOOKS
 from ...scenarios.formats.config import Config, NamedAgent
 from ...scenarios.formats.scenario import Case
@@ -31,7 +31,7 @@ def agent_version(name: str | AgentFunction, config: Config, directory: Path) ->
     if declared.run not in (SCRIPT, *BUNDLED_AGENTS) and not FORMS.fullmatch(declared.run):
         names = [*config.agents, *BUNDLED_AGENTS]
         raise BadInput(f"{unknown_name('agent', declared.run, names)}\nAn agent can also be {WRITTEN}")
-    for secret, _ in exposures(name, environment_secrets()):
+    for secret, _ in Protected(environment_secrets()).exposures(name):
         name = name.replace(secret, "[redacted]")
     return AgentVersion.of(name, declared, directory)
 

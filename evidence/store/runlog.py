@@ -11,6 +11,7 @@ from ..events import Event, event_adapter
 from ..keys import Keys
 from ..record import Setting
 from ..redaction import Redactor, protected_values
+from ..value_index import ValueIndex
 from ..verdicts import RunResult
 from . import tables as t
 from .database import one_statement
@@ -21,6 +22,8 @@ from .leases import Lease
 PRUNED = "pruned "
 WORLD_DATA = {"args", "result", "receipt", "changes", "identifies", "state"}
 """Where events hold a world's fields. An event's own fields may have the same names, such as `status`."""
+SEARCHES = 32
+"""Until a run is closed, its events are searched for new secrets at most so many times over, to stay linear."""
 THE_RUN = (t.runs.c.evaluation == bindparam("e"), t.runs.c.number == bindparam("n"))
 OURS = (*THE_RUN, t.runs.c.epoch == bindparam("held"))
 ITS_EVENTS = (t.events.c.evaluation == bindparam("e"), t.events.c.run == bindparam("n"))
@@ -49,6 +52,16 @@ APPEND = insert(t.events).from_select(
 )
 HELD = select(t.runs.c.epoch).where(*OURS)
 CLOSE = update(t.runs).where(*OURS).values(holder=None, attended=0)
+HOLD = update(t.runs).where(*OURS).values(epoch=t.runs.c.epoch)
+REWRITE = (
+    update(t.events)
+    .where(*ITS_EVENTS, t.events.c.seq == bindparam("position"))
+    .values(
+        body=bindparam("redacted"),
+        link=bindparam("chained"),
+        exact=func.coalesce(t.events.c.exact, bindparam("encrypted", type_=LargeBinary)),
+    )
+)
 FORGET = update(t.events).where(*ITS_EVENTS, t.events.c.exact.is_not(None)).values(exact=None)
 
 
@@ -111,6 +124,14 @@ class RunLog:
         self.events = [exact_event(store, event) for event in stored]
         self._head = stored[-1].link if stored else ""
         self._has_exact = any(event.exact for event in stored)
+        self._bodies: list[str] = [event.body for event in stored]
+        self._size, self._searched = sum(map(len, self._bodies)), 0
+        self._applied = len(self.redactor.spellings)
+        """How many of the redactor's spellings every stored event is known to be free of."""
+        for event, as_stored in zip(self.events, stored, strict=True):
+            if as_stored.exact:
+                # The redactor learns again what an earlier attempt had recognised.
+                self.redactor.dumped(event, event.model_dump_json(exclude_none=True))
 
     @classmethod
     def claim(
@@ -135,7 +156,8 @@ class RunLog:
     def protect(self, setting: Setting) -> None:
         """Keep a world's sensitive values out of the store, those that only turn up in results too."""
         self._sensitive = setting.sensitive
-        self.redactor.protect({**setting.credentials, **setting.protected})
+        self.redactor.protect_credentials(setting.credentials)
+        self.redactor.protect(setting.protected)
         self._learn(self.events)
 
     def _learn(self, events: Sequence[Event]) -> None:
@@ -147,16 +169,54 @@ class RunLog:
         """Store events in one transaction, or none of them."""
         self._learn(events)
         texts = [event.model_dump_json(exclude_none=True) for event in events]
+        known = len(self.redactor.spellings)
         bodies = list(map(self.redactor.dumped, events, texts))
+        if len(self.redactor.spellings) > known:
+            bodies = list(map(self.redactor.dumped, events, texts))
+        if self._searched <= SEARCHES * self._size:
+            self._mask_earlier_events()
         hidden = (
             None if body == text else self._store.keys.encrypt(text) for text, body in zip(texts, bodies, strict=True)
         )
         self._write(events, bodies, list(hidden))
 
+    def _mask_earlier_events(self) -> None:
+        """Masks in the stored events what has since turned out to be secret, such as a password that the user typed.
+
+        Their exact payloads are kept for a restart, and the chain is made anew. Nothing has sealed it yet.
+        """
+        fresh = self.redactor.spellings[self._applied :]
+        known = len(self.redactor.spellings)
+        if fresh and self._bodies:
+            index = ValueIndex(fresh)
+            bodies = [
+                self.redactor.dumped(event, body) if index.occurs_in(body) else body
+                for event, body in zip(self.events, self._bodies, strict=True)
+            ]
+            self._searched += self._size
+            if bodies != self._bodies and self._is_intact():
+                self._rewrite(bodies)
+        self._applied = known
+
+    def _is_intact(self) -> bool:
+        """Whether the events lead to the chain's head. If they were edited, a new chain would vouch for the edit."""
+        head, _ = self._chained(self.events, self._bodies, [None] * len(self._bodies), "")
+        return head == self._head
+
+    def _rewrite(self, bodies: list[str]) -> None:
+        keys = self._store.keys
+        exact = [None if new == old else keys.encrypt(old) for new, old in zip(bodies, self._bodies, strict=True)]
+        head, rows = self._chained(self.events, bodies, exact, "")
+        with self._store.engine.begin() as db:
+            if not db.execute(HOLD, self._ours).rowcount:
+                raise Fenced(str(self.run))
+            db.execute(REWRITE, rows)
+        self._head, self._bodies, self._has_exact = head, bodies, True
+
     def reopen(self, *events: Event) -> None:
         """Withdraws a judged run's verdict, and appends the events that say so, in one transaction."""
         bodies = [self.redactor.dumped(event, event.model_dump_json(exclude_none=True)) for event in events]
-        _, rows = self._chained(events, bodies, [None] * len(events))
+        _, rows = self._chained(events, bodies, [None] * len(events), self._head)
         withdrawn = CLOSE.where(t.runs.c.seal == self.row.seal).values(verdict=None, result=None, seal=None)
         with self._store.engine.begin() as db:
             if db.execute(withdrawn, self._ours).rowcount:
@@ -169,10 +229,10 @@ class RunLog:
             self._write(events, bodies, [exact.get(event.seq) for event in events])
 
     def _chained(
-        self, events: Sequence[Event], bodies: list[str], exact: list[bytes | None]
+        self, events: Sequence[Event], bodies: list[str], exact: list[bytes | None], head: str
     ) -> tuple[str, list[dict[str, Any]]]:
-        """Returns the chain's new head, and the rows that lead to it."""
-        head, rows = self._head, []
+        """Returns the chain's new head, and the rows that lead to it from this one."""
+        rows = []
         for event, body, encrypted in zip(events, bodies, exact, strict=True):
             head = link(self._store.keys, self.run, event.seq, head, body)
             rows.append(
@@ -181,16 +241,19 @@ class RunLog:
         return head, rows
 
     def _write(self, events: Sequence[Event], bodies: list[str], exact: list[bytes | None]) -> None:
-        head, rows = self._chained(events, bodies, exact)
+        head, rows = self._chained(events, bodies, exact, self._head)
         if rows and self._store.write(APPEND, rows) != len(rows):
             raise Fenced(str(self.run))
         self._head, self._has_exact = head, self._has_exact or any(exact)
         self.events += events
+        self._bodies += bodies
+        self._size += sum(map(len, bodies))
 
     def close(self, result: RunResult, *, keep_exact: bool = False) -> RunResult:
         """Store the verdict, delete the payloads that only a restart needed, and return the verdict as redacted."""
         exact, verdict = result.model_dump_json(), result.verdict.value
         text = self.redactor.dumped(result, exact, keep=("id", "scenario"))
+        self._mask_earlier_events()
         seal = run_seal(self._store.keys, self.row, self._head, verdict, text)
         forgets = self._has_exact and not keep_exact
         with self._store.engine.begin() if forgets else one_statement(self._store.engine) as db:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ...common.values import leaves
-from ..redaction import environment_secrets, exposures
+from ..redaction import Protected, environment_secrets
 from ..transcripts.spans import Span
 from .genai import ProjectedSpan
 
@@ -17,6 +17,7 @@ def defects(
 ) -> Iterator[tuple[str, str]]:
     """Each defect, with the name of its span."""
     wanted, copies = {span.id: span for span in expected}, Counter(span.id for span in found)
+    secrets = Protected(protected | environment_secrets())
     yield from (("missing", span.name) for span in expected if span.id not in copies)
     for span in {span.id: span for span in found}.values():
         record, texts = wanted.get(span.id), (str(value) for _, value in leaves([span.attributes, span.error]))
@@ -25,7 +26,7 @@ def defects(
             "orphaned": span.parent and span.parent not in copies,
             "misparented": record and (span.parent or None) != record.parent,
             "skewed": record and max(abs(span.start - began - record.start), abs(span.end - began - record.end)) > SKEW,
-            "leaked": any(any(exposures(text, protected | environment_secrets())) for text in texts),
+            "leaked": any(any(secrets.exposures(text)) for text in texts),
             "disagrees": not record
             or any(str(span.attributes.get(key)) != str(value) for key, value in record.attributes.items()),
         }
