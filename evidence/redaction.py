@@ -44,6 +44,7 @@ PUNCTUATION = ".,;:!?()\"'`"
 SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_PASS|_PAT)$")
 LOGIN = re.compile(r"(?:\w+://)?([^\s:/@]+:[^\s/@]+)(?:@.*)?")
 ORIGIN = re.compile(r"^\w+://(?:([^/]*)@)?[^/?]*")
+UNLIKE_A_WORD = re.compile(r"\d|\A[^.]{20}")
 INSIDE_A_WORD = re.compile(r"(?<=[^\W_])(?<!\\[nrt])(?=[^\W_])")
 
 
@@ -204,9 +205,9 @@ class Redactor:
             return []
         shaped = [found for found, _ in shaped_secrets(text)]
         named = list(named_secrets(text))
-        # Text is less sure a sign than a field, so what is short, and may be a word of code or prose, is not spread.
+        # Text is less sure a sign than a field, so what may be a word of code or prose is masked only there.
         values = (secret_part(found.value) for found in (*shaped, *named))
-        self.protect_credentials(value for value in values if len(value) >= 12 or not value.isalpha())
+        self.protect_credentials(value for value in values if UNLIKE_A_WORD.search(value))
         return [*shaped, *named]
 
     def _with_masks(self, text: str, found: list[Found]) -> str:

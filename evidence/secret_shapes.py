@@ -37,7 +37,7 @@ KEYS = {
 # In JSON text, a word that begins a line follows the letter of an escape.
 WORD_START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
 NUMBER_START = r"(?:(?<![\w.-])|(?<=\\[nrt])|(?<=[A-Za-z]\.))"
-GAP = r"[ \u00a0\u202f.-]"
+GAP = r"[ \u00a0\u202f-]"
 
 ANY_KEY = "|".join(f"(?:{'|'.join(map(re.escape, prefixes))}){rest}" for prefixes, rest in KEYS.items())
 CREDENTIALS = re.compile(

@@ -87,6 +87,7 @@ def test_a_value_that_is_named_as_a_secret_is_masked_and_only_once(value, secret
     "value",
     [
         "Order 378282246310006, 2223003122003223, 112-3456789-1234567 and 4006381333931 at 1767082586000000.",
+        "The mean is 4242.424242424242.",
         "A basic economy fare, with Basic authentication, for the bearer of the ticket.",
         "Your password is incorrect. Password: required. The password was reset.",
         f"https://shop.example/orders?page_token={RANDOM}&max_tokens=100&key=colour",
