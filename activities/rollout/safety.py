@@ -20,11 +20,15 @@ UNWEIGHED_ALERT = 60.0
 
 
 def check_safety(rollout: StoredRollout) -> StoredRollout:
-    """Rolls back if the candidate is banned, as a violation makes it, in any open state and despite pending labels."""
+    """Rolls back if the candidate is banned for a violation, in any open state and despite pending labels.
+
+    Harm that another route has shown is relative to that route's control, and this one has evidence of its own.
+    """
     if rollout.state.ending:
         return rollout
     for ban in bans.in_force(rollout.store, rollout.policy.candidate):
-        return roll_back(Rollback(rollout, _reason_for(rollout, ban), for_cause=True))
+        if ban.outcome:
+            return roll_back(Rollback(rollout, _reason_for(rollout, ban), for_cause=True))
     unsaved = outage.unsaved(rollout.store).get(rollout.id)
     return roll_back(unsaved) if unsaved else rollout
 

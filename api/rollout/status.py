@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 
+from ...activities import release
 from ...activities.rollout.causes import Cause, cause_of_rollback
 from ...activities.rollout.log import CHART_POINT, DecisionEntry
 from ...activities.rollout.outage import read_or_recall_one, unsaved
@@ -13,12 +14,10 @@ from ...activities.rollout.stored import StoredRollout
 from ...common.digests import digest
 from ...common.formatting import timestamp
 from ...common.models import Frozen
-from ...evaluators.feedback.failures import blocks
 from ...evaluators.rollout.evidence import StageEvidence
 from ...evaluators.rollout.outlook import Outlook, outlook
 from ...evaluators.rollout.state import ShadowComparison
 from ...evidence.failures import KnownFailure
-from ...evidence.store import failures
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import bans, outcomes
 
@@ -103,8 +102,7 @@ def find_rollouts(store: Store, words: str, only: str | None) -> Iterator[Rollou
 def blocking_failures(rollout: StoredRollout) -> list[KnownFailure]:
     """Returns the failures that keep an open rollout from its next stage."""
     scope = rollout.plan.admitting.profile.scope if rollout.plan.admitting else ()
-    found = (failure for failure, _ in failures.listed(rollout.store) if blocks(failure, scope, time.time()))
-    return [] if rollout.state.ending else list(found)
+    return [] if rollout.state.ending else release.blocking_failures(rollout.store, scope)
 
 
 def rollout_status(

@@ -204,10 +204,11 @@ def test_an_old_resume_does_not_lift_a_newer_pause(project, http):
     assert [http.post("/v1/rollouts/r/resume", json={"seen": each}).status_code for each in seen[::2]] == [409, 200]
 
 
-def test_a_control_that_does_not_hold_the_route_is_warned_of(project, http):
-    send(start(project), [VIOLATION])
+def test_a_control_that_only_names_the_version_behind_a_controller_is_warned_of(project, http):
+    policy = QUICK | {"router": {"external": "argo"}}
+    send(start(project, **policy), [VIOLATION])
     plans = [
-        plan_rollout(project.store, project.write("next.yaml", QUICK | {"control": each})) for each in ("v1", "v11")
+        plan_rollout(project.store, project.write("next.yaml", policy | {"control": each})) for each in ("v1", "v11")
     ]
     assert ["left this route with v1" in " ".join(warnings_for(project.store, plan)) for plan in plans] == [False, True]
 

@@ -26,6 +26,7 @@ from seatrial.api.run.evaluation import Evaluation
 from seatrial.api.run.in_process import run_in_process
 from seatrial.api.temporal.workers import SANDBOX, WORKFLOWS
 from seatrial.evidence.store.integrity import find_tampering
+from seatrial.evidence.store.rollout import bans
 from seatrial.web.console.pages import Pages
 
 SAVED = ROOT / "tests/saved"
@@ -95,8 +96,11 @@ def test_saved_scorecards_rollouts_failures_and_tokens_open_whole(project, monke
     assert {("triaged", "P0"), ("wont_fix", "P0"), ("duplicate", None)} <= failures
 
     issued = json.loads((release / "tokens.json").read_text())
-    found = {name: tokens.find(store, tokens.digest_of(store, token)) for name, token in issued.items()}
-    assert {name: token and token.role for name, token in found.items()} == TOKENS | {"gone": None}
+    found = {name: tokens.by_digest(store)[tokens.digest_of(store, token)] for name, token in issued.items()}
+    assert {name: None if token.revoked else token.role for name, token in found.items()} == TOKENS | {"gone": None}
+
+    banned = {rollout.policy.candidate for rollout in StoredRollout.all(store) if rollout.state.faulted}
+    assert {ban.version for ban in bans.in_force(store)} == banned != set()
 
 
 @pytest.mark.parametrize("release", DECIDED, ids=lambda path: path.name)
