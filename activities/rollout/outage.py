@@ -35,6 +35,10 @@ class Rollback:
     violation: Outcome | None = None
     """The outcome that brought it about, if that has yet to be stored too."""
 
+    def says_more_than(self, other: "Rollback") -> bool:
+        """Whether it has a cause or a violation to store that the other lacks."""
+        return (self.for_cause, self.violation is not None) > (other.for_cause, other.violation is not None)
+
     def applied_to(self, rollout: StoredRollout) -> RolloutState:
         """Returns the rollout's state after the rollback. One that has ended or been started again stays as it is."""
         state = rollout.state
@@ -75,9 +79,22 @@ def _carry_out_unless_stored(rollback: Rollback) -> None:
 
 
 def carry_out(rollback: Rollback) -> None:
+    """A rollback for cause will ban its version, so it also stops that version on every other route."""
+    rollout = rollback.rollout
+    _keep_and_carry_out(rollback)
+    if not rollback.for_cause:
+        return
+    version = rollout.policy.candidate
+    reason = f"{version} has been banned by the rollout {rollout.id}: {rollback.reason}"
+    for other in StoredRollout.last_read(rollout.store):
+        if other.id != rollout.id and other.policy.candidate == version and not other.state.ending:
+            _keep_and_carry_out(Rollback(other, reason, for_cause=True))
+
+
+def _keep_and_carry_out(rollback: Rollback) -> None:
     rollout = rollback.rollout
     earlier = unsaved(rollout.store).get(rollout.id)
-    if earlier is None or (rollback.for_cause and not earlier.for_cause):
+    if earlier is None or rollback.says_more_than(earlier):
         unsaved(rollout.store)[rollout.id] = rollback
         log_event("rollback without the database", project=rollout.store.project, rollout=rollout.id)
     take_traffic_away(rollout)

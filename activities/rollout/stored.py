@@ -112,7 +112,13 @@ class StoredRollout:
     @classmethod
     def unfinalized(cls, store: Store) -> list["StoredRollout"]:
         """Returns the active rollouts, and those whose workflow has yet to tidy up after their end."""
-        return cls.all(store, unfinalized=True)
+        found = cls.all(store, unfinalized=True)
+        names = {rollout.id for rollout in found}
+        # One that another process has ended meanwhile must not be taken for open in an outage.
+        for known in cls.last_read(store):
+            if not known.settled and known.id not in names:
+                cls.all(store, name=known.id)
+        return found
 
     @classmethod
     def begin(cls, store: Store, plan: RolloutPlan, route: str, by: str, replacing: "StoredRollout | None") -> None:

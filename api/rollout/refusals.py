@@ -11,12 +11,16 @@ from ...scenarios.formats.rollout import RolloutPolicy
 from .files import Locator
 
 
-def refuse_banned(store: Store, version: str, place: str) -> None:
-    for ban in bans.in_force(store, version):
-        raise Conflict(
-            f"{place}: {version} is banned from traffic, after the rollout {ban.rollout} ({ban.reason}). "
-            f"Give a fixed version a name of its own, or have an operator run `seatrial rollout lift {version}`"
-        )
+def refuse_banned(store: Store, plan: RolloutPlan, arm: str, where: Locator) -> None:
+    """Refuses an arm whose version is banned under any name that the router has for it."""
+    version = plan.versions[arm]
+    for name in (version, *plan.policy.router.chosen.other_names(plan.split, version)):
+        for ban in bans.in_force(store, name):
+            same = "" if name == version else f"to the router, {version} is {name}, and "
+            raise Conflict(
+                f"{where([arm])}: {same}{name} is banned from traffic, after the rollout {ban.rollout} ({ban.reason}). "
+                f"Give a fixed version a name of its own, or have an operator run `seatrial rollout lift {name}`"
+            )
 
 
 def refuse_other_route(earlier: StoredRollout, route: str) -> None:
@@ -39,7 +43,7 @@ def refuse_wrong_control(store: Store, plan: RolloutPlan, route: str, where: Loc
     except ROUTER_ERRORS as error:
         raise BadInput(f"{where(['router'])}: cannot use the router: {error}") from None
     if not live:
-        refuse_banned(store, control, where(["control"]))
+        refuse_banned(store, plan, "control", where)
     elif control not in live:
         raise Conflict(
             f"{where(['control'])}: {' and '.join(live)} has the traffic of the {route}, and {control} does not. "
@@ -63,12 +67,12 @@ def refuse_getting_around_an_operator(store: Store, policy: RolloutPolicy, route
     on_this_route = [each for each in rollouts if each.route == route]
     of_this_version = [each for each in rollouts if each.policy.candidate == policy.candidate]
     for earlier in (*with_this_id, *on_this_route[:1], *of_this_version[:1]):
-        obstacle = _left_to_an_operator(earlier, policy)
+        obstacle = _left_to_an_operator(earlier, policy, route)
         if obstacle:
             raise NeedsOperator(f"{earlier.id} {obstacle}, so only an operator can start this rollout")
 
 
-def _left_to_an_operator(earlier: StoredRollout, policy: RolloutPolicy) -> str | None:
+def _left_to_an_operator(earlier: StoredRollout, policy: RolloutPolicy, route: str) -> str | None:
     state = earlier.state
     if state.ending == "promoted":
         return None
@@ -76,6 +80,9 @@ def _left_to_an_operator(earlier: StoredRollout, policy: RolloutPolicy) -> str |
     for stage in earlier.policy.stages:
         if stage.approval and stage.weight not in kept:
             return f"asks for an approval at {stage}, which this one drops"
+        # A route knows its approvals only from its last rollout, which a replacement overwrites.
+        if stage.approval and earlier.id == policy.id and earlier.route != route:
+            return f"asks for an approval at {stage}, and this one takes its id to another route"
     if state.ending and earlier.policy.candidate != policy.candidate:
         return None
     if state.paused:

@@ -62,10 +62,10 @@ def begin(
         judge_last_traces(earlier)
     if not operator:
         refusals.refuse_getting_around_an_operator(store, policy, route)
-    refusals.refuse_banned(store, policy.candidate, where(["candidate"]))
     check_sources(plan, where)
+    refusals.refuse_banned(store, plan, "candidate", where)
     if take_over:
-        refusals.refuse_banned(store, policy.control, where(["control"]))
+        refusals.refuse_banned(store, plan, "control", where)
     else:
         refusals.refuse_wrong_control(store, plan, route, where)
     try:

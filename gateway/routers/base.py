@@ -51,6 +51,10 @@ class Router(Declared, ABC):
         """Returns the versions with the largest share of the traffic, or none if the router does not show that."""
         return []
 
+    def other_names(self, split: Split, version: str) -> list[str]:
+        """Returns the other names under which this router would send traffic to the same version."""
+        return []
+
 
 class WeightedRouter(Router):
     """A router that holds a weight of its own. A write is idempotent, and touches only this rollout's part."""

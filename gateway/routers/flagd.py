@@ -49,6 +49,13 @@ class Flagd(FileRouter):
         control = self._variants(split, flag)[1]
         return [split.control if variant == control else _version_of(variant, flag) for variant in variants if variant]
 
+    def other_names(self, split: Split, version: str) -> list[str]:
+        """A rollout may name a version by a variant or by that variant's value."""
+        flag = self._document(split).get("flags", {}).get(self.flag, {})
+        value = _version_of(version, flag)
+        variants = [variant for variant in flag.get("variants", {}) if _version_of(variant, flag) == value]
+        return [name for name in (value, *variants) if name != version]
+
     def edited(self, split: Split, weight: int) -> str:
         """Sets the flag's two shares. Their order and total stay fixed, which keeps flagd's cohorts stable."""
         document, path = self._document(split), split.directory / self.file

@@ -15,12 +15,14 @@ from kit.otlp import RULES, TRACED, agent_trace, export
 from kit.outages import database_failing
 from kit.postgres import Postgres
 from kit.project import until
-from kit.rollouts import VIOLATION, flag_weight, look, send, start, steer
+from kit.rollouts import VIOLATION, flag_weight, look, promote, send, start, steer
 from kit.service import Served, traffic
 from kit.teams import Team, bearer, client
 from seatrial import BadInput
 from seatrial.activities.rollout import intake, safety
+from seatrial.activities.rollout.stored import StoredRollout
 from seatrial.api.rollout.status import rollout_status
+from seatrial.evidence.store.evaluations import Store
 from seatrial.gateway.routers import base
 
 OFREP = {"router": {"ofrep": {"flag": "agent"}}, "stages": [100]}
@@ -73,6 +75,29 @@ def test_flags_and_flagger_are_told_of_a_rollback_that_is_not_stored(project, ho
         for name in ("r", "f"):
             http.post(f"/v1/rollouts/{name}/outcomes", json=[VIOLATION])
         assert answers() == ("v1", True)
+
+
+@pytest.mark.parametrize(("news", "served"), [("violation", "v1"), ("abort", "v2")])
+def test_a_violation_that_is_not_stored_stops_the_version_on_every_route(project, news, served):
+    start(project)
+    twin = start(project, id="twin", **OFREP)
+    start(project, id="other", candidate="v3", router={"flagd": {"file": "other.json", "flag": "agent"}})
+    http, (path, body) = client(project), BAD_NEWS[news]
+    with database_failing(project.store, "down"):
+        http.post(path, json=body)
+        assert (version_served(http), flag_weight(project, "other.json")) == (served, 25)
+    intake.catch_up(project.store)
+    assert (version_served(http), twin.fresh().state.faulted) == (served, news == "violation")
+
+
+def test_an_outage_does_not_roll_back_what_another_process_has_promoted_and_tidied_up(project):
+    start(project, stages=[100])
+    elsewhere = StoredRollout.get(Store(project.store.home), "r")
+    promote(elsewhere).mark_finalized()
+    assert StoredRollout.unfinalized(project.store) == []
+    for rollout in StoredRollout.last_read(project.store):
+        safety.check_outage(rollout, time.monotonic() - 1000)
+    assert flag_weight(project) == 100
 
 
 def test_a_look_that_comes_before_the_catching_up_does_not_promote(project):

@@ -1,5 +1,6 @@
 """A version that was rolled back for cause gets no traffic and passes no gate, until an operator lifts its ban."""
 
+import json
 import time
 
 import pytest
@@ -73,6 +74,19 @@ def test_a_violation_stops_the_version_on_every_route(project):
     start(project, **ELSEWHERE)
     send(here, [VIOLATION])
     assert (flag_weight(project), flag_weight(project, "other.json")) == (0, 0)
+
+
+@pytest.mark.parametrize(("banned", "again"), [("v2", "new"), ("new", "v2"), ("new", "next")])
+def test_it_does_not_come_back_under_another_name_that_the_flag_has_for_it(project, banned, again):
+    variants = {"old": "v1", "new": "v2", "next": "v2", "fixed": "v3"}
+    flag = {"state": "ENABLED", "variants": variants, "defaultVariant": "old"}
+    project.write("flags.json", json.dumps({"flags": {"agent": flag}}))
+    send(start(project, candidate=banned), [VIOLATION])
+    with pytest.raises(BadInput, match=f"{banned} is banned"):
+        start(project, replace=True, candidate=again)
+    with pytest.raises(BadInput, match=f"{banned} is banned"):
+        start(project, replace=True, control=again, candidate="fixed", take_over=True)
+    assert start(project, replace=True, candidate="fixed").state.live_weight == 25
 
 
 def test_a_banned_version_does_not_come_back_as_the_control(project):

@@ -91,6 +91,13 @@ def test_a_pipeline_cannot_drop_an_approval_by_starting_again(project, again):
     assert start(project, operator=False, **APPROVED, **again).state.live_weight == 25
 
 
+def test_a_pipeline_cannot_make_a_route_forget_its_approval_by_moving_the_id_away(project):
+    steer(start(project, **APPROVED), "abort")
+    with pytest.raises(NeedsOperator, match="another route"):
+        start(project, operator=False, replace=True, candidate="v3", **APPROVED, **OFREP)
+    assert start(project, operator=False, id="new", candidate="v3", **APPROVED, **OFREP).state.live_weight == 25
+
+
 def test_an_operator_can_drop_an_approval(project):
     start(project, **APPROVED)
     start(project, replace=True, stages=[100])
