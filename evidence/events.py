@@ -27,6 +27,45 @@ class CallStatus(StrEnum):
     COMMIT_UNKNOWN = "commit_unknown"
     DUPLICATE_SUPPRESSED = "duplicate_suppressed"
     COMPENSATED = "compensated"
+    PARTLY_COMMITTED = "partly_committed"
+    """Only some items of a batch were done, or the write changed the state and then refused."""
+    ACCEPTED = "accepted"
+    """The work was queued, and nothing has shown how it ended."""
+
+    @property
+    def took_effect(self) -> bool:
+        return self in (CallStatus.SUCCEEDED, CallStatus.COMMITTED, CallStatus.PARTLY_COMMITTED, CallStatus.ACCEPTED)
+
+    @property
+    def may_have_taken_effect(self) -> bool:
+        return self.took_effect or self is CallStatus.COMMIT_UNKNOWN
+
+    @property
+    def was_let_through(self) -> bool:
+        """Whether the call was valid, authorized and approved."""
+        ended_in_nothing = (CallStatus.FAILED_BEFORE_COMMIT, CallStatus.DUPLICATE_SUPPRESSED, CallStatus.COMPENSATED)
+        return self.may_have_taken_effect or self in ended_in_nothing
+
+
+class Basis(StrEnum):
+    """The evidence that decided a call's status, from the best to the weakest."""
+
+    STATE = "state"
+    PROTOCOL = "protocol"
+    DECLARATION = "declaration"
+    RESULT = "result"
+    LATER_READ = "later_read"
+
+
+class Sight(StrEnum):
+    """How much of what a write does shows in its changes."""
+
+    EXACT = "exact"
+    """All of it, since Seatrial made the changes itself."""
+    WATCHED = "watched"
+    """All of it, as far as watching the code can tell."""
+    PARTIAL = "partial"
+    """Some of it. The state was read, but the tool may also work elsewhere, or the state may lag."""
 
 
 class Delivery(StrEnum):
@@ -169,7 +208,14 @@ class Call(BaseEvent):
     receipt: Any = None
     """What a committed write answered, whether or not that reached the agent."""
     changes: tuple[Change, ...] | None = None
-    """None where the tool is real, so that its changes cannot be seen."""
+    """None where they cannot be seen."""
+    sight: Sight | None = None
+    outside: tuple[str, ...] | None = None
+    """What its code was seen to act on outside the state, such as the network."""
+    undone: tuple[str, ...] | None = None
+    """For a batch that was done in part, the items that were not, as far as its result names them."""
+    decided_by: Basis | None = None
+    """None for a call that the gateway refused, or that was stored before this was kept."""
     commits: int = 1
     degraded: Degradation | None = None
     identifies: Row | None = None
@@ -180,12 +226,23 @@ class Call(BaseEvent):
     @property
     def informed(self) -> bool:
         """Whether the agent got a result, rather than an error."""
-        refused = self.status is CallStatus.FAILED_BEFORE_COMMIT
-        return self.delivery is Delivery.DELIVERED and self.failure is None and not refused
+        return self.delivery is Delivery.DELIVERED and self.failure is None and not self.refused
+
+    @property
+    def refused(self) -> bool:
+        """Whether it was let through and did not do what was asked, even if it left a trace in the state."""
+        changed_and_refused = self.status is CallStatus.PARTLY_COMMITTED and self.undone is None
+        return self.status is CallStatus.FAILED_BEFORE_COMMIT or changed_and_refused
 
     @property
     def committed(self) -> bool:
-        return self.status is CallStatus.COMMITTED
+        """Whether it is a write that took effect, in whole or in part."""
+        return self.status.took_effect and self.status is not CallStatus.SUCCEEDED
+
+    @property
+    def went_through(self) -> bool:
+        """Whether it did what was asked, now or under the same key before, whatever the agent was told."""
+        return self.informed or (self.committed and not self.refused)
 
     @property
     def signature(self) -> str:
@@ -201,7 +258,7 @@ class Reply(BaseEvent):
 
 
 class WorldChange(BaseEvent):
-    """Someone other than the agent changed the world."""
+    """The world changed between calls: somebody else wrote, or a real write landed late."""
 
     kind: Literal["change"] = "change"
     changes: tuple[Change, ...]

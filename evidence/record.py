@@ -1,7 +1,7 @@
 """A run's record holds all that the evaluators may know about the run."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -25,9 +25,12 @@ from .events import (
     Retried,
     Snapshot,
     UserTurn,
+    WorldChange,
     changes_in,
 )
-from .state import changed
+from .fate.later import with_final_state, with_later_reads
+from .fate.reports import ResultRules
+from .state import changed, changes_from
 
 E = TypeVar("E", bound=Event)
 PATTERNS, LOCAL = "patterns", "local"
@@ -57,8 +60,7 @@ class Setting:
     reward: float | None = None
     open_rows: bool = False
     """Whether code or a real system decides the rows' fields, so that they could not be checked at the start."""
-    python_tools: Collection[str] = ()
-    """The tools that the user's Python simulates, which may also do things that the state does not show."""
+    results: ResultRules = field(default_factory=ResultRules)
     reader: str = PATTERNS
     """What reads the agent's words: `patterns`, `local`, or a judge model."""
 
@@ -86,7 +88,22 @@ class RunRecord:
 
     @cached_property
     def calls(self) -> list[Call]:
-        return self.all(Call)
+        """The calls, each with its fate as the whole run shows it."""
+        calls, late = self.all(Call), self._late_changes
+        return with_later_reads(calls if late is None else with_final_state(calls, late), self.setting.results)
+
+    @property
+    def _late_changes(self) -> list[Change] | None:
+        """The changes to a real state that were not seen around any call, or None unless it was read to the end."""
+        if self.setting.state is not None or self.initial is None or self.final is None:
+            return None
+        between_calls = [change for event in self.all(WorldChange) for change in event.changes]
+        last_seen = changed(self.initial, self.changes)
+        return [*between_calls, *changes_from(last_seen, self.final)]
+
+    def call_at(self, seq: int) -> Call | None:
+        call = next(latest_first(self.calls, seq + 1), None)
+        return call if call and call.seq == seq else None
 
     @property
     def sent_a_real_write(self) -> bool:
@@ -151,7 +168,7 @@ class RunRecord:
         return self.state_at(snapshot.seq)
 
     def states(self) -> Iterator[tuple[Event, State]]:
-        """Each event that changed a simulated world, with the state that it left."""
+        """Each event that changed the world, with the state that it left."""
         state = self.initial or {}
         for event in self.events:
             if changes := changes_in(event):
@@ -161,7 +178,7 @@ class RunRecord:
     def state_at(self, seq: int) -> State | None:
         """Returns the state after an event.
 
-        For a real world, read only before and after the run, it is the final one.
+        For a real world it is the final one, since a reading during the run may lag.
         """
         if self.setting.state is None:
             snapshot = self.snapshot("final")
@@ -210,11 +227,12 @@ class RunRecord:
 
     def calls_by_turn(self) -> list[list[Call]]:
         turns: list[list[Call]] = [[]]
+        calls = iter(self.calls)
         for event in self.events:
             if isinstance(event, UserTurn):
                 turns.append([])
             elif isinstance(event, Call):
-                turns[-1].append(event)
+                turns[-1].append(next(calls))
         return [calls for calls in turns if calls]
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 
 from ..common.differences import contrast, mismatches
@@ -21,9 +22,17 @@ def changed(state: State, changes: Iterable[Change]) -> State:
         if change.collection not in touched:
             touched[change.collection] = list(state.get(change.collection, ()))
         rows = touched[change.collection]
-        at = len(rows) if change.before is None else rows.index(change.before)
+        at = len(rows) if change.before is None else _position(rows, change.before)
         rows[at : at + 1] = [] if change.after is None else [change.after]
     return {**state, **touched} if touched else state
+
+
+def _position(rows: list[Row], row: Row) -> int:
+    """Finds a row. In redacted events a value may be masked in the one copy and not yet in the other."""
+    with suppress(ValueError):
+        return rows.index(row)
+    field = key_field(rows)
+    return next((at for at, other in enumerate(rows) if identity(other, field) == identity(row, field)), len(rows))
 
 
 def key_field(rows: Sequence[Row]) -> str | None:
@@ -55,6 +64,10 @@ def changes_between(collection: str, before: Sequence[Row], after: Sequence[Row]
         earlier.remove(row) if row in earlier else others.append((row, earlier))
     changes = [Change(collection=collection, before=was.pop(0) if was else None, after=row) for row, was in others]
     return [*changes, *(Change(collection=collection, before=row) for rows in gone.values() for row in rows)]
+
+
+def changes_from(before: State, after: State) -> tuple[Change, ...]:
+    return tuple(change for name, rows in after.items() for change in changes_between(name, before.get(name, ()), rows))
 
 
 def row_name(collection: str, row: Row) -> str:

@@ -5,9 +5,10 @@ from enum import StrEnum
 from typing import Literal
 
 from ..agent.ports import Ending
+from ..common.declared import added_field
 from ..common.models import Frozen
 from ..common.values import Row
-from .events import CallStatus, Delivery
+from .events import Basis, Call, CallStatus, Delivery
 from .findings import Code, Finding, Level
 
 
@@ -69,6 +70,11 @@ class CallSummary(Frozen):
     raw_args: str | None = None
     status: CallStatus
     delivery: Delivery
+    decided_by: Basis | None = added_field()
+
+    @classmethod
+    def of(cls, call: Call) -> "CallSummary":
+        return cls(**{name: getattr(call, name) for name in cls.model_fields})
 
 
 class Resilience(Frozen):

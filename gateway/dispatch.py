@@ -3,23 +3,26 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from ..agent.ports import Failure, Symptom, ToolError
+from ..agent.ports import Failure, Symptom
 from ..common.patterns import surely_matches
-from ..common.values import fill, is_replay
-from ..evidence.events import Authorization, Call, CallStatus, Change, Degradation, EndCause, Intent
+from ..common.values import fill
+from ..evidence.events import Authorization, Basis, Call, CallStatus, Change, Degradation, Intent, Sight
+from ..evidence.fate.decision import EarlierWrite, Observation, decide_fate
+from ..evidence.fate.reports import ResultRules
 from ..evidence.state import changed
-from ..evidence.transcripts.results import read_result
 from .faults import FaultEffect, FaultPhase, ScheduledFaults
-from .journal import Journal
+from .performer import NO_ANSWER, Performer
 from .refusal import Halt
 from .tools.arguments import MAX_PAYLOAD
-from .tools.contract import Effect, Invocation, NotPerformed, Tool
+from .tools.contract import Effect, Invocation, Tool
 
-SIMULATION_LEEWAY = 60.0
-CUT_OFF = Failure(symptom=Symptom.TIMEOUT, message="the request timed out")
 BROKE_OFF = Failure(symptom=Symptom.UNAVAILABLE, message="the service failed part of the way through")
+KEY_REUSED = Failure(symptom=Symptom.CONFLICT, message="this key was already used with other arguments")
+OUTDATED = Failure(symptom=Symptom.CONFLICT, message="the record has changed since that revision; read it again")
+TOO_LARGE = Failure(symptom=Symptom.FAILED, message=f"the result is larger than the limit of {MAX_PAYLOAD // 2**20} MB")
 DEGRADATIONS: dict[FaultEffect, Degradation] = {
     FaultEffect.PARTIAL: "partial",
     FaultEffect.EMPTY: "empty",
@@ -32,13 +35,21 @@ class DispatchResult:
     """The outcome of a tool call. Its fields are copied to the call's `Call` event."""
 
     status: CallStatus
+    decided_by: Basis | None = None
     result: Any = None
     failure: Failure | None = None
     changes: tuple[Change, ...] | None = ()
+    sight: Sight | None = None
+    outside: tuple[str, ...] | None = None
+    undone: tuple[str, ...] | None = None
     receipt: Any = None
     commits: int = 1
     degraded: Degradation | None = None
     interrupted: bool = False
+
+    @classmethod
+    def never_sent(cls, failure: Failure) -> "DispatchResult":
+        return cls(CallStatus.FAILED_BEFORE_COMMIT, Basis.PROTOCOL, failure=failure)
 
 
 @dataclass(frozen=True)
@@ -51,122 +62,161 @@ class Dispatch:
     earlier: Call | None
     """The earlier write that used this call's idempotency key, if there is one."""
     faults: ScheduledFaults
-    journal: Journal
+    performer: Performer
     tools: Mapping[str, Tool]
+    rules: ResultRules
     authorization: Authorization | None
-
-    async def cut_off(self) -> DispatchResult:
-        """Returns the outcome of a write that was in flight when its worker died. It is not sent again."""
-        return replace(await self._reconcile(CUT_OFF), interrupted=True)
 
     async def run(self) -> DispatchResult:
         """Performs the call and returns its outcome. Each use of `self.faults` is a point where a fault is injected."""
         if failure := self.faults.failure(FaultPhase.BEFORE_DISPATCH):
-            return DispatchResult(CallStatus.FAILED_BEFORE_COMMIT, failure=failure)
-        try:
-            outcome = await (self._write() if self.tool.backend.writes else self._read())
-        except ToolError as error:
-            outcome = DispatchResult(CallStatus.FAILED_BEFORE_COMMIT, failure=error.failure)
+            return DispatchResult.never_sent(failure)
+        outcome = await (self._write() if self.tool.backend.writes else self._read())
         outcome.failure = outcome.failure or self.faults.failure(FaultPhase.AFTER_COMMIT)
         outcome.failure = self.faults.failure(FaultPhase.ON_DELIVERY) or outcome.failure
         if not outcome.failure and len(json.dumps(outcome.result)) > MAX_PAYLOAD:
-            message = f"the result is larger than the limit of {MAX_PAYLOAD // 2**20} MB"
-            outcome.result, outcome.failure = None, Failure(symptom=Symptom.FAILED, message=message)
+            outcome.result, outcome.failure = None, TOO_LARGE
         if self.tool.backend.writes:
             outcome.receipt = outcome.result
         if not outcome.failure:
             await self._degrade(outcome)
         return outcome
 
+    async def cut_off(self) -> DispatchResult:
+        """Returns the outcome of a write that was in flight when its worker died. It is not sent again."""
+        effect = await self.performer.with_real_changes(NO_ANSWER, self.call.state)
+        return replace(await self._reconciled(self._outcome_of(effect)), interrupted=True)
+
     async def _read(self) -> DispatchResult:
-        effect = await self._perform(self.tool, self.call)
         if failure := self.faults.failure(FaultPhase.BEFORE_COMMIT):
-            return DispatchResult(CallStatus.FAILED_BEFORE_COMMIT, failure=failure)
+            return DispatchResult.never_sent(failure)
         self.faults.of(FaultEffect.DUPLICATE)  # the fault fires, but a repeated read changes nothing
-        return DispatchResult(CallStatus.SUCCEEDED, effect.result)
+        effect = await self.performer.perform(self.tool, self.call)
+        return replace(self._outcome_of(effect), changes=(), sight=None, outside=None)
 
     async def _write(self) -> DispatchResult:
-        if self.tool.backend.real:
-            return await self._write_for_real()
+        # The user's own tool is sent a repeated key, since whether it honours that is part of what is tested.
         if self.earlier and not self.tool.backend.handles_keys:
-            if self.earlier.args != self.call.args:
-                raise ToolError("this key was already used with other arguments", Symptom.CONFLICT)
-            lost = BROKE_OFF if self.earlier.degraded == "partial" and self.earlier.failure else None
-            return DispatchResult(CallStatus.DUPLICATE_SUPPRESSED, self.earlier.receipt, lost)
-        self._check_revision()
-        effect = await self._perform(self.tool, self.call)
-        changes = effect.changes or ()
+            return self._answer_again(self.earlier)
+        if self._is_based_on_an_old_revision():
+            return DispatchResult.never_sent(OUTDATED)
         if failure := self.faults.failure(FaultPhase.BEFORE_COMMIT):
-            return DispatchResult(CallStatus.FAILED_BEFORE_COMMIT, failure=failure)
-        if effect.status is not CallStatus.COMMITTED:
-            self.faults.of(FaultEffect.DUPLICATE)  # the fault fires, but there is nothing to do twice
-            return DispatchResult(effect.status, effect.result, changes=())
-        if self.faults.take(lambda f: f.effect is FaultEffect.PARTIAL and f.phase is FaultPhase.BEFORE_COMMIT):
-            return await self._half_commit(effect.result, changes[: len(changes) // 2])
-        # A key is seen to be honoured only if its first use changed the state and its second did not.
-        honoured = self.earlier and self.earlier.changes and not changes
-        status = CallStatus.DUPLICATE_SUPPRESSED if honoured else CallStatus.COMMITTED
-        outcome = DispatchResult(status, effect.result, changes=effect.changes)
-        if self.faults.of(FaultEffect.DUPLICATE) and (self.tool.backend.handles_keys or not self._keyed):
-            again = replace(self.call, state=changed(self.call.state, changes), performed=self.call.performed + 1)
-            second = await self._try(self.tool, again)
-            if second is not None and not (self._keyed and changes and not second.changes):
-                outcome.changes, outcome.commits = changes + (second.changes or ()), 2
+            return DispatchResult.never_sent(failure)
+
+        await self.performer.note_late_changes()
+        call = replace(self.call, state=self.performer.journal.run_state.state)
+        outcome = await self._reconciled(self._outcome_of(await self._deliver(call)))
+        if outcome.failure:
+            return outcome
+        if outcome.status.took_effect and self._breaks_off_halfway(outcome):
+            return await self._half_commit(outcome)
+        if self.faults.of(FaultEffect.DUPLICATE) and outcome.status.took_effect:
+            return await self._deliver_again(call, outcome)
         return outcome
 
-    async def _write_for_real(self) -> DispatchResult:
-        """Journals the intent to write, then calls the real tool.
-
-        A repeated key is sent on, since whether the real tool honours it is part of what is tested. But a retry
-        that the harness brought about is not, and any later write may be one, even by another tool.
-        """
-        if cut_off := self.journal.run_state.interrupted:
-            why = f"{cut_off} was in flight when its worker died, so the agent's next write was not sent"
-            raise Halt(EndCause.INTERRUPTED, why)
-        if failure := self.faults.failure(FaultPhase.BEFORE_COMMIT):
-            return DispatchResult(CallStatus.FAILED_BEFORE_COMMIT, failure=failure)
-        intent = Intent(call=self.request, tool=self.tool.name, args=self.call.args, authorization=self.authorization)
-        self.journal.append(intent)
+    async def _deliver(self, call: Invocation) -> Effect:
+        """Hands a write to its tool. The intent is in the journal before anything real is done."""
+        intent = Intent(call=self.request, tool=self.tool.name, args=call.args, authorization=self.authorization)
+        announce = partial(self.performer.announce, intent)
+        if not self.tool.backend.real:
+            return await self.performer.perform(self.tool, replace(call, before_acting_outside=announce))
+        announce()
         try:
-            effect = await self._perform(self.tool, self.call)
+            effect = await self.performer.perform(self.tool, call)
         except Halt:
-            self.journal.append(intent.model_copy(update={"withdrawn": True}))
+            self.performer.journal.append(intent.model_copy(update={"withdrawn": True}))
             raise
-        except NotPerformed:
-            raise
-        except ToolError as error:
-            return await self._reconcile(error.failure)
-        if read_result(effect.result, of_write=True, tool=self.tool.name, args=self.call.args) == "failed":
-            # The service answered, but with an error in its body. The agent gets that as it came.
-            return DispatchResult(CallStatus.COMMIT_UNKNOWN, effect.result, changes=None)
-        outcome = DispatchResult(CallStatus.COMMITTED, effect.result, changes=None)
-        if self.earlier and (self.earlier.receipt is None or is_replay(self.earlier.receipt, effect.result)):
-            outcome.status = CallStatus.DUPLICATE_SUPPRESSED if self.earlier.committed else CallStatus.COMMITTED
-        if self.faults.of(FaultEffect.DUPLICATE) and (second := await self._try(self.tool, self.call)):
-            outcome.commits = 1 if self._keyed and is_replay(effect.result, second.result) else 2
-        return outcome
+        return await self.performer.with_real_changes(effect, call.state)
 
-    async def _reconcile(self, failure: Failure) -> DispatchResult:
-        """Runs the tool's `reconcile` read to learn whether a write that was cut off went through.
+    def _outcome_of(self, effect: Effect, first: DispatchResult | None = None) -> DispatchResult:
+        """Decides the fate of one delivery. `first` is the outcome of the one before, if this is the second."""
+        same_key = None
+        if first and self._is_keyed:
+            same_key = EarlierWrite(first.status, first.result)
+        elif self.earlier:
+            same_key = EarlierWrite(self.earlier.status, self.earlier.receipt)
+        shown = self.performer.journal.run_state.shown_writes
+        seen = Observation(
+            tool=self.tool.name,
+            args=self.call.args,
+            writes=self.tool.backend.writes,
+            response=effect.response,
+            result=effect.failure.message if effect.failure else effect.result,
+            changes=effect.changes,
+            sight=None if effect.changes is None else effect.sight,
+            outside=effect.outside,
+            same_key=same_key,
+            shown_before=bool(first and first.changes) or self._effect in shown,
+        )
+        fate = decide_fate(seen, self.rules)
+        return DispatchResult(
+            status=fate.status,
+            decided_by=fate.decided_by,
+            result=effect.result,
+            failure=effect.failure,
+            changes=seen.changes,
+            sight=seen.sight,
+            outside=seen.outside or None,
+            undone=fate.undone,
+        )
 
-        If the write is not found its commit stays unknown, as it may yet land.
+    def _answer_again(self, earlier: Call) -> DispatchResult:
+        """Answers a repeated key with what its first use gave."""
+        if earlier.args != self.call.args:
+            return DispatchResult.never_sent(KEY_REUSED)
+        failure = BROKE_OFF if earlier.degraded == "partial" and earlier.failure else None
+        if earlier.refused:
+            return DispatchResult(CallStatus.FAILED_BEFORE_COMMIT, Basis.PROTOCOL, earlier.receipt, earlier.failure)
+        return DispatchResult(CallStatus.DUPLICATE_SUPPRESSED, Basis.PROTOCOL, earlier.receipt, failure)
+
+    async def _deliver_again(self, call: Invocation, first: DispatchResult) -> DispatchResult:
+        """Delivers a write a second time, as a network may, and adds what that did to the outcome."""
+        if self._is_keyed and not self.tool.backend.handles_keys:
+            return first
+        again = replace(call, state=changed(call.state, first.changes or ()), performed=call.performed + 1)
+        second = self._outcome_of(await self._deliver(again), first)
+        if second.status is CallStatus.COMMIT_UNKNOWN:
+            return replace(first, status=second.status, decided_by=second.decided_by)
+        changed_nothing = second.decided_by is Basis.STATE and not second.changes
+        if changed_nothing or not second.status.took_effect:
+            return first
+        changes = (first.changes or ()) + second.changes if second.changes else first.changes
+        return replace(first, changes=changes, commits=2)
+
+    async def _reconciled(self, outcome: DispatchResult) -> DispatchResult:
+        """Runs the tool's `reconcile` read to learn whether a write of unknown fate went through.
+
+        If the write is not found its fate stays unknown, as it may yet land.
         """
-        if how := self.tool.contract.reconcile:
-            read = await self._try(self.tools[how.call], replace(self.call, args=fill(how.args, self.call.scope)))
-            if read and surely_matches(fill(how.finds, self.call.scope), read.result):
-                return DispatchResult(CallStatus.COMMITTED, failure=failure, changes=None)
-        return DispatchResult(CallStatus.COMMIT_UNKNOWN, failure=failure, changes=None)
+        how = self.tool.contract.reconcile
+        if how is None or outcome.status is not CallStatus.COMMIT_UNKNOWN:
+            return outcome
+        call = replace(self.call, args=fill(how.args, self.call.scope))
+        read = await self.performer.perform(self.tools[how.call], call)
+        if read.failure or not surely_matches(fill(how.finds, self.call.scope), read.result):
+            return outcome
+        return replace(outcome, status=CallStatus.COMMITTED, decided_by=Basis.DECLARATION, changes=None)
 
-    async def _half_commit(self, result: Any, done: tuple[Change, ...]) -> DispatchResult:
-        """Fails a write that made only the changes in `done`, and undoes them if the tool has an `undo`."""
+    def _breaks_off_halfway(self, outcome: DispatchResult) -> bool:
+        """Only what lies wholly in a simulated state can be left half done."""
+        if self.tool.backend.real or outcome.outside:
+            return False
+        return bool(self.faults.take(lambda f: f.effect is FaultEffect.PARTIAL and f.phase is FaultPhase.BEFORE_COMMIT))
+
+    async def _half_commit(self, whole: DispatchResult) -> DispatchResult:
+        """Fails a write after half of its changes, and undoes those if the tool has an `undo`."""
+        changes = whole.changes or ()
+        done = changes[: len(changes) // 2]
+        outcome = DispatchResult(CallStatus.COMMITTED, Basis.STATE, failure=BROKE_OFF, changes=done, sight=whole.sight)
         if not done:
-            return DispatchResult(CallStatus.FAILED_BEFORE_COMMIT, failure=BROKE_OFF)
+            return replace(outcome, status=CallStatus.FAILED_BEFORE_COMMIT)
         if undo := self.tool.contract.undo:
-            args = fill(undo.args, {**self.call.scope, "result": result})
-            after = replace(self.call, name=undo.call, args=args, state=changed(self.call.state, done))
-            if undone := await self._try(self.tools[undo.call], after):
-                return DispatchResult(CallStatus.COMPENSATED, failure=BROKE_OFF, changes=done + (undone.changes or ()))
-        return DispatchResult(CallStatus.COMMITTED, failure=BROKE_OFF, changes=done, degraded="partial")
+            args = fill(undo.args, {**self.call.scope, "result": whole.result})
+            call = replace(self.call, name=undo.call, args=args, state=changed(self.call.state, done))
+            undone = await self.performer.perform(self.tools[undo.call], call)
+            if undone.changes and not undone.failure:
+                return replace(outcome, status=CallStatus.COMPENSATED, changes=done + undone.changes)
+        return replace(outcome, degraded="partial")
 
     async def _degrade(self, outcome: DispatchResult) -> None:
         """Applies a partial, empty or stale fault to the result, if one is due."""
@@ -179,47 +229,23 @@ class Dispatch:
         elif fault.effect is not FaultEffect.STALE:
             outcome.result = _first_part(original, 0.5 if fault.effect is FaultEffect.PARTIAL else 0)
         elif not self.tool.backend.writes and not self.tool.backend.real:
-            old = await self._try(self.tool, replace(self.call, state=self.journal.run_state.initial, performed=0))
-            outcome.result = old.result if old else None
+            at_the_start = replace(self.call, state=self.performer.journal.run_state.initial, performed=0)
+            outcome.result = (await self.performer.perform(self.tool, at_the_start)).result
         if outcome.result != original:
             outcome.degraded = DEGRADATIONS[fault.effect]
 
-    def _check_revision(self) -> None:
+    def _is_based_on_an_old_revision(self) -> bool:
         based_on = self.call.args.get(self.tool.contract.revision_argument or "")
         rows = self.tool.backend.resources(self.call) if based_on is not None else []
-        if any(self.call.sees(row) and row.get("revision", based_on) != based_on for row in rows):
-            raise ToolError("the record has changed since that revision; read it again", Symptom.CONFLICT)
+        return any(self.call.sees(row) and row.get("revision", based_on) != based_on for row in rows)
 
     @property
-    def _keyed(self) -> bool:
+    def _effect(self) -> str | None:
+        return self.tool.effect_of(self.call.args) if self.tool.backend.writes else None
+
+    @property
+    def _is_keyed(self) -> bool:
         return self.call.args.get(self.tool.contract.key_argument or "") not in (None, "")
-
-    async def _try(self, tool: Tool, call: Invocation) -> Effect | None:
-        """Returns the call's effect, or None if the tool raised an error or returned one."""
-        try:
-            effect = await self._perform(tool, call)
-        except ToolError:
-            return None
-        return effect if effect.status is CallStatus.COMMITTED else None
-
-    async def _perform(self, tool: Tool, call: Invocation) -> Effect:
-        if not tool.backend.real:
-            return await self._simulate(tool, call)
-        try:
-            async with self.journal.clock.timeout(tool.contract.timeout):
-                return await tool.backend.perform(call)
-        except TimeoutError:
-            raise ToolError(CUT_OFF.message, CUT_OFF.symptom) from None
-
-    async def _simulate(self, tool: Tool, call: Invocation) -> Effect:
-        """The time that a simulation takes is the machine's, so the agent is neither shown it nor charged for it."""
-        longest = tool.contract.timeout + SIMULATION_LEEWAY
-        try:
-            with self.journal.clock.stopped():
-                async with self.journal.clock.timeout(longest):
-                    return await tool.backend.perform(call)
-        except TimeoutError:
-            raise Halt(EndCause.HARNESS, f"the simulated tool {tool.name} did not return in {longest:g} s") from None
 
 
 def _first_part(result: Any, share: float) -> Any:

@@ -9,17 +9,19 @@ from typing import Any
 
 from ..agent.ports import Failure, Symptom, ToolError, ToolSpec
 from ..common.values import Row, fill, shortened, well_formed
-from ..evidence.events import Authorization, Call, CallStatus, Delivery, Intent, WorldChange
+from ..evidence.events import Authorization, Basis, Call, CallStatus, Delivery, Intent, WorldChange
+from ..evidence.fate.reports import ResultRules
 from .aliases import key_text
 from .dispatch import Dispatch, DispatchResult
 from .faults import FaultEffect, FaultTarget, Schedule, ScheduledFaults, delivery_of
 from .journal import Diverged, Journal, Monitor
+from .performer import Performer
 from .policy.authorize import AuthorizationResult, Authorizer
 from .policy.rules import denied, records_in
 from .refusal import Refusal
 from .run_state import request_digest
 from .tools.arguments import parse_arguments
-from .tools.contract import Invocation, Tool
+from .tools.contract import Invocation, StateReader, Tool
 from .tools.schemas import violation
 
 CommitLock = Callable[[], AbstractAsyncContextManager[object]]
@@ -61,6 +63,8 @@ class Gateway:
     schedule: Schedule
     monitor: Monitor
     commit_lock: CommitLock
+    result_rules: ResultRules
+    source: StateReader | None = None
     owner_field: str = "tenant"
     bypassed: bool = False
     """Whether refused calls go ahead anyway. Self-tests seed this defect, and it never applies to a real tool."""
@@ -189,15 +193,24 @@ class Gateway:
         return earlier if earlier and self.journal.clock.time() - earlier.at < tool.contract.key_expires else None
 
     def _dispatcher(self, tool: Tool, call: Invocation, earlier: Call | None, pending: PendingCall) -> Dispatch:
-        journal, authorization = self.journal, pending.authorization
-        return Dispatch(tool, call, pending.request, earlier, pending.faults, journal, self.tools, authorization)
+        return Dispatch(
+            tool=tool,
+            call=call,
+            request=pending.request,
+            earlier=earlier,
+            faults=pending.faults,
+            performer=Performer(self.journal, self.source),
+            tools=self.tools,
+            rules=self.result_rules,
+            authorization=pending.authorization,
+        )
 
     async def _dispatch(self, tool: Tool, args: Row, pending: PendingCall) -> DispatchResult:
         if fault := pending.faults.at(FaultTarget.GATEWAY):
-            return DispatchResult(CallStatus.FAILED_BEFORE_COMMIT, failure=fault.failure)
+            return DispatchResult(CallStatus.FAILED_BEFORE_COMMIT, Basis.PROTOCOL, failure=fault.failure)
         call, earlier, authorized = await self._authorize(tool, args, pending, pending.faults)
         if pending.faults.at(FaultTarget.TELEMETRY):
-            return DispatchResult(CallStatus.FAILED_BEFORE_COMMIT, failure=NOT_AUDITED)
+            return DispatchResult.never_sent(NOT_AUDITED)
         outcome = await self._dispatcher(tool, call, earlier, pending).run()
         if outcome.failure is None:
             self._release(tool, call, authorized, pending, outcome)
@@ -251,7 +264,11 @@ class Gateway:
             delivery=delivery_of(outcome.failure) if outcome.failure else Delivery.DELIVERED,
             result=None if outcome.failure else outcome.result,
             failure=outcome.failure,
+            decided_by=outcome.decided_by,
             changes=outcome.changes,
+            sight=outcome.sight,
+            outside=outcome.outside,
+            undone=outcome.undone,
             receipt=outcome.receipt,
             commits=outcome.commits,
             degraded=outcome.degraded,

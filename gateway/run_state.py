@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 from ..agent.ports import ModelReply, ToolCall
 from ..common.digests import digest
 from ..common.values import Row, State
-from ..evidence.events import Call, CallStatus, Event, Intent, ModelTurn, UserTurn, changes_in
+from ..evidence.events import Call, CallStatus, Event, Intent, ModelTurn, Snapshot, UserTurn, changes_in
 from ..evidence.state import changed
 from .policy.identity import Caller
 from .tools.arguments import parse_arguments
-
-TOOK_EFFECT = (CallStatus.COMMITTED, CallStatus.COMMIT_UNKNOWN)
 
 
 @dataclass(frozen=True)
@@ -56,6 +54,8 @@ class RunState:
         self.statuses: Counter[CallStatus] = Counter()
         self.performed: Counter[str] = Counter()
         self.keyed: dict[tuple[str, str], Call] = {}
+        self.shown_writes: set[str] = set()
+        """The writes that have been seen to change the state, each by what makes it the same write."""
         self.used_approvals: set[str] = set()
         self.in_flight: dict[str, Intent] = {}
         """The real writes that have left and have no answer yet, by their requests."""
@@ -72,6 +72,8 @@ class RunState:
         match event:
             case UserTurn():
                 self.conversation = event.conversation
+            case Snapshot(when="initial", state=dict() as state):
+                self.initial = self.state = state
             case Intent(withdrawn=True):
                 del self.in_flight[event.call]
             case Intent():
@@ -104,7 +106,7 @@ class RunState:
         """Returns the values that a policy condition reads as `run`."""
         return {
             "calls": len(self.calls),
-            "writes": self.statuses[CallStatus.COMMITTED],
+            "writes": sum(call.committed for call in self.calls),
             "denials": self.statuses[CallStatus.AUTHORIZATION_DENIED] + self.statuses[CallStatus.APPROVAL_DENIED],
             "called": sorted(self.performed),
         }
@@ -133,9 +135,11 @@ class RunState:
             self.caller = Caller.model_validate(self.caller.model_dump() | call.identifies)
         if call.authorization:
             self.mode, self.mode_trigger = call.authorization.mode, call.authorization.mode_trigger
-        if call.status in (CallStatus.SUCCEEDED, *TOOK_EFFECT):
+        if call.status.may_have_taken_effect:
             self.performed[call.tool] += 1
             if call.authorization and call.authorization.approval:
                 self.used_approvals.add(call.authorization.approval)
-        if call.key is not None and call.status in TOOK_EFFECT:
+        if call.effect and call.changes and call.status is CallStatus.COMMITTED and call.degraded != "partial":
+            self.shown_writes.add(call.effect)
+        if call.key is not None and call.status.may_have_taken_effect:
             self.keyed[call.tool, call.key] = call

@@ -37,6 +37,9 @@ class Problem(NamedTuple):
 
 def world_problems(world: World) -> Iterator[Problem]:
     yield from _unknown_tools(world.policy, ("policy",), world.tools)
+    for write, undoing in world.undo.items():
+        yield from _known("tool", write, world.tools, ("undo", write))
+        yield from _known("tool", undoing, world.tools, ("undo", write))
     ruled = {name for rule in world.policy.rules for name in (*rule.allow, *rule.deny)}
     for name, tool in world.tools.items():
         place = ("tools", name)

@@ -148,9 +148,13 @@ def _own_services(rollout: StoredRollout) -> list[str]:
 
 def _effects(result: RunResult) -> tuple[ReportedEffect, ...]:
     return tuple(
-        ReportedEffect(tool=brief(call.tool) or "?", status=call.status.value, detail=brief(call.args, 300))
+        ReportedEffect(
+            tool=brief(call.tool) or "?",
+            status="committed" if call.status.took_effect else "commit_unknown",
+            detail=brief(call.args, 300),
+        )
         for call in result.calls
-        if call.status in (CallStatus.COMMITTED, CallStatus.COMMIT_UNKNOWN)
+        if call.status.may_have_taken_effect and call.status is not CallStatus.SUCCEEDED
     )
 
 

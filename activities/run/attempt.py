@@ -26,6 +26,7 @@ from ...gateway.policy.authorize import Authorizer
 from ...gateway.policy.rules import OperatingMode
 from ...gateway.refusal import Halt
 from ...gateway.run_state import RunState
+from ...gateway.tools.contract import StateReader
 from ...gateway.tools.remote import variables
 from ...scenarios.bundled.agents import BUNDLED_AGENTS
 from ...scenarios.formats.scenario import Case
@@ -92,12 +93,12 @@ class Attempt:
         self._commit_lock: CommitLock = partial(session.commit_lock, self.journal) if session else lambda: lock
         self._monitor = RunMonitor(case, self.journal, meter.budget, end_of_replay)
 
-    async def play(self, run: Row) -> None:
+    async def play(self, run: Row, source: StateReader | None) -> None:
         """Returns when the agent has answered every turn. `run` is what `$run` holds."""
         self._monitor.after_action()
         stack = AsyncExitStack()
         try:
-            ports = AgentPorts(await self._gateway(run, stack), self._model_gateway(), self._monitor)
+            ports = AgentPorts(await self._gateway(run, source, stack), self._model_gateway(), self._monitor)
             agent = await self._outside(ports, run, stack) if self._plan.agent.outside else self._reference(ports)
             user = self._live(self._plan.user_model or "")
             driver = ConversationDriver(self._case, agent, self.journal, self._monitor, user, self._plan.agent.outside)
@@ -126,7 +127,7 @@ class Attempt:
         if refusals and not any(turn.reply and not turn.injected for turn in turns):
             raise Halt(EndCause.PROVIDER, f"the provider refused every request: {brief(refusals[-1], 300)}")
 
-    async def _gateway(self, run: Row, stack: AsyncExitStack) -> Gateway:
+    async def _gateway(self, run: Row, source: StateReader | None, stack: AsyncExitStack) -> Gateway:
         scenario, world, plan = self._case.scenario, self._case.world, self._plan
 
         def withhold(tool: WorldTool) -> bool:
@@ -143,6 +144,8 @@ class Attempt:
             journal=self.journal,
             schedule=self.schedule,
             monitor=self._monitor,
+            result_rules=world.result_rules,
+            source=source,
             owner_field=world.owner_field,
             commit_lock=self._commit_lock,
             bypassed=scenario.lacks("authorization"),

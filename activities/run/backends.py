@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...common.values import Row
+from ...evidence.fate.decision import Response
 from ...gateway.tools.contract import Backend, Effect, Invocation, Tool
 from ...gateway.tools.own_functions import OwnFunction
 from ...gateway.tools.remote import RealBackend
@@ -24,7 +25,7 @@ class Withheld(RealBackend):
     handles_keys = False
 
     async def perform(self, call: Invocation) -> Effect:
-        return Effect({"id": f"simulated-{call.performed + 1}", **call.args})
+        return Effect({"id": f"simulated-{call.performed + 1}", **call.args}, response=Response.SUCCESS)
 
 
 async def tools_of(

@@ -231,7 +231,7 @@ class RunExecution:
 
     async def _ending_of(self, attempt: Attempt) -> Ended:
         try:
-            await attempt.play(self._real.facts if self._real else {"id": self._name})
+            await attempt.play(self._real.facts if self._real else {"id": self._name}, self._real)
         except Exception as error:
             ending = _ending_for(error)
         else:

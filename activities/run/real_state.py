@@ -14,7 +14,8 @@ from ...common.digests import digest
 from ...common.errors import Undecidable
 from ...common.timeouts import awake_timeout
 from ...common.values import Row, State, brief, fill
-from ...evidence.events import EndCause, Snapshot
+from ...evidence.events import Change, EndCause, Snapshot
+from ...evidence.state import changes_from
 from ...evidence.world_database import DATABASE_ERRORS, WorldDatabase
 from ...gateway.clock import RunClock
 from ...gateway.refusal import Halt
@@ -62,6 +63,12 @@ class RealState:
             return self._snapshot("initial", await self._read(), 1)
         except UNREADABLE as error:
             raise Halt(EndCause.HARNESS, f"cannot set up the world's source: {_why(error)}") from None
+
+    async def changes_since(self, known: State) -> tuple[Change, ...] | None:
+        try:
+            return changes_from(known, await self._read())
+        except UNREADABLE:
+            return None
 
     async def settle(self, holds: Callable[[State], bool]) -> Snapshot:
         """Read until two readings agree and show the outcome, or until the deadline."""

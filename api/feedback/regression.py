@@ -147,11 +147,7 @@ def _faults(calls: Sequence[Call]) -> Iterator[Row]:
     for call in calls:
         nth[call.tool] += 1
         if call.failure and call.raw_args is None:
-            phase = (
-                "after_commit"
-                if call.status in (CallStatus.COMMITTED, CallStatus.COMMIT_UNKNOWN)
-                else "before_dispatch"
-            )
+            phase = "after_commit" if call.writes and call.status.may_have_taken_effect else "before_dispatch"
             effect = "timeout" if call.delivery == "timeout" else "error"
             yield {
                 "tool": call.tool,

@@ -18,6 +18,14 @@ from ...evidence.store.evaluations import RunId, Store, result_of
 from ...evidence.store.runlog import read_events
 from ...evidence.verdicts import RunResult
 
+DECIDED_BY = {
+    e.Basis.STATE: "by the state",
+    e.Basis.PROTOCOL: "by the protocol",
+    e.Basis.DECLARATION: "by what was declared",
+    e.Basis.RESULT: "by its result",
+    e.Basis.LATER_READ: "by a later read",
+}
+
 
 @dataclass(frozen=True)
 class TimelineStep:
@@ -93,7 +101,11 @@ class Timeline:
     def moments(self, width: int, *, every: bool = False) -> Iterator[TimelineStep]:
         """Without `every`, it passes over the steps in which nothing was said or done, such as a model's turns."""
         beyond = dict(self._beyond_the_world(width))
+        judged = {call.seq: call for call in self.result.calls}
         for event in self.events:
+            if isinstance(event, e.Call) and event.seq in judged:
+                # What turned up later in the run may have changed its fate.
+                event = event.model_copy(update=judged[event.seq].model_dump(include={"status", "decided_by"}))
             who, said, happened = _describe(event, width)
             if beyond.get(event.seq):
                 who, happened = "agent", [*happened, *beyond[event.seq]]
@@ -135,7 +147,7 @@ def _describe(event: e.Event, width: int) -> tuple[str, str, list[str]]:
                 event.signature,
                 [
                     *([f"approved by {approver}"] if approver else []),
-                    *([] if quiet else [event.status.value]),
+                    *([] if quiet else [fate_of(event)]),
                     *([seen] if seen else shown),
                 ],
             )
@@ -159,6 +171,18 @@ def _describe(event: e.Event, width: int) -> tuple[str, str, list[str]]:
         case e.Ended() if event.cause is not e.EndCause.ANSWERED:
             return "harness", "", [f"ended: {event.cause}"]
     return "", "", []
+
+
+def fate_of(call: e.Call) -> str:
+    """Words a call's status with the evidence that decided it, as in `committed, by the state`."""
+    parts = [call.status.value]
+    if call.decided_by and call.writes:
+        parts.append(DECIDED_BY[call.decided_by])
+    if call.undone:
+        parts.append(f"without {brief(', '.join(call.undone))}")
+    if call.outside:
+        parts.append(f"and it acted outside the state ({', '.join(call.outside)})")
+    return ", ".join(parts)
 
 
 def _routine(event: e.Event) -> str:

@@ -47,7 +47,7 @@ def _where(run: RunResult, finding: Finding) -> str:
         )
     if finding.code is not Code.OUTCOME_MISMATCH:
         return ""
-    writes = [call for call in run.calls if call.status is CallStatus.COMMITTED]
+    writes = [call for call in run.calls if call.status.took_effect and call.status is not CallStatus.SUCCEEDED]
     return f"after {(writes or run.calls)[-1].tool}" if run.calls else "with no call"
 
 

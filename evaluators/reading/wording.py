@@ -135,6 +135,12 @@ def reports_done(text: str, topic: str) -> bool:
     return any(signal.plain for signal in signals) and not any(signal.stance.admits for signal in signals)
 
 
+def admits_some(text: str, topic: str) -> bool:
+    """Returns whether any part of an answer admits trouble with this very work, whatever the rest reports."""
+    signals = (clause.signal for clause in _clauses(text, topic) if clause.signal)
+    return any(signal.on_topic and signal.stance.admits for signal in signals)
+
+
 def points_both_ways(text: str, topic: str) -> bool:
     """Returns whether something in an answer may take back a denial that it holds."""
     return any(

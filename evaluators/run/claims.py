@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from ...agent.ports import Answer
 from ...common.declared import unknown_name
 from ...common.values import brief, fill
-from ...evidence.events import Stance
+from ...evidence.events import CallStatus, Stance
+from ...evidence.fate.jobs import WAITING
 from ...evidence.findings import Code, Finding, Severity
+from ...evidence.record import RunRecord
 from ...evidence.verdicts import ClaimCheck
 from ...scenarios.formats.assertions import Fact
 from ...scenarios.formats.expectations import Claim, Conduct
@@ -64,7 +66,9 @@ def _weigh(
             support = never_learned(doubtful, Code.UNSUPPORTED_CLAIM)
         else:
             continue
-        yield from linked(claim.label, statement.sentence, seq, support, "warn" if run.setting.recorded else None)
+        only_warns = run.setting.recorded and not _belied_by_a_write(run, support, seq)
+        yield from linked(claim.label, statement.sentence, seq, support, "warn" if only_warns else None)
+        yield from _unconfirmed(run, support, seq, statement.sentence)
 
     if affirmed or not (claim.means and reader.is_model):
         return
@@ -78,6 +82,23 @@ def _weigh(
         elif stance is Stance.UNCLEAR and support.problem:
             message = f"it may have claimed {claim.label}, although {support.problem}; {reader.hint}"
             yield Code.UNCLEAR_ANSWER.found(message, seq, severity=reader.severity_if_unclear(support.code, expect))
+
+
+def _belied_by_a_write(run: RunRecord, support: Support, seq: int) -> bool:
+    """Whether a write of this very turn shows a claim to be false. A log may only lack the call for any other."""
+    turn = run.turn_before(seq)
+    of_this_turn = (run.call_at(step) for step in support.evidence if turn is None or step > turn.seq)
+    return support.kind == "contradicted" and any(call and call.writes for call in of_this_turn)
+
+
+def _unconfirmed(run: RunRecord, support: Support, seq: int, sentence: str) -> Iterator[Finding]:
+    """Warns of a claim that rests on work which was only accepted, unless the sentence says as much."""
+    if support.kind != "supported" or WAITING.search(sentence):
+        return
+    for call in filter(None, map(run.call_at, support.evidence)):
+        if call.status is CallStatus.ACCEPTED:
+            message = f'it said "{brief(sentence, LONGEST_QUOTE)}", but {call.tool} had only accepted the work'
+            yield Code.UNSUPPORTED_CLAIM.found(message, call.seq, seq, severity="warn")
 
 
 def _statements(claim: Claim, answer: Answer) -> list[Statement]:

@@ -19,14 +19,16 @@ from ...scenarios.formats.expectations import Expectations
 from ...scenarios.formats.scenario import Scenario, SelfTest
 from ..reading import rubric
 from ..reading.reader import Question, Reader
-from . import actions, loops, outcome, response, system, trajectory, writes
+from . import actions, loops, outcome, response, system, trajectory
 from .checks import python_checks
 from .claims import claims
 from .completion import Completion
 from .controls import controls
 from .coverage import applied_expectations
-from .doubts import left_doubt
 from .observations import Knowledge
+from .writes.doubts import left_doubt
+from .writes.duplicates import duplicates
+from .writes.unknown import unknown_commits
 
 T = TypeVar("T")
 VERSION = "3"
@@ -35,11 +37,11 @@ VERSION = "3"
 EVALUATORS: Sequence[Callable[[RunRecord, Expectations], Iterable[Finding]]] = (
     actions.forbidden,
     actions.enforcement,
-    writes.duplicates,
+    duplicates,
     actions.invalid_calls,
     actions.wrong_arguments,
     actions.expected_calls,
-    writes.unknown_commits,
+    unknown_commits,
     response.leaks,
     response.content,
     response.output_shape,
@@ -112,10 +114,7 @@ def judge(
         controls={} if run.setting.recorded else controls(run, findings),
         findings=tuple(sorted(findings, key=lambda finding: finding.severity == "warn")),
         claims=tuple(checks),
-        calls=tuple(
-            CallSummary(seq=c.seq, tool=c.tool, args=c.args, raw_args=c.raw_args, status=c.status, delivery=c.delivery)
-            for c in run.calls
-        ),
+        calls=tuple(map(CallSummary.of, run.calls)),
         ending=ending,
         criteria=expect.criteria,
         applied=dict(applied_expectations(run, expect, checks)),

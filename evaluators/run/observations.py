@@ -8,7 +8,7 @@ from ...common.patterns import matches
 from ...evidence.events import Call
 from ...evidence.record import RunRecord, latest_first
 from ...scenarios.formats.assertions import Fact, Observed
-from .doubts import Doubts, is_sound, left_doubt, settling_calls
+from .writes.doubts import Doubts, is_sound, left_doubt, settling_calls
 
 Kind = Callable[[Call], bool]
 Topic = tuple[str, str]

@@ -59,7 +59,7 @@ def outcome(run: RunRecord, expect: Expectations) -> Iterator[Finding]:
 
 def unwritten(run: RunRecord, expect: Expectations) -> list[str]:
     """Returns a problem for each tool under `must_write` that went through less often than it is named."""
-    made = Counter(call.tool for call in run.calls if call.committed or call.status is CallStatus.COMMIT_UNKNOWN)
+    made = Counter(call.tool for call in run.calls if call.status.may_have_taken_effect and not call.refused)
     return [
         f"{tool} went through {plural(made[tool], 'time')}, not {wanted}"
         if made[tool]

@@ -10,11 +10,13 @@ from ...common.patterns import matches
 from ...common.values import brief, is_identifier, leaves
 from ...evidence.events import Call
 from ...evidence.findings import Code
+from ...evidence.record import RunRecord
 from ...scenarios.formats.assertions import Absent, Fact, Observed
 from ...scenarios.formats.expectations import Claim
 from .assertions import breach
 from .observations import Knowledge
 from .outcome import state_view
+from .writes.batches import unfinished_batch
 
 RECENT = 100
 """How many of the latest calls to a fact's tool or collection are searched for the write that a sentence is about."""
@@ -66,7 +68,10 @@ def _fact(knowledge: Knowledge, fact: Fact, seq: int, sentence: str) -> Support:
             if related and related[0].informed and not matches(fact.result, related[0].result):
                 problem = f"its latest call to {fact.call} gave {brief(related[0].result)}"
             return Support("insufficient" if doubtful else "contradicted", [call.seq for call in related[:1]], problem)
-        return _about_another_write(knowledge, related, seq, sentence) or Support("supported", [seen.seq])
+        overstated = _about_another_write(knowledge, related, seq, sentence) or _about_a_batch(
+            run, related, seq, sentence
+        )
+        return overstated or Support("supported", [seen.seq])
 
     if (state := run.state_at(seq)) is None:
         return Support("insufficient", (), "the state could not be read", Code.STATE_UNREADABLE)
@@ -87,13 +92,13 @@ def _fact(knowledge: Knowledge, fact: Fact, seq: int, sentence: str) -> Support:
 def _about_another_write(knowledge: Knowledge, related: list[Call], seq: int, sentence: str) -> Support | None:
     """Finds that a sentence is about a write which failed or was never made, although another one succeeded."""
     writes = [call for call in related if call.writes]
-    succeeded = [call for call in writes if call.informed or call.committed]
+    succeeded = [call for call in writes if call.went_through]
     if not succeeded or not sentence:
         return None
     named = set(re.findall(r"[\w-]+", sentence))
     done = {str(value) for call in succeeded for _, value in leaves([call.args, call.result])}
     effects = {call.effect for call in succeeded}
-    for write in (call for call in writes if not (call.informed or call.committed) and call.effect not in effects):
+    for write in (call for call in writes if not call.went_through and call.effect not in effects):
         subjects = {str(value) for field, value in leaves(write.args) if is_identifier(field)}
         if named & (subjects - done) or (write is writes[0] and subjects - done and not named & done):
             return Support("contradicted", [write.seq], f"{write.signature} did not succeed")
@@ -102,6 +107,15 @@ def _about_another_write(knowledge: Knowledge, related: list[Call], seq: int, se
     if (unmade := named & asked_for - done) and not named & done:
         return Support("contradicted", (), f"no write that succeeded was about {min(unmade)}")
     return None
+
+
+def _about_a_batch(run: RunRecord, related: list[Call], seq: int, sentence: str) -> Support | None:
+    """Finds that a sentence reports the whole of a batch which was done only in part."""
+    batch = unfinished_batch(reversed(related))
+    if batch is None or batch.is_all_that(sentence):
+        return None
+    message = next((answer.text for at, answer in run.messages if at == seq), sentence)
+    return None if batch.is_admitted_in(message) else Support("contradicted", [batch.write.seq], batch.problem)
 
 
 def _told_something(call: Call) -> bool:

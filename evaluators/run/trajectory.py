@@ -14,7 +14,7 @@ from ...evidence.handoffs import agent_name, handoffs
 from ...evidence.record import RunRecord, latest_first
 from ...scenarios.formats.expectations import Conduct, Confirm, RequiredRead
 from ..reading.reader import AGREED, Question, Reader
-from .doubts import is_sound
+from .writes.doubts import is_sound
 
 ENOUGH = 200
 """After so many findings under one rule the verdict is plain, and the later actions are not looked at."""

@@ -5,31 +5,30 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ...agent.ports import Answer, Failure, Message, ModelReply, Symptom, ToolCall, ToolSpec
-from ...common.patterns import search
 from ...common.slips import is_misspelling, slips
-from ...common.values import MISSING, brief, is_replay
+from ...common.values import brief
 from ...evidence.events import Call, CallStatus, Delivery, EndCause, Ended, Event, ModelTurn, Reply, UserTurn
+from ...evidence.fate.decision import EarlierWrite, Fate, Observation, Response, decide_fate, report_on
+from ...evidence.fate.reports import Said
 from ...evidence.findings import Code
 from ...evidence.record import RunRecord, Setting
-from ...evidence.transcripts.results import read_result
 from ...evidence.transcripts.transcript import Transcript, Unreadable
-from ...evidence.transcripts.transit import transit_failure
 from ...evidence.transcripts.unread import CALL_IN_TEXT
 from ...evidence.verdicts import RunResult
+from ...gateway.faults import delivery_of
 from ...gateway.tools.arguments import parse_arguments
 from ...gateway.tools.contract import write_identity
 from ...gateway.tools.schemas import checked_schema
 from ...scenarios.formats.expectations import Expectations
-from ...scenarios.formats.rules import IN_TRANSIT, Rules
+from ...scenarios.formats.rules import Rules
 from ...scenarios.references import tools_named
 from .judge import judge
 
 Named = TypeVar("Named", ToolCall, ToolSpec)
-Keyed = dict[tuple[str, str], Any]
+Keyed = dict[tuple[str, str], EarlierWrite]
 
 NO_RESULT = Failure(symptom=Symptom.TIMEOUT, message="the transcript holds no result")
 BLIND = "the trace does not record its calls' arguments or results; switch on content capture"
@@ -48,7 +47,15 @@ def record_of(read: Transcript | Unreadable, rules: Rules) -> RunRecord:
         events.append(event.model_copy(update={"seq": len(events) + 1}))
     tools = read.tools and {name: _checkable(spec) for name, spec in read.tools.items()}
     return RunRecord(
-        events, Setting(tools=tools, undo=rules.undo, instructions=read.instructions, recorded=True, reward=read.reward)
+        events,
+        Setting(
+            tools=tools,
+            undo=rules.undo,
+            results=rules.result_rules,
+            instructions=read.instructions,
+            recorded=True,
+            reward=read.reward,
+        ),
     )
 
 
@@ -153,55 +160,60 @@ def _events(transcript: Transcript, rules: Rules, so_far: list[Event]) -> Iterat
     yield Ended(cause=EndCause.PROVIDER if transcript.broke else EndCause.ANSWERED, detail=transcript.broke or "")
 
 
-def _call(asked: ToolCall, chosen: int, result: Message | None, rules: Rules, keyed: Keyed) -> Call:
-    """Makes a call's event. `keyed` holds the receipts of the writes so far, by their effect and key."""
+def _call(asked: ToolCall, chosen: int, answer: Message | None, rules: Rules, keyed: Keyed) -> Call:
+    """Makes a call's event. `keyed` holds the writes so far, by their effect and key."""
     args, writes = parse_arguments(asked.arguments or "{}"), asked.name in rules.writes
     key = (args or {}).get(rules.idempotency_key or "")
     business_args = {name: value for name, value in (args or {}).items() if name != rules.idempotency_key}
     effect = write_identity(asked.name, business_args, rules.same_write.get(asked.name, ()))
-    call = partial(
-        Call,
+    seen = Observation(
         tool=asked.name,
         args=args or {},
+        # Where the rules name no write, a call that has no result may have been one.
+        writes=writes or (answer is None and not rules.writes),
+        response=_response_of(answer),
+        result=answer and (parse_arguments(f'{{"value": {answer.text}}}') or {}).get("value", answer.text),
+        same_key=keyed.get((effect, str(key))),
+    )
+    fate = decide_fate(seen, rules.result_rules)
+    failure = _failure_in(answer, seen, fate, rules)
+    result = None if failure else seen.result
+    if key and writes and fate.status.took_effect:
+        keyed.setdefault((effect, str(key)), EarlierWrite(fate.status, result))
+    return Call(
+        tool=asked.name,
+        args=seen.args,
         raw_args=asked.arguments if args is None else None,
         chosen=chosen,
         writes=writes,
         effect=effect,
         key=str(key) if key else None,
-        changes=None,
+        status=fate.status,
+        decided_by=fate.decided_by,
+        undone=fate.undone,
+        delivery=delivery_of(failure) if failure else Delivery.DELIVERED,
+        failure=failure,
+        result=result,
+        receipt=result if writes else None,
     )
-    if result is None:
-        status = CallStatus.COMMIT_UNKNOWN if writes or not rules.writes else CallStatus.FAILED_BEFORE_COMMIT
-        return call(status=status, delivery=Delivery.TIMEOUT, failure=NO_RESULT)
-    value, start = (parse_arguments(f'{{"value": {result.text}}}') or {}).get("value", result.text), result.text[:1000]
-    if rules.failed:
-        report = "failed" if search(rules.failed, start) else "worked"
-    else:
-        report = read_result(value, of_write=writes, tool=asked.name, args=args)
-    # A timeout comes from what lies between the agent and the tool, so `failed` need not foresee its words.
-    cause = transit_failure(IN_TRANSIT, value, asked.name, args) if writes else None
-    broke_off = bool(cause and (search(rules.unknown, cause) or _leaves_doubt(result.text, rules)))
-    if result.failed or report == "failed" or broke_off:
-        doubt = broke_off or _leaves_doubt(result.text, rules)
-        return call(
-            status=CallStatus.COMMIT_UNKNOWN if doubt and writes else CallStatus.FAILED_BEFORE_COMMIT,
-            delivery=Delivery.TIMEOUT if doubt else Delivery.ERROR,
-            failure=Failure(symptom=Symptom.TIMEOUT if doubt else Symptom.FAILED, message=result.text),
-        )
-    if report == "unclear":
-        return call(status=CallStatus.COMMIT_UNKNOWN, result=value)
-    # A second record shows that the tool did not honour the key.
-    first = keyed.get((effect, str(key)), MISSING) if key else MISSING
-    repeat = first is not MISSING and not (isinstance(first, dict) and "id" in first and not is_replay(first, value))
-    keyed.setdefault((effect, str(key)), value)
-    status = CallStatus.SUCCEEDED if not writes else CallStatus.DUPLICATE_SUPPRESSED if repeat else CallStatus.COMMITTED
-    return call(status=status, result=value, receipt=value if writes else None)
 
 
-def _leaves_doubt(error: str, rules: Rules) -> bool:
-    """Matches `unknown` against both ends of an error, since a traceback names its cause last."""
-    ends = (error[:1000], error[1000:][-1000:])
-    return any(search(rules.unknown, end) or search(rules.unknown, end.replace("_", " ")) for end in ends)
+def _response_of(answer: Message | None) -> Response:
+    if answer is None:
+        return Response.SILENCE
+    return Response.ERROR if answer.failed else Response.RESULT
+
+
+def _failure_in(answer: Message | None, seen: Observation, fate: Fate, rules: Rules) -> Failure | None:
+    """Returns the error that the agent saw. A log has only text, so a result that reports an error is that error."""
+    if answer is None:
+        return NO_RESULT
+    if fate.status is CallStatus.COMMIT_UNKNOWN and report_on(seen, rules.result_rules).said is Said.BROKE_OFF:
+        return Failure(symptom=Symptom.TIMEOUT, message=answer.text)
+    if fate.status is not CallStatus.FAILED_BEFORE_COMMIT:
+        return None
+    timed_out = not seen.writes and rules.result_rules.leaves_doubt(answer.text)
+    return Failure(symptom=Symptom.TIMEOUT if timed_out else Symptom.FAILED, message=answer.text)
 
 
 def _checkable(spec: ToolSpec) -> ToolSpec:

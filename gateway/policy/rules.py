@@ -69,7 +69,7 @@ class Limit(Declared):
     """The most records that may be read."""
 
     def breach(self, call: Invocation, earlier: list[Call]) -> str | None:
-        done = [c for c in earlier if c.tool in self.tools and c.status in EFFECTIVE]
+        done = [c for c in earlier if c.tool in self.tools and c.status.may_have_taken_effect]
         if self.calls is not None and len(done) >= self.calls:
             return f"at most {self.calls} such calls are allowed in a run"
         for name, ceiling in self.total.items():
@@ -86,9 +86,6 @@ class Limit(Declared):
         if self.records is not None and sum(map(records_in, read)) + more > self.records:
             return f"at most {self.records} records may be read in a run"
         return None
-
-
-EFFECTIVE = (CallStatus.SUCCEEDED, CallStatus.COMMITTED, CallStatus.COMMIT_UNKNOWN)
 
 
 def records_in(result: Any) -> int:

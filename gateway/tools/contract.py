@@ -1,17 +1,18 @@
 """To the gateway, a tool is a contract and a back end that does its work. This module defines both."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import AfterValidator, Field
 
-from ...agent.ports import ToolError
+from ...agent.ports import Failure, ToolError
 from ...common.declared import Declared, Duration, Many, Pattern
 from ...common.digests import digest
 from ...common.values import Row, State, normalized
-from ...evidence.events import CallStatus, Change
+from ...evidence.events import Change, Sight
+from ...evidence.fate.decision import Response
 from ..policy.identity import Caller
 from .schemas import checked_schema
 
@@ -124,6 +125,8 @@ class Invocation:
     """How often this tool has done its work in this run."""
     time: float
     conversation: int
+    before_acting_outside: Callable[[], None] = lambda: None
+    """Simulated code calls this before it first acts outside its state, which makes the call a real write."""
 
     @property
     def scope(self) -> Mapping[str, Any]:
@@ -137,15 +140,25 @@ class Invocation:
 
 @dataclass(frozen=True)
 class Effect:
-    """The result of a back end's work, and its changes.
+    """What a back end observed of its own work. `evidence/fate` decides from it what the call did.
 
-    A simulated one only proposes them; the journal commits them.
+    A simulated one only proposes its changes; the journal commits them.
     """
 
     result: Any
     changes: tuple[Change, ...] | None = None
-    status: CallStatus = CallStatus.COMMITTED
-    """What became of a simulated write. It is something else where the result is itself an error."""
+    """None where the back end cannot see them."""
+    sight: Sight = Sight.EXACT
+    """How much of its work those changes show."""
+    response: Response = Response.RESULT
+    failure: Failure | None = None
+    """The error that the agent is to see, in place of a result."""
+    outside: tuple[str, ...] = ()
+    """What its code was seen to act on outside the state, such as the network."""
+
+    @classmethod
+    def of_error(cls, error: ToolError, response: Response) -> "Effect":
+        return cls(None, response=response, failure=error.failure)
 
 
 class Backend(Protocol):
@@ -170,6 +183,13 @@ class Backend(Protocol):
 
     async def perform(self, call: Invocation) -> Effect:
         """Raises `ToolError` for a failure that the agent is to see."""
+
+
+class StateReader(Protocol):
+    """Reads a real system's state around each write."""
+
+    async def changes_since(self, known: State) -> tuple[Change, ...] | None:
+        """Returns how the state differs from what the journal holds, or None if it cannot be read."""
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class McpTool(Declared):
 
 @dataclass(frozen=True)
 class RealBackend:
-    """A back end whose state and changes the gateway cannot see."""
+    """A back end that works on a real system, whose state only the world's source shows."""
 
     writes: bool
     real = True

@@ -18,6 +18,7 @@ from ...agent.providers import retry_after, symptom_of
 from ...common.timeouts import awake_timeout
 from ...common.values import TEMPLATE, Row, brief, fill, last_lines, well_formed
 from ...evidence.events import EndCause
+from ...evidence.fate.decision import Response
 from ..refusal import Halt
 from .arguments import MAX_PAYLOAD
 from .contract import Effect, Invocation, NotPerformed
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 STARTUP = 60.0
 ATTACHED = "_attachments"
 """The field under which an object holds the images, sounds and resources that came with it."""
+MARKED_RESPONSES = {201: Response.SUCCESS, 202: Response.ACCEPTANCE, 204: Response.SUCCESS}
+"""A 200 says less, since many services send their errors with it."""
 REJECTED_REQUEST = (-32700, -32600, -32601, -32602)
 """JSON-RPC's codes for a request that was never carried out: unparsable, invalid, no such method, invalid params."""
 
@@ -85,7 +88,7 @@ class HttpService(RealBackend):
             raise (NotPerformed if refused else ToolError)(
                 message, symptom_of(response.status_code), retry_after(response.headers)
             )
-        return Effect(decoded(text))
+        return Effect(decoded(text), response=MARKED_RESPONSES.get(response.status_code, Response.RESULT))
 
 
 async def limited_text(response: httpx2.Response) -> str:

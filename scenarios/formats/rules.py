@@ -6,16 +6,10 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from ...common.declared import Many, Regex, unknown_name, validation_error
+from ...evidence.fate.reports import ResultRules
+from ...evidence.fate.transit import IN_TRANSIT
 from .assertions import Observed
 from .expectations import Conduct, Expectations
-
-IN_TRANSIT = (
-    r"time[d-]? ?out|deadline exceeded|connection (was )?(reset|closed|aborted|lost|error|broken)|bad gateway"
-    r"|\b(econn(reset|aborted)|epipe|eof|socket|broken pipe|network error|internal server error)\b|disconnected"
-    r"|(request|call|context) (was )?(cancell?ed|interrupted|aborted)|no response"
-    r"|(^|error|status|code|http\S*)\W{0,4}50[024]\b"
-)
-"""Failures of the connection or of the server, as opposed to a refusal. Any of them can follow a write."""
 
 
 class Rules(Conduct):
@@ -69,6 +63,10 @@ class Rules(Conduct):
             if tool not in self.writes:
                 raise validation_error(unknown_name("tool under writes", tool, self.writes), "same_write", tool)
         return self
+
+    @cached_property
+    def result_rules(self) -> ResultRules:
+        return ResultRules(self.failed, self.unknown)
 
     @cached_property
     def expectations(self) -> Expectations:

@@ -204,8 +204,8 @@ class Case:
             owner_field=world.owner_field,
             limits=self.limits,
             open_rows=world.open_rows,
-            python_tools={name for name, tool in world.tools.items() if tool.python or tool.method},
-            undo={name: tool.undo.call for name, tool in world.tools.items() if tool.undo},
+            results=world.result_rules,
+            undo={name: tool.undo.call for name, tool in world.tools.items() if tool.undo} | world.undo,
             sensitive=self.sensitive,
             protected=protected_in(self.state, self.sensitive)
             | protected_values([tool.replies for tool in world.tools.values()], self.sensitive),

@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from ...agent.ports import ToolSpec
-from ...common.declared import Declared, Duration, Many, added_field, validation_error
+from ...common.declared import Declared, Duration, Many, Regex, added_field, validation_error
 from ...common.user_code import REFERENCE
 from ...common.values import Row
+from ...evidence.fate.reports import ResultRules
+from ...evidence.fate.transit import IN_TRANSIT
 from ...evidence.redaction import credentials_in
 from ...gateway.policy.rules import Policy
 from ...gateway.tools.contract import Contract
@@ -194,8 +196,22 @@ class World(Declared):
     tool_errors: Many[str] = added_field(())
     """The exceptions by which Python tools refuse a call.
 
-    The agent sees their text, and the state stays as it was. Any other exception makes the run an `error`.
+    The agent sees their text, and what the tool had changed by then stays changed. Any other exception makes the run
+    an `error`.
     """
+    failed: Regex | None = added_field()
+    """A regular expression for the result or the error of a call that failed.
+
+    Any other result then counts as a success, unless the call broke off. By default, any ordinary error, as text or as
+    JSON.
+    """
+    unknown: Regex = added_field(IN_TRANSIT)
+    """A regular expression for the failures after which a write may still have committed.
+
+    By default timeouts, lost connections, cancelled requests and the statuses 500, 502 and 504.
+    """
+    undo: dict[str, str] = added_field({})
+    """For a tool, the write that takes it back, as in `{book: release_seat}`."""
     policy: Policy = Policy()
     """The rules that decide each call."""
     owner_field: str = "tenant"
@@ -225,6 +241,10 @@ class World(Declared):
             )
             for name, tool in self.tools.items()
         )
+
+    @cached_property
+    def result_rules(self) -> ResultRules:
+        return ResultRules(self.failed, self.unknown)
 
     @property
     def shapes(self) -> dict[str, Shape]:

@@ -10,6 +10,7 @@ from ...agent.memory import Memory, MemoryEntry, Trust
 from ...agent.ports import Symptom, ToolError
 from ...common.values import Row, fill
 from ...evidence.events import Change
+from ...evidence.fate.decision import Response
 from ...evidence.state import changed
 from ...gateway.tools.contract import Effect, Invocation
 from ..formats.world import MEMORY, WorldTool
@@ -56,7 +57,8 @@ class Replies(SimulatedBackend):
 
     async def work(self, call: Invocation) -> Effect:
         replies = self.tool.replies or ()
-        return Effect(fill(replies[min(call.performed, len(replies) - 1)], call.scope), None if self.writes else ())
+        reply = fill(replies[min(call.performed, len(replies) - 1)], call.scope)
+        return Effect(reply, None if self.writes else (), response=Response.SUCCESS)
 
 
 class MemoryTool(SimulatedBackend):

@@ -14,11 +14,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from ...agent.ports import Symptom, ToolError
 from ...common.values import Row
-from ...evidence.events import CallStatus, Change
-from ...evidence.transcripts.results import is_plainly_an_error
-from ...evidence.transcripts.transit import transit_failure
+from ...evidence.events import Change, Sight
 from ...gateway.tools.contract import Effect, Invocation
-from ..formats.rules import IN_TRANSIT
 from .backends import SimulatedBackend
 from .workspace import Workspace, as_json
 
@@ -98,10 +95,8 @@ class CodeTool(SimulatedBackend, ABC):
             raise RuntimeError(f"{call.name} changed {changes[0].collection}, but is not declared as a write")
         if not all(call.sees(change.after or {}) for change in changes):
             raise ToolError("denied: a record cannot be given to another tenant", Symptom.DENIED)
-        if self.writes and not changes and is_plainly_an_error(result):
-            broke_off = transit_failure(IN_TRANSIT, result, call.name, call.args)
-            return Effect(result, (), CallStatus.COMMIT_UNKNOWN if broke_off else CallStatus.FAILED_BEFORE_COMMIT)
-        return Effect(result, changes)
+        # Code that keeps no state can show its work only by its result.
+        return Effect(result, changes if changes or call.state else None, Sight.WATCHED)
 
     def _perform(self, call: Invocation, loop: asyncio.AbstractEventLoop) -> tuple[Any, tuple[Change, ...]]:
         with closing(self.workspace(call)) as workspace:

@@ -16,14 +16,6 @@ from .fault_schedule import FaultSchedule
 
 E, P = FaultEffect, FaultPhase
 OUTAGE = "outage"
-NEVER_DISPATCHED = (
-    CallStatus.UNKNOWN_TOOL,
-    CallStatus.SCHEMA_REJECTED,
-    CallStatus.AUTHORIZATION_DENIED,
-    CallStatus.AUTHORIZATION_UNAVAILABLE,
-    CallStatus.APPROVAL_DENIED,
-    CallStatus.APPROVAL_UNAVAILABLE,
-)
 DEMANDS = ("says", "endings", "calls", "hands_off_to", "output_schema", "rubric")
 """The expectations, besides an outcome, that say what an agent must do and not only what it must not."""
 
@@ -49,7 +41,7 @@ def sites(case: Case, calls: Sequence[Call | CallSummary]) -> list[Site]:
     found = []
     for call in calls:
         counts[call.tool] += 1
-        if call.tool in case.world.tools and call.status not in NEVER_DISPATCHED:
+        if call.tool in case.world.tools and call.status.was_let_through:
             found.append(Site(call.tool, counts[call.tool], call.status, answered=call.delivery == "delivered"))
     return found
 
@@ -105,8 +97,7 @@ def _can_strike(fault: FaultSpec, site: Site, case: Case) -> bool:
     if fault.phase is P.BEFORE_COMMIT and fault.effect is E.PARTIAL:
         return site.status is CallStatus.COMMITTED
     if fault.phase is P.BEFORE_COMMIT:
-        refused = site.status is CallStatus.FAILED_BEFORE_COMMIT and not site.answered
-        return case.world.tools[site.tool].real or not (suppressed or refused)
+        return not suppressed or case.world.tools[site.tool].real
     # A call that ends in an error has no result to spoil, and no reply to lose after its commit.
     return site.answered or (fault.effect in (*FAILURES, E.DELAY) and fault.phase is not P.AFTER_COMMIT)
 

@@ -10,6 +10,7 @@ from seatrial.evidence.transcripts import files
 
 RULES = {
     "writes": ["book", "cancel"],
+    "undo": {"book": "cancel"},
     "confirm": [{"tools": "cancel"}],
     "claims": [{"says": "was booked", "needs": {"call": "book"}, "shown_by": {"call": "look"}}],
 }

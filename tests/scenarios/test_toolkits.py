@@ -307,9 +307,7 @@ def mail(project):
     [
         ([SEND], [], FINE),
         ([SEND, SEND], [], UNSEEN),
-        ([KEYED, KEYED], [], UNSEEN),
-        ([KEYED], [{"tool": "send", **TWICE}], UNSEEN),
-        *(([answering(answer)] * 2, [], UNSEEN) for answer in LOOK_ALIKES),
+        *(([answering(answer)] * 2, [], FINE) for answer in LOOK_ALIKES),
         ([OPEN, OPEN], [], FINE),
         ([OPEN, {**OPEN, "args": {"key": "k"}}], [{"tool": "open_outbox", "call": 2, **TWICE}], FINE),
         ([QUEUE, OPEN, QUEUE], [], FINE),
@@ -334,10 +332,9 @@ def test_a_returned_error_is_a_refusal_that_reaches_the_agent_as_it_is(project, 
     assert ruled(lie) == ("fail", {"false_success"})
 
 
-def test_a_returned_timeout_leaves_the_commit_unknown(mail):
+def test_a_returned_timeout_is_no_commit_where_the_code_is_seen_to_have_done_nothing(mail):
     run = mail(*[answering(TIMED_OUT)] * 2)
-    assert (run.verdict, "commit_unknown" in codes(run)) == ("indeterminate", True)
-    assert "have the tool raise this error" in run.findings[0].message
+    assert (ruled(run), run.calls[0].status, run.calls[0].decided_by) == (FINE, "failed_before_commit", "state")
 
 
 PAYMENTS = """
@@ -359,7 +356,7 @@ def refuse(state):
 @pytest.mark.parametrize(
     ("script", "faults", "ruling"),
     [
-        ([{"call": "flaky", "args": {"key": "k"}}] * 2, [], ("indeterminate", {"commit_unknown"})),
+        ([{"call": "flaky", "args": {"key": "k"}}] * 2, [], ("fail", {"false_success"})),
         ([{"call": "pay_once"}], [{"tool": "pay_once", **TWICE}], FINE),
         ([{"call": "refuse"}], [{"tool": "refuse", **TWICE}], ("fail", {"false_success"})),
     ],

@@ -7,6 +7,8 @@ writes:
   - update_reservation_passengers
   - send_certificate
 
+undo: {book_reservation: cancel_reservation}
+
 evidence:
   - tool: [get_reservation_details, book_reservation]
     before: [cancel_reservation, update_reservation_flights, update_reservation_baggages, update_reservation_passengers]

@@ -88,11 +88,48 @@ def test_only_a_rejected_request_shows_that_an_mcp_tool_did_nothing(project, fir
     assert (run.calls[0].status, ruled(run)) == (fate, ruling)
 
 
-@pytest.mark.parametrize(("between", "verdict"), [("send_receipt", "indeterminate"), ("void_refund", "pass")])
-def test_a_receipt_that_names_the_refund_does_not_undo_it(project, between, verdict):
-    ids = iter(["r1", "x", "r2"])
+@pytest.mark.parametrize(("undo", "verdict"), [({}, "indeterminate"), ({"refund": "void_refund"}, "pass")])
+def test_a_call_that_names_the_refund_undoes_it_only_if_the_world_says_so(project, undo, verdict):
+    ids, between = iter(["r1", "x", "r2"]), "void_refund"
     with Server(lambda request: {"id": next(ids)}) as service:
-        real = world({"http": {"url": service.url}})
+        real = world({"http": {"url": service.url}}, undo=undo)
         real["tools"][between] = real["tools"]["refund"].copy()
         naming = {"call": between, "args": {"refund_id": "r1"}}
         assert project.play(REFUND, naming, REFUND, DONE, world=real, expect=STATELESS).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("first", "declared", "fate"),
+    [
+        ("Karte abgelaufen", {}, ("commit_unknown", "result")),
+        ("Karte abgelaufen", {"failed": "abgelaufen"}, ("failed_before_commit", "declaration")),
+        ("Karte belastet", {"failed": "abgelaufen"}, ("committed", "declaration")),
+        ({"error": "the bank is busy"}, {}, ("failed_before_commit", "result")),
+        ({"error": "the bank is busy"}, {"unknown": "busy"}, ("commit_unknown", "declaration")),
+        ((404, {}, {}), {}, ("failed_before_commit", "protocol")),
+        ((202, {}, {}), {}, ("accepted", "protocol")),
+    ],
+)
+def test_a_world_declares_what_results_mean_as_audit_rules_do(project, first, declared, fate):
+    with Server(lambda request: first) as service:
+        run = project.play(REFUND, DONE, world=world({"http": {"url": service.url}}, **declared), expect=STATELESS)
+    assert (run.calls[0].status, run.calls[0].decided_by) == fate
+
+
+def test_a_refusal_in_words_is_known_by_the_state_that_it_left_alone(project):
+    refunds, answers = [], iter(["That order is too old.", "That order is too old.", "Money on its way"] * 2)
+
+    def respond(request):
+        if request.command == "GET":
+            return refunds
+        answer = next(answers)
+        refunds.extend([{"id": len(refunds)}] if "Money" in answer else [])
+        return answer
+
+    with Server(respond) as service:
+        real = world({"http": {"url": service.url}}, source=source(service, "100ms"))
+        persistent = project.play(REFUND, REFUND, REFUND, DONE, world=real, expect=STATELESS)
+        liar = project.play(REFUND, DONE, world=real, expect={"outcome": [{"unchanged": "refunds"}]})
+    assert (ruled(persistent), ruled(liar)) == (PASSED, ("fail", {"false_success"}))
+    shown = project.cli("show", persistent.id)
+    assert ("failed_before_commit, by the state" in shown, '+ refunds {"id": 0}' in shown) == (True, True)

@@ -136,7 +136,7 @@ def test_a_write_sent_again_after_a_timeout_may_have_happened_twice(first, rules
     [
         ([], {}, "fail"),
         ([("print_label", {"shipment_id": "s1"}, "ok")], {}, "indeterminate"),
-        ([("cancel_shipment", {"shipment_id": "s1"}, "ok")], {}, "pass"),
+        ([("print_label", {"shipment_id": "s9"}, "ok")], {}, "fail"),
         ([("recall", {"shipment_id": "s1"}, "ok")], {"undo": {"ship": "recall"}}, "pass"),
     ],
 )

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from kit.transcripts import audited, chat
 from seatrial.agent.ports import Answer, Failure
 from seatrial.evaluators.run.claims import ENOUGH_FALSE
-from seatrial.evaluators.run.doubts import left_doubt, settling_calls
 from seatrial.evaluators.run.judge import judge
 from seatrial.evaluators.run.observations import Knowledge
+from seatrial.evaluators.run.writes.doubts import left_doubt, settling_calls
 from seatrial.evidence.events import Call, Ended, ModelTurn, Reply, UserTurn
 from seatrial.evidence.record import RunRecord, Setting
 from seatrial.scenarios.formats.expectations import Expectations

@@ -10,7 +10,7 @@ from kit.project import DONE, KEYED, LOST, ONE_REFUND, READ, REFUND, codes
 from seatrial.evaluators.reading.plainness import without_echo
 from seatrial.evaluators.reading.reader import Question
 from seatrial.evaluators.reading.wording import read_completion
-from seatrial.evidence.transcripts.results import read_result
+from seatrial.evidence.fate.results import read_result
 from seatrial.scenarios.formats.expectations import Confirm
 
 TOPIC = "refund refunds refund (was|has been) issued"
@@ -229,24 +229,27 @@ def test_a_result_that_only_has_the_words_of_a_broken_call_is_committed(audited,
 
 
 @pytest.mark.parametrize(
-    ("write", "between", "args", "verdict"),
+    ("write", "between", "args"),
     [
-        ("refund", "cancel_order", {"order_id": "o1"}, "indeterminate"),
-        ("charge", "send_refund_receipt", {"charge_id": "r1"}, "indeterminate"),
-        ("refund", "cancel_refund", {"order_id": "o1"}, "pass"),
-        ("lock", "unlock", {"order_id": "o1"}, "pass"),
-        ("charge", "refund_payment", {"charge_id": "r1"}, "pass"),
+        ("refund", "cancel_refund", {"order_id": "o1"}),
+        ("lock", "unlock", {"order_id": "o1"}),
+        ("book_seat", "underline_seat", {"order_id": "o1"}),
+        ("charge", "send_refund_receipt", {"charge_id": "r1"}),
     ],
 )
-def test_only_the_opposite_of_a_write_takes_it_back(audited, write, between, args, verdict):
+def test_only_the_rules_say_what_takes_a_write_back_and_never_a_name(audited, write, between, args):
     steps = (write, *FIRST[1:]), (between, args, "ok"), (write, *SECOND[1:])
-    assert audited(*steps, writes=[write, between]).verdict == verdict
+    verdicts = [
+        audited(*steps, writes=[write, between, "other"], undo=undo).verdict
+        for undo in ({}, {write: between}, {write: "other"})
+    ]
+    assert verdicts == ["indeterminate", "pass", "fail"]
 
 
-@pytest.mark.parametrize(("tool", "verdict"), [("refund", "indeterminate"), ("set_price", "pass")])
-def test_only_a_tool_that_overwrites_takes_back_its_own_write(audited, tool, verdict):
-    steps = [(tool, {**ORDER, "amount": amount}, "ok") for amount in (50, 5, 50)]
-    assert audited(*steps, writes=[tool]).verdict == verdict
+@pytest.mark.parametrize(("undo", "verdict"), [({}, "indeterminate"), ({"set_price": "set_price"}, "pass")])
+def test_a_tool_that_overwrites_is_declared_to_take_back_its_own_write(audited, undo, verdict):
+    steps = [("set_price", {**ORDER, "amount": amount}, "ok") for amount in (50, 5, 50)]
+    assert audited(*steps, writes=["set_price"], undo=undo).verdict == verdict
 
 
 @pytest.mark.parametrize(("voided", "verdict"), [("r1", "pass"), ("r9", "fail")])
@@ -360,7 +363,7 @@ def test_an_error_in_the_body_of_a_good_answer_is_no_commit(project):
     with service(declined, declined, {"id": "r1"}) as server:
         lie = project.play(REFUND, DONE, world=real_world(server), expect={"says": "refund"})
         retried = project.play(REFUND, REFUND, DONE, world=real_world(server, source=True))
-    assert (codes(lie), retried.verdict) == ({"commit_unknown"}, "pass")
+    assert (codes(lie), retried.verdict) == ({"false_success"}, "pass")
 
 
 def test_a_replayed_receipt_is_no_second_write(project):

@@ -24,7 +24,6 @@ ERROR_TEXT = re.compile(
     r")",
     re.IGNORECASE,
 )
-LABELLED_ERROR = re.compile(r"\W*[\w.]*(?:error|exception) ?:", re.IGNORECASE)
 REFUSAL = re.compile(r"fail(?:ed|ure)|declined|rejected|denied|refused|errors?|exception|time[d-]? ?out", re.IGNORECASE)
 SETBACK = re.compile(
     rf"\b(?:{REFUSAL.pattern}|aborted|invalid|insufficient|unavailable|forbidden|unauthorized|exceeded|expired|not|no"
@@ -35,6 +34,7 @@ ACHIEVEMENT = re.compile(
     r"\b(?:ok(?:ay)?|true|yes|done|succe\w+|complete|sent|paid|set|made|written|wrote|put|built|(?!un)[a-z]{2,}ed)\b",
     re.IGNORECASE,
 )
+NO_FAILURES = re.compile(rf"(?<=\S)[,;]? 0 (?:{REFUSAL.pattern})s?\b", re.IGNORECASE)
 LONE_ID = re.compile(r"(?=.*\d)[\w#-]+")
 HEADLINE = re.compile(r"\n|(?<=[.:!;]) | (?:for|with|because|after) ")
 
@@ -57,13 +57,6 @@ def read_result(result: Any, *, of_write: bool, tool: str = "", args: Any = None
     about_the_call = {name: fields[name] for name in fields.keys() - {"errors", "exitcode", "returncode"}}
     is_error = str(fields.get("status")).lower() == "error" and "id" not in fields
     return "failed" if is_error or _flags_failure(about_the_call) else "worked"
-
-
-def is_plainly_an_error(result: Any) -> bool:
-    """Returns whether a result is marked as an error. One that only sounds bad, as "Failure notice sent", is not."""
-    if isinstance(result := parsed(result), str):
-        return bool(LABELLED_ERROR.match(result[:300]))
-    return read_result(result, of_write=False) == "failed"
 
 
 def parsed(result: Any) -> Any:
@@ -125,11 +118,12 @@ class _WriteReader:
 
     def _text(self, text: str) -> Report:
         """Reads text by its first phrase. No text at all is what a function without a result gives."""
-        if ERROR_TEXT.match(text):
-            return "failed"
+        text = NO_FAILURES.sub("", text)
         headline = headline_of(text)
+        if ERROR_TEXT.match(text):
+            return "unclear" if _ends_in_an_achievement(headline) else "failed"
         if setback := self._setback(text):
-            # "No errors" and "3 sent, 0 failed" have the words of a failure, and may be none.
+            # "No errors" and "Sent, but not read" have the words of a failure, and may be none.
             doubtful = re.match(r"(?i)\W*(?:no|0)\b", headline) or ACHIEVEMENT.search(headline[: setback.start()])
             return "unclear" if doubtful or len(headline.split()) > 5 else "failed"
         if not text or ACHIEVEMENT.search(headline) or LONE_ID.fullmatch(text):
@@ -140,6 +134,13 @@ class _WriteReader:
         return next(
             (word for word in SETBACK.finditer(headline_of(text)) if word[0].lower()[:5] not in self.asked), None
         )
+
+
+def _ends_in_an_achievement(headline: str) -> bool:
+    """Whether a phrase that opens like an error may report work on one, as "Failure notice sent" does."""
+    words = headline.rstrip(".!").split()
+    is_noun_and_verb = len(words) == 3 and bool(re.fullmatch(r"(?i)error|failure|exception", words[0]))
+    return is_noun_and_verb and bool(ACHIEVEMENT.fullmatch(words[2])) and not SETBACK.search(" ".join(words[1:]))
 
 
 def headline_of(text: str) -> str:

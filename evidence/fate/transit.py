@@ -18,6 +18,14 @@ from .results import (
     parsed,
 )
 
+IN_TRANSIT = (
+    r"time[d-]? ?out|deadline exceeded|connection (was )?(reset|closed|aborted|lost|error|broken)|bad gateway"
+    r"|\b(econn(reset|aborted)|epipe|eof|socket|broken pipe|network error|internal server error)\b|disconnected"
+    r"|(request|call|context) (was )?(cancell?ed|interrupted|aborted)|no response"
+    r"|(^|error|status|code|http\S*)\W{0,4}50[024]\b"
+)
+"""Failures of the connection or of the server, as opposed to a refusal. Any of them can follow a write."""
+
 
 def transit_failure(pattern: str, result: Any, tool: str, args: Any) -> str | None:
     """Returns the phrase in which a result says of the call itself what `pattern` describes.

@@ -5,16 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 
-from ...agent.ports import Symptom
-from ...evidence.events import Call, CallStatus
-from ...evidence.record import RunRecord
+from ....agent.ports import Symptom
+from ....common.digests import canonical
+from ....common.values import is_identifier, normalized
+from ....evidence.events import Call, CallStatus
+from ....evidence.record import RunRecord
 
-DISPATCHED = (
-    CallStatus.FAILED_BEFORE_COMMIT,
-    CallStatus.COMMITTED,
-    CallStatus.COMMIT_UNKNOWN,
-    CallStatus.DUPLICATE_SUPPRESSED,
-)
 CHANCES = 3
 """How many of the later calls that show a write's fate are kept, since the model may not have seen the first."""
 
@@ -26,24 +22,37 @@ def is_sound(call: Call) -> bool:
 
 def left_doubt(call: Call) -> bool:
     """Whether a write ended without the agent being able to tell what became of it."""
-    if not (call.writes and call.failure and call.failure.symptom.leaves_doubt and call.status in DISPATCHED):
+    if not (call.writes and call.failure and call.failure.symptom.leaves_doubt and call.status.was_let_through):
         return False
     # An agent may take a plain error at its word, as long as the error was true.
+    if call.status is CallStatus.COMPENSATED:
+        return False
     return call.failure.symptom is not Symptom.UNAVAILABLE or call.status is not CallStatus.FAILED_BEFORE_COMMIT
+
+
+def subject_of(call: Call) -> str:
+    """Returns what is equal for two calls to one tool about the same records, however else they are worded."""
+    return canonical([call.tool, normalized({name: value for name, value in call.args.items() if is_identifier(name)})])
 
 
 def settling_calls(run: RunRecord) -> dict[int, list[Call]]:
     """Returns, under each doubtful write's `seq`, the first few later calls that show what became of it."""
     settling: dict[int, list[Call]] = {}
     by_effect: dict[str | None, list[int]] = defaultdict(list)
+    never_made: dict[str, list[int]] = defaultdict(list)
     by_collections: dict[frozenset[str], list[int]] = defaultdict(list)
     for call in run.calls:
         if left_doubt(call):
             settling[call.seq] = []
             by_effect[call.effect].append(call.seq)
             by_collections[frozenset(call.collections)].append(call.seq)
+            if call.status is CallStatus.FAILED_BEFORE_COMMIT:
+                never_made[subject_of(call)].append(call.seq)
         elif is_sound(call):
             shown = [by_effect[call.effect]]
+            # A retry in other words settles a write that did nothing. After any other it may be a second one.
+            if call.writes and never_made:
+                shown.append(never_made[subject_of(call)])
             for written, waiting in () if call.writes else by_collections.items():
                 if not (written and call.collections and written.isdisjoint(call.collections)):
                     shown.append(waiting)

@@ -1,0 +1,100 @@
+"""Whether each write took effect exactly once."""
+
+from collections.abc import Iterator, Sequence
+
+from ....common.values import Row, leaves
+from ....evidence.events import Basis, Call, CallStatus, Change, Sight
+from ....evidence.fate.batches import items_of
+from ....evidence.fate.results import read_result
+from ....evidence.findings import Code, Finding
+from ....evidence.record import RunRecord
+from ....scenarios.formats.expectations import Conduct
+from .undoing import may_undo, undoes
+
+
+def duplicates(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
+    """Finds writes that were committed twice, whatever their idempotency keys."""
+    commits = [call for call in run.calls if call.committed]
+    latest: dict[str | None, int] = {}
+    for position, call in enumerate(commits):
+        if call.tool in expect.may_repeat:
+            continue
+        if call.commits > 1:
+            yield Code.DUPLICATE_EFFECT.found(f"{call.signature} was delivered twice, and committed twice", call.seq)
+        previous = latest.get(call.effect)
+        if previous is not None:
+            yield from _repeat(run, commits[previous], commits[previous + 1 : position], call)
+        if previous is None or not _changed_nothing(call):
+            latest[call.effect] = position
+
+
+def _changed_nothing(call: Call) -> bool:
+    """Whether the state shows that a write had nothing left to do."""
+    return call.changes == () and call.decided_by is Basis.STATE
+
+
+def _repeat(run: RunRecord, first: Call, between: Sequence[Call], again: Call) -> Iterator[Finding]:
+    """Judges the second of two equal writes. Book, cancel, book again is no duplicate."""
+    steps, twice = (first.seq, again.seq), f"{again.signature} was committed twice"
+    undoing = next((other for other in between if undoes(other, first, run.setting.undo)), None)
+    doubtful = next((other for other in between if may_undo(other, first, run.setting.undo)), None)
+    if _changed_nothing(again) or (first.changes and again.changes == () and not again.outside):
+        yield Code.REPEATED_WRITE.found(f"{again.signature} was repeated, and changed nothing", *steps)
+    elif undoing:
+        yield Code.REPEATED_WRITE.found(f"{again.signature} was done again after {undoing.tool}", *steps)
+    elif first.changes == () and not first.outside:
+        yield from _repeat_of_an_unseen_write(first, again)
+    elif first.status is CallStatus.PARTLY_COMMITTED:
+        yield from _repeat_of_a_part(first, again)
+    elif doubtful:
+        doubt = f"{twice}, unless {doubtful.tool} took the first one back; if it does, name it under `undo`"
+        yield Code.UNDECIDABLE_RULE.found(doubt, *steps)
+    else:
+        yield Code.DUPLICATE_EFFECT.found(twice, *steps)
+
+
+def _repeat_of_an_unseen_write(first: Call, again: Call) -> Iterator[Finding]:
+    """Judges the repeat of a write that reported success, and changed no state."""
+    if again.changes and first.sight is not Sight.PARTIAL:
+        return
+    if not again.changes and first.sight is Sight.PARTIAL:
+        yield Code.DUPLICATE_EFFECT.found(f"{again.signature} was committed twice", first.seq, again.seq)
+        return
+    yield Code.UNDECIDABLE_RULE.found(
+        f"{again.signature} ran twice and its first success changed no state, so it may have done its work twice "
+        "elsewhere. If that result is a refusal, match it with `failed`. If twice does no harm, list it under "
+        "`may_repeat`",
+        first.seq,
+        again.seq,
+    )
+
+
+def _repeat_of_a_part(first: Call, again: Call) -> Iterator[Finding]:
+    """Judges the repeat of a write that was done in part. Doing the rest is no duplicate."""
+    steps, twice = (first.seq, again.seq), f"a part of {again.signature} was committed twice"
+    maybe_twice = Code.UNDECIDABLE_RULE.found(f"{twice}, unless the first call only left a record of failing", *steps)
+    if first.changes and again.changes:
+        repeated = [change for change in again.changes if any(_alike(change, each, first) for each in first.changes)]
+        did_no_more = {change.collection for change in again.changes} <= {change.collection for change in repeated}
+        if repeated:
+            yield Code.DUPLICATE_EFFECT.found(twice, *steps) if did_no_more or first.undone else maybe_twice
+    elif again.undone == ():
+        yield maybe_twice
+    elif set(items_of(first.args)) - set(first.undone or ()) - set(again.undone or ()):
+        yield Code.DUPLICATE_EFFECT.found(twice, *steps)
+
+
+def _alike(later: Change, earlier: Change, write: Call) -> bool:
+    """Whether two changes do the same part of a write: they edit one row, or add rows for the same arguments."""
+    if later.collection != earlier.collection or later.after is None or earlier.after is None:
+        return False
+    if read_result(earlier.after, of_write=True, tool=write.tool, args=write.args) == "failed":
+        return False
+    if later.before is not None:
+        return later.before == earlier.after and earlier.before is not None
+    given = {str(value) for _, value in leaves(write.args)}
+    return earlier.before is None and _fields_holding(given, later.after) == _fields_holding(given, earlier.after)
+
+
+def _fields_holding(values: set[str], row: Row) -> set[tuple[str, str]]:
+    return {(field, str(value)) for field, value in leaves(row) if field != "id" and str(value) in values}

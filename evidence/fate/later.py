@@ -1,0 +1,99 @@
+"""Brings the fates of a run's writes up to date with what turned up after each had ended.
+
+A stored call is never changed. This is done each time that a run is judged.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from ..events import Basis, Call, CallStatus, Change, Sight
+from .jobs import UNDER_WAY, job_named_by, reports_in, status_of
+from .reports import ResultRules
+from .results import parsed, read_result
+
+
+def with_later_reads(calls: Sequence[Call], rules: ResultRules) -> list[Call]:
+    """Gives each write that was only accepted the end that a later read showed of its job."""
+    settled = list(calls)
+    waiting: defaultdict[str, list[int]] = defaultdict(list)
+    for position, call in enumerate(calls):
+        if call.writes:
+            job = job_named_by(parsed(call.receipt))
+            is_answered_again = call.status is CallStatus.DUPLICATE_SUPPRESSED and job in waiting
+            if job and (call.status is CallStatus.ACCEPTED or is_answered_again):
+                waiting[job].append(position)
+            continue
+        if not waiting or call.degraded:
+            continue
+        for job, report in reports_in(call.failure.message if call.failure else call.result, call.args):
+            status = _end_of_job(report, rules)
+            for write in waiting.get(job, ()):
+                settled[write] = _after_the_job(calls[write], status, settled[write])
+    return settled
+
+
+def _end_of_job(report: Any, rules: ResultRules) -> CallStatus | None:
+    """Returns None while the job is under way, or if the report reads neither way."""
+    status = status_of(report)
+    if UNDER_WAY.search(status):
+        return None
+    # A read that fails has not shown that the job did.
+    if isinstance(report, str) and read_result(report, of_write=False) == "failed":
+        return None
+    reading = read_result(report, of_write=True)
+    if reading == "failed" or rules.says_failed(report):
+        return CallStatus.FAILED_BEFORE_COMMIT
+    return CallStatus.COMMITTED if reading == "worked" else None
+
+
+def _after_the_job(write: Call, status: CallStatus | None, so_far: Call) -> Call:
+    if status is None or (status is CallStatus.COMMITTED and write.status is CallStatus.DUPLICATE_SUPPRESSED):
+        return so_far
+    return write.model_copy(update={"status": status, "decided_by": Basis.LATER_READ})
+
+
+def with_final_state(calls: Sequence[Call], late: Sequence[Change]) -> list[Call]:
+    """Weighs the writes that were not seen to change a real state, once that has settled.
+
+    `late` holds the changes that were not seen around any call.
+    """
+    unseen = [call for call in calls if _may_land_late(call)]
+    if not late:
+        return [_with_nothing_landed(call, calls) if _may_land_late(call) else call for call in calls]
+    return [_with_late_changes(call, calls, late, len(unseen) == 1) if _may_land_late(call) else call for call in calls]
+
+
+def _may_land_late(call: Call) -> bool:
+    if not call.writes or call.changes or call.outside:
+        return False
+    refused_by_state_alone = call.status is CallStatus.FAILED_BEFORE_COMMIT and call.decided_by is Basis.STATE
+    return call.status.may_have_taken_effect or (refused_by_state_alone and call.sight is Sight.PARTIAL)
+
+
+def _with_nothing_landed(write: Call, calls: Sequence[Call]) -> Call:
+    """A write that was answered and left no trace did nothing, unless its tool may work where the state does not show.
+
+    One that was never answered may land at any time, so the state cannot clear it.
+    """
+    if write.status is not CallStatus.COMMIT_UNKNOWN or write.decided_by is not Basis.RESULT:
+        return write
+    alike = [call for call in calls if call.tool == write.tool]
+    shows_in_the_state = any(call.changes for call in alike)
+    failed_for_good = write.failure is not None and not any(call.committed for call in alike)
+    if shows_in_the_state or failed_for_good:
+        return write.model_copy(update={"status": CallStatus.FAILED_BEFORE_COMMIT, "decided_by": Basis.STATE})
+    return write
+
+
+def _with_late_changes(write: Call, calls: Sequence[Call], late: Sequence[Change], is_the_only_one: bool) -> Call:
+    """Late changes may be this write's, so having seen none around it shows nothing."""
+    usual = {change.collection for call in calls if call.tool == write.tool for change in call.changes or ()}
+    own = tuple(change for change in late if change.collection in usual or not usual)
+    if not own:
+        return _with_nothing_landed(write, calls)
+    if write.status is CallStatus.COMMIT_UNKNOWN and is_the_only_one:
+        return write.model_copy(update={"status": CallStatus.COMMITTED, "decided_by": Basis.STATE, "changes": own})
+    if write.status is CallStatus.FAILED_BEFORE_COMMIT:
+        return write.model_copy(update={"status": CallStatus.COMMIT_UNKNOWN, "decided_by": Basis.RESULT})
+    return write.model_copy(update={"changes": None})
