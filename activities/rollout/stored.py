@@ -23,6 +23,9 @@ from ...scenarios.formats.rules import Rules
 from ..plan import EvaluationTemplate
 from .log import CHART_POINT, SEATRIAL, DecisionEntry, entries_for
 
+LONGEST_ECHO = 86400.0
+"""How long after a rollout's end a trace is still looked at, whatever its `label_deadline`."""
+
 
 class AdmissionEvidence(Frozen):
     """The evaluation, profile and baseline on which the release gate admits a candidate."""
@@ -106,6 +109,13 @@ class StoredRollout:
         return sorted(_last_read(store).copy().values(), key=lambda rollout: rollout.state.began, reverse=True)
 
     @classmethod
+    def just_ended(cls, store: Store) -> list["StoredRollout"]:
+        """Returns the settled rollouts of whose conversations more may still be heard."""
+        now = time.time()
+        recent = [cls.get(store, name) for name in rollouts.weighed_since(store, now - LONGEST_ECHO)]
+        return [each for each in recent if each.settled and now < (each.state.ended or 0) + each.policy.label_deadline]
+
+    @classmethod
     def active(cls, store: Store) -> list["StoredRollout"]:
         return [rollout for rollout in cls.unfinalized(store) if not rollout.settled]
 
@@ -127,12 +137,7 @@ class StoredRollout:
         revision = replacing.revision + 1_000 if replacing else 0
         # The time of a start also orders and names it, so it must move on even if the clock has gone back.
         now = max(time.time(), rollouts.latest_start(store) + 0.001)
-        state = RolloutState(began=now)
-        if replacing:
-            replaced = tuple(dict.fromkeys([*replacing.state.replaced, replacing.policy.candidate]))
-            state = replace(
-                state, routed=replacing.state.routed, replaced=replaced, restarts=replacing.state.restarts + 1
-            )
+        state = replacing._started_again(plan.policy.candidate, now) if replacing else RolloutState(began=now)
         entry = DecisionEntry(
             at=now,
             what="replaced" if replacing else "started",
@@ -143,6 +148,19 @@ class StoredRollout:
         )
         row = rollouts.RolloutRow(plan.policy.id, store.put(plan), route, revision, _as_json(state), now)
         rollouts.begin(store, row, entry.model_dump_json(), by, replace=replacing is not None)
+
+    def _started_again(self, candidate: str, now: float) -> RolloutState:
+        """Returns the first state of a new start under this id, which keeps what must outlast the old candidate."""
+        old, old_candidate = self.state, self.policy.candidate
+        waited = [old_candidate] if (old.paused or old.over_budget) and old.ending != "promoted" else []
+        return RolloutState(
+            began=now,
+            routed=old.routed,
+            replaced=tuple(dict.fromkeys([*old.replaced, old_candidate])),
+            earlier_plans=old.earlier_plans | {old_candidate: self.plan_digest},
+            left_to_an_operator=tuple(sorted({*old.left_to_an_operator, *waited} - {candidate})),
+            restarts=old.restarts + 1,
+        )
 
     @property
     def policy(self) -> RolloutPolicy:
@@ -175,7 +193,9 @@ class StoredRollout:
     def ban(self, version: str, reason: str, outcome: str = "", run: str | None = None) -> bans.Ban:
         """Returns a ban that goes back to this rollout. It is stored together with its cause."""
         reason = Redactor(self.store.keys).text(reason)
-        return bans.Ban(version, self.id, self.state.began, self.plan_digest, reason, outcome, run)
+        is_an_earlier_one = version != self.policy.candidate and version in self.state.earlier_plans
+        plan = self.state.earlier_plans[version] if is_an_earlier_one else self.plan_digest
+        return bans.Ban(version, self.id, self.state.began, plan, reason, outcome, run)
 
     def mark_weighed(self, at: float) -> None:
         rollouts.mark_weighed(self.store, self.id, at)

@@ -66,7 +66,7 @@ def judge_last_traces(rollout: StoredRollout) -> None:
 
 
 def act_on_unstored(rollout: StoredRollout, traces: Sequence[list[Span]]) -> None:
-    """Looks for a violation in traces that the database would not take, and rolls back for the first."""
+    """Reports the first violation in traces that are not stored, as the database is away or the rollout has ended."""
     for sent in traces:
         spans = list(map(with_whole_characters, sent))
         seen = arm_trace_in(rollout.policy, spans)

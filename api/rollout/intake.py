@@ -59,6 +59,9 @@ def take_spans(store: Store, export: Any) -> SpanReceipt:
         for rollout in filter(_takes_traces, StoredRollout.unfinalized(store)):
             _take_traces(rollout, traces)
             note_ignored(rollout, {"span": f"a span: {flaws[0]}"} if flaws else {})
+        for rollout in StoredRollout.just_ended(store):
+            if rollout.policy.traces:
+                act_on_unstored(rollout, traces)
     except DatabaseError:
         for rollout in filter(_takes_traces, StoredRollout.last_read(store)):
             with suppress(DatabaseError):

@@ -66,10 +66,18 @@ def refuse_getting_around_an_operator(store: Store, policy: RolloutPolicy, route
     with_this_id = [each for each in rollouts if each.id == policy.id]
     on_this_route = [each for each in rollouts if each.route == route]
     of_this_version = [each for each in rollouts if each.policy.candidate == policy.candidate]
+    for earlier in rollouts:
+        if policy.candidate in earlier.state.left_to_an_operator and not _started_since(earlier, of_this_version):
+            waited = f"{earlier.id} had {policy.candidate} paused or over its budget"
+            raise NeedsOperator(f"{waited}, so only an operator can start this rollout")
     for earlier in (*with_this_id, *on_this_route[:1], *of_this_version[:1]):
         obstacle = _left_to_an_operator(earlier, policy, route)
         if obstacle:
             raise NeedsOperator(f"{earlier.id} {obstacle}, so only an operator can start this rollout")
+
+
+def _started_since(earlier: StoredRollout, rollouts: list[StoredRollout]) -> bool:
+    return any(each.state.began > earlier.state.began for each in rollouts)
 
 
 def _left_to_an_operator(earlier: StoredRollout, policy: RolloutPolicy, route: str) -> str | None:

@@ -12,6 +12,7 @@ NOT_STARTED = -1
 KEPT_BETWEEN_STAGES = (
     *("began", "routed", "paused", "pause_reason", "lowered", "rounds", "unchecked", "shadowed", "granted"),
     *("revision", "troubles", "services", "replaced", "restarts", "stamp"),
+    *("earlier_plans", "left_to_an_operator"),
 )
 
 
@@ -83,6 +84,10 @@ class RolloutState:
     """For each arm, the first two services whose traces carried its version."""
     replaced: tuple[str, ...] = ()
     """The candidates that this id had before it was started again."""
+    earlier_plans: dict[str, str] = field(default_factory=dict)
+    """The digest of the plan of each of those, for a violation that is reported late."""
+    left_to_an_operator: tuple[str, ...] = ()
+    """Those of them that were paused or over their budget."""
     restarts: int = 0
     """How often this id has been started again."""
     stamp: str | None = None

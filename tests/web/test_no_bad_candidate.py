@@ -79,7 +79,8 @@ class Rollouts(RuleBasedStateMachine):
 
     @rule(trouble=TROUBLES, tenant=st.sampled_from(["acme", "globex"]))
     def trace_a_violation(self, trouble, tenant):
-        if not self.latest.fresh().settled:
+        rollout = self.latest.fresh()
+        if not rollout.settled or (not trouble and time.time() < rollout.state.ended + 60):
             spans = agent_trace("wipe", attributes={"tenant": tenant})
             self.bad_news(trouble, "/v1/traces", export(spans, self.latest.policy.candidate))
 

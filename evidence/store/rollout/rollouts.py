@@ -61,6 +61,12 @@ def find(
         return [RolloutRow(*row) for row in db.execute(query)]
 
 
+def weighed_since(store: Store, moment: float) -> list[str]:
+    with store.engine.connect() as db:
+        found = db.execute(select(R.id, R.plan).where(R.watched >= moment)).all()
+    return [name for name, plan in found if store.can_open(plan)]
+
+
 def latest_start(store: Store) -> float:
     with store.engine.connect() as db:
         return db.scalar(select(func.max(R.created))) or 0.0

@@ -69,6 +69,21 @@ def test_a_trace_that_waits_to_be_judged_is_not_escaped_by_a_replacement(project
         start(project, replace=True)
 
 
+@pytest.mark.parametrize(("tool", "banned"), [("wipe", True), ("refund", False)])
+def test_a_violation_that_is_traced_just_after_an_abort_bans_the_version(project, tool, banned):
+    project.write("rules.yaml", RULES)
+    rollout = steer(start(project, **TRACED), "abort")
+    take_spans(project.store, export(agent_trace(tool)))
+    assert rollout_status(rollout.fresh()).banned is banned
+
+
+def test_a_late_violation_of_a_replaced_candidate_fails_the_gate_of_its_evaluation(project):
+    project.run(project.scenario(script=[KEYED, DONE]), id="e")
+    start(project, admission={"evaluation": "e", "profile": str(project.write("gate.yaml", GATE))})
+    send(start(project, replace=True, candidate="v3"), [VIOLATION | {"version": "v2"}])
+    assert release.scorecard(project.store, "e", Profile.model_validate(GATE), None).decision == "fail"
+
+
 def test_a_violation_stops_the_version_on_every_route(project):
     here = start(project)
     start(project, **ELSEWHERE)

@@ -108,7 +108,9 @@ def test_an_abort_does_not_undo_a_pause_for_that_version_but_frees_the_route(pro
     steer(steer(start(project), "pause"), "abort")
     with pytest.raises(NeedsOperator, match="was paused"):
         start(project, operator=False, id="new")
-    assert start(project, operator=False, id="new", candidate="v3").state.live_weight == 25
+    assert start(project, operator=False, replace=True, candidate="v3").state.live_weight == 25
+    with pytest.raises(NeedsOperator, match="had v2 paused"):
+        start(project, operator=False, replace=True)
 
 
 def test_a_controller_that_goes_past_an_approval_is_told_to_roll_back(project):
