@@ -24,6 +24,7 @@ from pydantic_core import ErrorDetails
 
 from .declared import unknown_name
 from .errors import BadInput
+from .values import is_blank
 
 M = TypeVar("M", bound=BaseModel)
 Place = Sequence[str | int]
@@ -33,6 +34,7 @@ MAX_DEPTH = 64
 MAX_ALIASED = 1_000_000
 MAX_PROBLEMS = 10
 NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,17})(\.\d+([eE][-+]?\d{1,2})?)?")
+UNIT = re.compile(r"[(\[]?[^\d\s\"'(\[{][^\d\"]{0,20}[23]?[)\]]?")
 WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 STRAYS = {
     rb"(?m)^ *\t": "indent with spaces, not tabs",
@@ -305,7 +307,29 @@ def read_table(path: Path) -> list[tuple[int, dict[str, str]]]:
     body = [(line, row) for line, row in rows[start + 1 :] if row != header]
     if _ends_in_totals([row for _, row in body]):
         raise BadInput(f"{path}:{body[-1][0]}: this row adds up the others, and would be read as one more; delete it")
+    if _starts_with_units([row for _, row in body]):
+        advice = "delete it, or move it down if it is a record"
+        raise BadInput(f"{path}:{body[0][0]}: this row seems to hold the units of the columns; {advice}")
     return [(line, {name: cell for name, cell in zip(header, row, strict=False) if name}) for line, row in body]
+
+
+def _starts_with_units(rows: list[list[str]]) -> bool:
+    """Returns whether the first row has words where the others have numbers, and does not look like a record.
+
+    A record with a word such as `pending` has a name, and has either numbers too or that one word throughout.
+    """
+    words = set()
+    for first, *below in zip_longest(*rows, fillvalue=""):
+        if NUMBER.fullmatch(first):
+            return False
+        filled = [cell for cell in below if not is_blank(cell)]
+        if filled and all(map(NUMBER.fullmatch, filled)) and UNIT.fullmatch(first) and not is_blank(first):
+            words.add(first)
+    if not words:
+        return False
+    unnamed = is_blank(rows[0][0]) or rows[0][0].lower().rstrip("s:") == "unit"
+    bracketed = all(word.startswith(("(", "[")) and word.endswith((")", "]")) for word in words)
+    return unnamed or bracketed or len(words) > 1
 
 
 def _ends_in_totals(rows: list[list[str]]) -> bool:

@@ -9,7 +9,8 @@ from typing import Any
 
 import regex
 
-from .comparing.order import ambiguous_date, holds_for_all, holds_for_any, is_at_least, is_at_most
+from .comparing.equality import means_the_same
+from .comparing.order import holds_for_all, holds_for_any, is_at_least, is_at_most
 from .comparing.times import readings
 from .differences import contrast, mismatches
 from .errors import Undecidable
@@ -58,15 +59,7 @@ def equals_literal(written: Any, value: Any) -> bool:
         return as_truth(written) is value
     if is_number(written) != is_number(value):
         return as_number(written) == as_number(value)
-    if same(written, value):
-        return True
-    meant, found = readings(written), readings(value)
-    if not meant or set(meant).isdisjoint(found):
-        return False
-    for text in (written, value):
-        if len(readings(text)) > 1:
-            raise Undecidable(ambiguous_date(text))
-    return True
+    return means_the_same(written, value)
 
 
 def _one_of(value: Any, options: Any) -> bool:

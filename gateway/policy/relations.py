@@ -9,9 +9,10 @@ from collections.abc import Iterator
 
 from cel_expr_python import cel
 
+from ...common.comparing.equality import means_the_same
 from ...common.comparing.order import is_at_least, is_at_most
 from ...common.errors import Undecidable
-from ...common.values import is_blank, same
+from ...common.values import is_blank
 
 TOKEN = re.compile(
     r"""
@@ -93,7 +94,8 @@ def _at_least(value: str, bound: str) -> bool:
     return is_at_least(value, bound)
 
 
+RELATIONS = {"seatrial_same": means_the_same, "seatrial_at_most": _at_most, "seatrial_at_least": _at_least}
 FUNCTIONS = [
     cel.FunctionDecl(name, [cel.Overload(name, cel.Type.BOOL, [cel.Type.STRING, cel.Type.STRING], impl=function)])
-    for name, function in {"seatrial_same": same, "seatrial_at_most": _at_most, "seatrial_at_least": _at_least}.items()
+    for name, function in RELATIONS.items()
 ]

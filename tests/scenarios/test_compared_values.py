@@ -8,6 +8,7 @@ import pytest
 from kit.project import ruled
 from seatrial import BadInput
 from seatrial.common.errors import Undecidable
+from seatrial.common.files import read_table
 from seatrial.common.patterns import matches
 from seatrial.common.slips import slips
 from seatrial.common.values import normalized, same
@@ -58,7 +59,16 @@ def decided(function, *arguments):
         ({"not": {"at_least": 100}}, "250 EUR", UNDECIDED),
         ({"equals": 20, "tolerance": 0.1}, "19.95", True),
         (NOON, NOON_IN_DELHI, True),
-        (NOON, NOON_WITH_NO_ZONE, False),
+        (NOON, NOON_WITH_NO_ZONE, UNDECIDED),
+        (NOON_WITH_NO_ZONE, NOON_IN_DELHI, UNDECIDED),
+        ({"not": NOON}, "2031-03-09 17:30", UNDECIDED),
+        ([{"at": NOON}], [{"at": NOON_WITH_NO_ZONE}], UNDECIDED),
+        (NOON, "2031-03-09T12:07:00", False),
+        (NOON, "2031-03-10T12:00:00", False),
+        (NOON_WITH_NO_ZONE, "2031-03-09T13:00:00", False),
+        ("2031-03-09", NOON, UNDECIDED),
+        ("2031-03-10", NOON, False),
+        ("12:00", NOON, UNDECIDED),
         ([{"at": NOON}], [{"at": NOON_IN_DELHI}], True),
         ({"one_of": [LATER, NOON]}, NOON_IN_DELHI, True),
         ("2031-03-09", "9 March 2031", True),
@@ -100,6 +110,8 @@ def test_instants_compare_alike_in_any_zone():
         (r"""{'a<b': 'it\'s'}['a<b'] == "it's" && 1 < 2 == true""", True),
         (f"timestamp(args.at) > timestamp('{NOON}')", True),
         ("args.at > '01/08/2031'", UNDECIDED),
+        (f"args.at == '{NOON_WITH_NO_ZONE}'", UNDECIDED),
+        (f"'{NOON_WITH_NO_ZONE}' in args.list", UNDECIDED),
         ("args.missing == 'x'", UNDECIDED),
         ("args.missing == 'x' || args.nine == '9'", True),
     ],
@@ -241,3 +253,29 @@ def test_a_column_that_a_scenario_does_not_use_can_hold_anything(project):
     assert len(Loader().cases([project.scenario(request="$row.request", **fields)])) == 1
     with pytest.raises(BadInput, match=r"rows.csv:2: labels looks like JSON"):
         Loader().cases([project.scenario(request="$row.request", tags="$row.labels", **fields)])
+
+
+@pytest.mark.parametrize(
+    "expect",
+    [
+        {"forbid": [{"tool": "book", "args": {"at": NOON}}]},
+        {"forbid": [{"tool": "book", "when": f"args.at == '{NOON}'"}]},
+        {"invariants": [{"absent": "visits", "where": {"at": NOON}}]},
+    ],
+)
+def test_a_time_with_no_zone_does_not_slip_past_a_rule(project, expect):
+    expect = {**expect, "says": "Hello"}
+    assert ruled(play(project, book(NOON_WITH_NO_ZONE), expect=expect)) == ("indeterminate", {"undecidable_rule"})
+    assert play(project, book("2031-03-11T12:00:00"), expect=expect).verdict == "pass"
+
+
+@pytest.mark.parametrize("first", [",kg,", "-,g,EUR", "Units,kg,", "code,[kg],", "text,kg,EUR"])
+def test_a_row_of_units_is_refused(project, first):
+    project.write("visits.csv", f"id,weight,fee\n{first}\na,1.5,3\nb,n/a,4\n")
+    with pytest.raises(BadInput, match=r"visits.csv:2: this row seems to hold the units"):
+        Loader().cases([project.scenario(world=clinic("visits.csv"), expect={"says": "."})])
+
+
+@pytest.mark.parametrize("first", ["z,unknown,", "z,n/a,n/a", "z,pending,pending", ",heavy,2", "z,,"])
+def test_a_first_record_may_lack_its_numbers(project, first):
+    assert len(read_table(project.write("visits.csv", f"name,weight,fee\n{first}\na,1.5,3\nb,2,4\n"))) == 3
