@@ -18,7 +18,7 @@ from ..evidence.verdicts import Mode
 from ..scenarios.formats.config import NamedAgent, Prices
 from ..scenarios.formats.scenario import Case, Scenario
 from ..scenarios.formats.world import World
-from .agents.files import file_digests
+from .agents.files import file_digests, named_data
 
 SCRIPT, AUDIT = "script", "audit"
 
@@ -36,12 +36,20 @@ class AgentVersion(Frozen):
     """A function that was given as an object, and that its process could not import by name."""
     follows_imports: bool = added_field(False)
     """Whether `files` has what the agent's code imports. Earlier releases left that out."""
+    data_files: dict[str, str] | None = added_field()
+    """The digest of each text file that its code names, such as a prompt. They are no part of `digest`."""
 
     @classmethod
     def of(cls, name: str, declared: NamedAgent, directory: Path) -> "AgentVersion":
         files = file_digests(declared, directory)
         version = _manifest_digest(declared, files)
-        return cls(name=name, declared=declared, digest=version, files=files, follows_imports=True)
+        data = named_data(declared, directory) or None
+        return cls(name=name, declared=declared, digest=version, files=files, follows_imports=True, data_files=data)
+
+    def edited_data(self, later: "AgentVersion") -> list[str]:
+        """Returns the text files that this version's code named, and that a later look found changed or gone."""
+        then, now = self.data_files or {}, later.data_files or {}
+        return sorted(name for name in then if then[name] != now.get(name))
 
     def changed_files(self, directory: Path) -> list[str]:
         """Returns the files that are not as they were when this version's digest was taken."""
@@ -194,14 +202,16 @@ class Plan(Frozen):
         return self.model_copy(update=changes | dict.fromkeys(("sweep", "rules", "load")))
 
     def differences(self, other: "Plan") -> list[str]:
-        """Returns the fields in which two plans differ. With any, a repeated command is not the same work."""
+        """Returns the fields or files in which two plans differ. With any, a repeated command is not the same work."""
         incidental = ("concurrency", "directory", "paths", "imported", "scenarios", "uploaded_by")
-        ignored: dict[str, Any] = dict.fromkeys(incidental, True) | {"agent": {"files", "follows_imports"}}
+        of_the_agent = {"files": True, "follows_imports": True, "data_files": True, "declared": {"warm_start"}}
+        ignored: dict[str, Any] = dict.fromkeys(incidental, True) | {"agent": of_the_agent}
         other = other.portable() if self.imported else other
         # The first release kept no digest of the tools.
         ignored |= {} if self.tools and other.tools else {"tools": True}
         ours, theirs = (plan.model_dump(exclude=ignored) for plan in (self, other))
-        return [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+        fields = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+        return fields or self.agent.edited_data(other.agent)
 
     def seed_of(self, scenario: Scenario, trial: int) -> int:
         derived = int(digest([self.seed, scenario.id, trial])[:8], 16)

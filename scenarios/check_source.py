@@ -3,14 +3,18 @@
 import ast
 import builtins
 import inspect
+import re
 import sys
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime, timedelta
+from decimal import Decimal
 from types import FunctionType, ModuleType
 from typing import Any
 
-DATA_METHODS = frozenset(name for kind in (str, list, dict, set, float) for name in dir(kind))
+DATA_KINDS = (str, list, dict, set, float, datetime, timedelta, Decimal, re.Match, re.Pattern)
+DATA_METHODS = frozenset(name for kind in DATA_KINDS for name in dir(kind))
 UNKNOWN = object()
 
 
@@ -19,7 +23,7 @@ def can_fail(check: Any) -> bool:
     definition = _definition(check)
     if definition is None:
         return True
-    return any(map(_gives_a_finding, ast.walk(definition))) or _may_raise(check, set())
+    return any(map(_gives_a_finding, _own_nodes(definition))) or _may_raise(check, set())
 
 
 def _definition(function: Any) -> ast.AST | None:
@@ -32,6 +36,14 @@ def _definition(function: Any) -> ast.AST | None:
     if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef) or statement.name != function.__code__.co_name:
         return None
     return ast.Module(body=statement.body, type_ignores=[])
+
+
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """Walks a function, but not the functions that it defines, since what they return is not its answer."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield child
+            yield from _own_nodes(child)
 
 
 def _gives_a_finding(node: ast.AST) -> bool:
@@ -51,7 +63,11 @@ def _may_raise(function: Any, seen: set[int]) -> bool:
     if definition is None:
         return True
     names = _names_in_scope(function)
+    # The body of a function that it defines is walked here too, so a call to that function adds nothing.
+    inner = {node.name for node in ast.walk(definition) if isinstance(node, ast.FunctionDef)}
     for node in ast.walk(definition):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in inner:
+            continue
         if isinstance(node, ast.Raise) or (isinstance(node, ast.Assert) and not _is_always_true(node.test)):
             return True
         if isinstance(node, ast.Call) and _call_may_raise(node.func, names, seen):
@@ -60,7 +76,11 @@ def _may_raise(function: Any, seen: set[int]) -> bool:
 
 
 def _is_always_true(test: ast.expr) -> bool:
-    """`assert (condition, "message")` tests a tuple, and so always holds."""
+    """`assert (condition, "message")` tests a tuple, and so always holds. So do a generator and `a == "b" or "c"`."""
+    if isinstance(test, ast.GeneratorExp):
+        return True
+    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or):
+        return _is_always_true(test.values[-1])
     if isinstance(test, ast.Tuple):
         return bool(test.elts)
     return isinstance(test, ast.Constant) and bool(test.value)

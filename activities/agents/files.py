@@ -12,6 +12,7 @@ from ...agent.probe import module_files
 from ...common.files import reading
 from ...common.user_code import file_digest
 from ...scenarios.formats.config import NamedAgent
+from .data_files import data_file_digests
 from .imports import python_imports, script_imports
 from .interpreter import env_so_far, probe
 
@@ -25,6 +26,20 @@ def file_digests(declared: NamedAgent, directory: Path) -> dict[str, str]:
 
     An agent's own interpreter is tried on the way, and `BadInput` says what keeps the agent from running there.
     """
+    return {name: file_digest(path) for name, path in _files(declared, directory).items()}
+
+
+def named_data(declared: NamedAgent, directory: Path) -> dict[str, str]:
+    """Returns a digest of each text file, such as a prompt, that the agent's code, command or variables name."""
+    form, _, target = declared.run.partition(":")
+    if form not in ("python", "cmd"):
+        return {}
+    code = [path.resolve() for path in _files(declared, directory).values() if path.suffix in SCRIPT_SUFFIXES]
+    command = re.sub(r">+\s*\S+", "", target) if form == "cmd" else ""
+    return data_file_digests(code, [*re.split(r"""[\s'"=<]+""", command), *declared.env.values()], directory)
+
+
+def _files(declared: NamedAgent, directory: Path) -> dict[str, Path]:
     paths = {name: directory / name for name in declared.files}
     form, _, target = declared.run.partition(":")
     own = probe(declared, directory) if declared.python else {}
@@ -33,16 +48,28 @@ def file_digests(declared: NamedAgent, directory: Path) -> dict[str, str]:
     elif form == "python" and not declared.python:
         own = module_files(target.partition(":")[0], _search_path(declared, directory))
     paths = _with_others(paths, own)
-    paths = _with_others(paths, _imported(declared, directory, paths, own if form == "python" else {}))
-    return {name: file_digest(path) for name, path in paths.items()}
+    return _with_others(paths, _imported(declared, directory, paths, own if form == "python" else {}))
 
 
 def pickled_file_digests(pickled: bytes, directory: Path) -> dict[str, str]:
     """Returns a digest of each of the project's modules that a pickled function names, and of what those import."""
-    texts = (argument for _, argument, _ in pickletools.genops(pickled) if isinstance(argument, str))
-    modules = [text for text in texts if MODULE.fullmatch(text)]
+    return {name: file_digest(path) for name, path in _pickled_files(pickled, directory).items()}
+
+
+def pickled_named_data(pickled: bytes, directory: Path) -> dict[str, str]:
+    """Returns a digest of each text file that a pickled function, or a module that it needs, names."""
+    code = [path.resolve() for path in _pickled_files(pickled, directory).values()]
+    return data_file_digests(code, _texts_in(pickled), directory)
+
+
+def _texts_in(pickled: bytes) -> list[str]:
+    return [argument for _, argument, _ in pickletools.genops(pickled) if isinstance(argument, str)]
+
+
+def _pickled_files(pickled: bytes, directory: Path) -> dict[str, Path]:
+    modules = [text for text in _texts_in(pickled) if MODULE.fullmatch(text)]
     folders = [directory, directory / "src", *(Path(folder) for folder in sys.path[:1] if folder)]
-    return {name: file_digest(path) for name, path in python_imports({}, modules, folders).items()}
+    return python_imports({}, modules, folders)
 
 
 def _with_others(paths: dict[str, Path], others: dict[str, Path]) -> dict[str, Path]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...activities.agents.files import file_digests, pickled_file_digests
+from ...activities.agents.files import file_digests, pickled_file_digests, pickled_named_data
 from ...activities.plan import SCRIPT, AgentVersion
 from ...common.declared import unknown_name
 from ...common.digests import digest
@@ -62,7 +62,8 @@ def _function_version(function: AgentFunction, directory: Path) -> AgentVersion:
     if named := pickled_file_digests(pickled, directory):
         code.append(named)
     sent = base64.b64encode(pickle.dumps((sys.path, pickled))).decode()
-    return AgentVersion(name=name, declared=declared, digest=digest(code)[:12], files={}, pickled=sent)
+    data = pickled_named_data(pickled, directory) or None
+    return AgentVersion(name=name, declared=declared, digest=digest(code)[:12], files={}, pickled=sent, data_files=data)
 
 
 def check_fit(agent: AgentVersion, cases: Sequence[Case], *, sweep: bool) -> None:

@@ -15,7 +15,7 @@ from ...activities.versions import check_digests, suite_digest, tool_digests
 from ...agent.accounts import unconfigured
 from ...common.declared import ID
 from ...common.errors import BadInput
-from ...common.formatting import timestamp
+from ...common.formatting import some_of, timestamp
 from ...evaluators.run import judge
 from ...evidence.record import LOCAL, PATTERNS
 from ...evidence.store.evaluations import Store, StoredEvaluation
@@ -88,7 +88,8 @@ def evaluation_id(given: str | None, stem: str) -> str:
 
 def same_work(store: Store, stored: StoredEvaluation, plan: Plan) -> StoredEvaluation:
     if differing := store.get(Plan, stored.plan).differences(plan):
-        raise BadInput(f"the id {stored.id!r} is taken by other work (it differs in: {', '.join(differing)})")
+        advice = "give another --id" + ("" if stored.finished else f", or go on with: seatrial resume {stored.id}")
+        raise BadInput(f"the id {stored.id!r} is taken by other work (it differs in: {some_of(differing)}); {advice}")
     if stored.finished:
         again = "Nothing is run, and these are its stored results. For new ones, give another --id."
         log.warning("note: %s already finished at %s. %s", stored.id, timestamp(stored.finished), again)

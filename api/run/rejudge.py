@@ -20,7 +20,7 @@ from .check import without_expectations
 from .evaluation import Evaluation
 from .planning import caps_of, evaluation_id, how_judged, same_work
 from .running import IN_PROCESS
-from .selection import EarlierScenarios, chosen, is_path, paths_of
+from .selection import EarlierScenarios, chosen, is_chosen, is_path, paths_of
 from .transfer import fetch_if_uploaded
 
 log = logging.getLogger("seatrial")
@@ -35,9 +35,14 @@ def plan_rejudging(earlier: Evaluation, sources: Sequence[Source], given: dict[s
     options = options.overridden({"judge_model": options.judge_model or earlier.plan.judge_model})
     sources = sources or paths_of(earlier)
     today = EarlierScenarios.of(earlier, sources, config)
-    written = chosen(Options().overridden(given), [c for n, c in today.cases.items() if n not in today.swept_from])
+    choice = Options().overridden(given)
+    written = chosen(choice, [c for n, c in today.cases.items() if n not in today.swept_from], today.gone)
     if not written:
         raise BadInput(f"no scenario of {earlier.id} is in {', '.join(map(str, sources))}")
+    dropped = _dropped_without_passing(earlier, today, choice)
+    if dropped:
+        advice = "Put them back under these ids, or leave them out with --exclude."
+        raise BadInput(f"these did not pass in {earlier.id}, and are no longer found: {some_of(dropped)}. {advice}")
     if today.gone:
         log.warning("warning: these are no longer among the scenarios, and are left out: %s", some_of(today.gone))
     # The first release's exports do not say whether they are of a sweep.
@@ -80,6 +85,20 @@ def _refusals(earlier: Evaluation) -> Iterator[str]:
     if not earlier.stored.finished:
         yield f"{earlier.id} has not finished; go on with: seatrial resume {earlier.id}"
     yield from find_tampering(earlier.store, earlier.id)
+
+
+def _dropped_without_passing(earlier: Evaluation, today: EarlierScenarios, options: Options) -> list[str]:
+    """Returns the missing scenarios whose absence could turn the verdict into a pass, unless the options ask for it."""
+    dropped = set()
+    for run in earlier.runs() if today.gone else ():
+        written = today.swept_from.get(run.scenario, run.scenario)
+        if run.cluster and run.scenario.startswith(f"{run.cluster[:60]}--"):
+            # An export does not say which cases a sweep derived, but their names do.
+            written = run.cluster
+        is_missing = run.scenario not in today.cases
+        if is_missing and run.verdict != "pass" and is_chosen(options, (run.scenario, written, *run.tags)):
+            dropped.add(written)
+    return sorted(dropped)
 
 
 def _changes(earlier: Evaluation, plan: Plan, cases: Sequence[Case]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Chooses the scenarios to run: by path, tag and number, or by what an earlier evaluation ran."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -39,21 +39,29 @@ def is_path(source: object) -> bool:
     return isinstance(source, str | Path)
 
 
-def chosen(options: Options, cases: Sequence[Case]) -> list[Case]:
-    """Returns the cases that `tags`, `exclude` and `limit` leave."""
-    for tag in (tag for tag in options.tags if not any(_matches(case, tag) for case in cases)):
-        names = {name for case in cases for name in (case.scenario.id, *case.scenario.tags)}
+def chosen(options: Options, cases: Sequence[Case], gone: Sequence[str] = ()) -> list[Case]:
+    """Returns the cases that `tags`, `exclude` and `limit` leave. `exclude` may also name a scenario that is gone."""
+    names = {name for case in cases for name in _names_of(case)}
+    for tag in (tag for tag in options.tags if not _matches(names, tag)):
         raise BadInput(unknown_name("tag or scenario", tag, names))
-    for tag in (tag for tag in options.exclude if not any(_matches(case, tag) for case in cases)):
+    for tag in (tag for tag in options.exclude if not _matches([*names, *gone], tag)):
         log.warning("warning: --exclude %s matches no tag or scenario", tag)
-    kept = [c for c in cases if (not options.tags or _matches(c, *options.tags)) and not _matches(c, *options.exclude)]
+    kept = [case for case in cases if is_chosen(options, _names_of(case))]
     if cases and not kept:
         raise BadInput("--exclude leaves no scenario")
     return kept[: options.limit]
 
 
-def _matches(case: Case, *patterns: str) -> bool:
-    names = (case.scenario.id, *case.scenario.tags)
+def is_chosen(options: Options, names: Collection[str]) -> bool:
+    """Returns whether `tags` and `exclude` leave a scenario that has this id and these tags."""
+    return (not options.tags or _matches(names, *options.tags)) and not _matches(names, *options.exclude)
+
+
+def _names_of(case: Case) -> tuple[str, ...]:
+    return (case.scenario.id, *case.scenario.tags)
+
+
+def _matches(names: Collection[str], *patterns: str) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
 

@@ -119,6 +119,10 @@ def checked(project, body):
         "run.answer.lower().startswith('no')",
         "re.search('no', run.answer)",
         "is_fine(run)",
+        "re.search('H', run.answer).group(0) == 'no'",
+        "assert (call.tool == 'no' for call in run.calls)",
+        "assert run.answer == 'yes' or 'no'",
+        "def few():\n        return len(run.calls) < 2\n    few()",
         pytest.param("assert (len(run.calls) == 9, 'few')", marks=pytest.mark.filterwarnings("ignore::SyntaxWarning")),
         "print(run.answer); return True",
     ],
@@ -129,7 +133,13 @@ def test_a_check_that_cannot_fail_is_refused(project, body):
 
 
 @pytest.mark.parametrize(
-    "body", ["insist(run)", "return is_fine(run)", "import unittest; unittest.TestCase().assertTrue(run.calls)"]
+    "body",
+    [
+        "insist(run)",
+        "def inner():\n        assert run.calls\n    inner()",
+        "return is_fine(run)",
+        "import unittest; unittest.TestCase().assertTrue(run.calls)",
+    ],
 )
 def test_a_check_may_leave_the_failing_to_a_helper(project, body):
     assert checked(project, body).verdict == "pass"
@@ -179,3 +189,53 @@ def test_a_version_stored_without_its_imports_is_still_unchanged(project):
     now = AgentVersion.of("bot", NamedAgent(run="python:bot:go"), project.path)
     stored = AgentVersion(name="bot", declared=now.declared, digest="0", files={"bot.py": now.files["bot.py"]})
     assert stored.changed_files(project.path) == []
+
+
+@pytest.mark.parametrize(
+    ("run", "code", "file", "noticed"),
+    [
+        ("python:bot:go", "PROMPT = open('prompt.txt').read()", "prompt.txt", True),
+        ("python:bot:go", "path = Path(__file__).parent / 'prompts' / name", "prompts/a.md", True),
+        ("python:bot:go", "open(f'prompts/v{number}.j2')", "prompts/v1.j2", True),
+        ("python:bot:go", "open(f'{HERE}/bot.yaml')", "bot.yaml", True),
+        ("python:bot:go", "text = open('a.md').read()\nLOG.write_text(text)", "a.md", True),
+        ("python:bot:go", "open('a.md', encoding='utf-8')\nopen('log', 'w', encoding='utf-8')", "a.md", True),
+        ("python:bot:go", "os.makedirs('logs')\nopen(f'logs/{name}.json', 'w')", "logs/a.json", False),
+        ("cmd:python bot.py --prompt=a.md", "", "a.md", True),
+        ("cmd:python bot.py 2> a.txt", "", "a.txt", False),
+        ("python:bot:go", "open('said.txt', 'a')", "said.txt", False),
+        ("python:bot:go", "LOG = Path('said.json')\nLOG.write_text('1')", "said.json", False),
+        ("python:bot:go", "'.'.join('/')", "notes.md", False),
+    ],
+)
+def test_an_edit_is_noticed_in_a_file_that_the_agent_reads(project, run, code, file, noticed):
+    project.write("bot.py", code)
+    versions = []
+    for text in ("Be careful.", "Be quick."):
+        project.write(file, text)
+        versions.append(AgentVersion.of("bot", NamedAgent(run=run), project.path))
+    assert versions[0].edited_data(versions[1]) == ([file] if noticed else [])
+    assert versions[0].changed_files(project.path) == []
+
+
+def test_an_id_does_not_give_its_stored_pass_after_the_prompt_changed(project):
+    project.write("bot.py", "def go(request, tools):\n    return open('prompt.txt').read()\n")
+    project.write("prompt.txt", "Hello.")
+    path = project.scenario(expect={"says": "Hello"})
+    for _ in range(2):
+        assert project.run(path, agent="python:bot:go", id="same").verdict == "pass"
+    project.write("prompt.txt", "Go away.")
+    with pytest.raises(BadInput, match=r"taken by other work \(it differs in: prompt.txt\)"):
+        project.run(path, agent="python:bot:go", id="same")
+
+
+def test_judging_again_does_not_drop_a_failure_with_its_scenario(project):
+    fields = {"script": [{"say": "Hello."}]}
+    good = project.scenario(name="good", expect={"says": "Hello"}, **fields)
+    bad = project.scenario(name="bad", expect={"says": "Goodbye"}, **fields)
+    first = seatrial.run(good, bad, in_process=True)
+    for earlier in (first, project.write("first.jsonl", "".join(export(first)))):
+        with pytest.raises(BadInput, match=r"did not pass .* no longer found: bad\."):
+            seatrial.rejudge(earlier, good)
+    assert seatrial.rejudge(first, good, exclude="bad").verdict == "pass"
+    assert seatrial.rejudge(first, bad).verdict == "fail"
