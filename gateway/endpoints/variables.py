@@ -10,6 +10,8 @@ from .proxy import PREFIXES
 TOKEN_AS_KEY: tuple[Provider, ...] = ("openai", "anthropic")
 """For the others the token is in the address too, since their clients may sign in with something else than a key."""
 OLDER_NAMES: dict[Provider, tuple[str, ...]] = {"openai": ("OPENAI_API_BASE",)}
+WITHHELD = "withheld-name-it-in-the-agents-env"
+"""Stands in for a key of the worker's where the agent's calls do not come through the proxy."""
 
 
 def shared_addresses(base: str, own: Mapping[str, str]) -> dict[str, str]:
@@ -21,15 +23,23 @@ def shared_addresses(base: str, own: Mapping[str, str]) -> dict[str, str]:
 def token_variables(base: str, token: str, own: Mapping[str, str]) -> dict[str, str]:
     """Returns the keys and the addresses that hold a run's token. An agent's `env` may leave a key empty."""
     variables: dict[str, str] = {}
+    for provider, account in ACCOUNTS.items():
+        if provider not in TOKEN_AS_KEY:
+            variables |= dict.fromkeys(_inherited(account.keys, own), WITHHELD)
+            variables |= _without_headers(provider, own)
     for provider in _proxied(own):
         if provider in TOKEN_AS_KEY:
             variables |= {name: token for name in ACCOUNTS[provider].keys if own.get(name) != ""}
         else:
             variables |= dict.fromkeys(_addresses(provider), f"{base}/{token}{PREFIXES[provider]}")
             variables |= dict.fromkeys(_inherited(ACCOUNTS[provider].keys, own), token)
-        # The proxy adds these headers itself, and they often hold a gateway's key.
-        variables |= dict.fromkeys(_inherited([f"{provider.upper()}_CUSTOM_HEADERS"], own), "")
+        variables |= _without_headers(provider, own)
     return variables
+
+
+def _without_headers(provider: Provider, own: Mapping[str, str]) -> dict[str, str]:
+    """The proxy adds these headers itself, and they often hold a gateway's key."""
+    return dict.fromkeys(_inherited([f"{provider.upper()}_CUSTOM_HEADERS"], own), "")
 
 
 def _inherited(names: Iterable[str], own: Mapping[str, str]) -> list[str]:
@@ -42,7 +52,7 @@ def _addresses(provider: Provider) -> tuple[str, ...]:
 
 
 def _proxied(own: Mapping[str, str]) -> list[Provider]:
-    """An agent that names its own address for a provider goes there directly, with its own key.
+    """An agent that names its own address for a provider goes there directly.
 
     So does one that signs in to Gemini or Azure by itself, where the worker has no key to do it with.
     """

@@ -1,7 +1,6 @@
 """What the providers' formats hold besides a plain reply."""
 
 import json
-import os
 
 import httpx2
 import pytest
@@ -187,12 +186,26 @@ def answer(request):
     assert [each["model"] for each in model.requests] == ["my shop", "m", "d"]
 
 
-@pytest.mark.parametrize("unset", ["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT"])
-def test_an_agent_keeps_its_way_to_a_provider_that_the_worker_cannot_sign_in_to(project, model, monkeypatch, unset):
-    monkeypatch.delenv(unset)
-    kept = "".join(os.getenv(name, "") for name in ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT"))
-    agent = f'cmd:test "$AZURE_OPENAI_API_KEY$AZURE_OPENAI_ENDPOINT" = {kept} && echo Hello.'
+def test_an_agent_keeps_its_way_to_a_provider_that_the_worker_cannot_sign_in_to(project, model, monkeypatch):
+    monkeypatch.delenv("AZURE_OPENAI_API_KEY")
+    agent = f'cmd:test "$AZURE_OPENAI_API_KEY$AZURE_OPENAI_ENDPOINT" = {model.url} && echo Hello.'
     assert project.play(agent=agent, expect={"says": "Hello"}).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("env", "gets_it"),
+    [
+        ({}, False),
+        ({"AZURE_OPENAI_ENDPOINT": "http://127.0.0.1"}, False),
+        ({"AZURE_OPENAI_API_KEY": "${AZURE_OPENAI_API_KEY}"}, True),
+    ],
+)
+def test_a_key_that_the_proxy_cannot_use_reaches_only_an_agent_that_names_it(project, model, monkeypatch, env, gets_it):
+    monkeypatch.delenv("AZURE_OPENAI_ENDPOINT")
+    agent = {"run": "cmd:env > seen.txt; echo Hello.", "env": env}
+    project.write("seatrial.yaml", {"agents": {"a": agent}})
+    project.play(agent="a", expect={"says": "Hello"})
+    assert ("the-key-for-azure" in (project.path / "seen.txt").read_text()) is gets_it
 
 
 def test_an_agent_whose_env_names_geminis_key_signs_in_with_it(project, model):
