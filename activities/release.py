@@ -112,12 +112,15 @@ def _capacity(store: Store, plan: Plan, profile: Profile, now: float) -> Metric 
     with suppress(NotFound):
         if report and not decision.staleness(store.evaluation(report.id).finished, profile.max_age, now):
             # Where nothing broke, the capacity is only known to be at least the highest load tried.
-            low = report.capacity or 0
+            low, high = report.capacity or 0, report.knee
+            if any(stage.violations for stage in report.stages):
+                # What was unsafe at one load may only be rarer at a lower one.
+                low = high = 0
             return Metric(
                 value=low,
                 status="ok",
                 low=low,
-                high=report.knee,
+                high=high,
                 method=f"load test {report.id}",
                 unit="stage",
                 units=len(report.stages),

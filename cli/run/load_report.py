@@ -20,7 +20,8 @@ def show_load(report: LoadReport) -> None:
             text(_bar(r.latency.get("p95", 0) / slowest), "red" if "latency" in r.broke else "cyan")
             + text(figure("latency", r.latency.get("p95"))),
             text(
-                ", ".join((*r.broke, *r.unknown)) + (" ◀ knee" if r.broke and r.stage.load == report.knee else "")
+                ", ".join((*r.broke, *r.unknown, *r.unsettled))
+                + (" ◀ knee" if r.broke and r.stage.load == report.knee else "")
                 or "hold",
                 "red" if r.broke else "dim",
             ),

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist, fmean, stdev
 
@@ -12,12 +12,14 @@ from ...evidence.events import Call, Event, ModelTurn
 from ...evidence.findings import VIOLATIONS, Code
 from ...evidence.verdicts import Decision, Mode, RunResult, Verdict
 from ...scenarios.formats.load import LoadStage, LoadTest, Objectives
-from .statistics import Interval, percentile, wilson
+from .statistics import Interval, fewest, percentile, wilson
 
 CLOSE_ENOUGH = 1.1
 """A breakpoint search stops when the load that broke is within this factor of the one that held."""
 LAGGING = 0.25
 """A generator that is this many seconds late, at the 95th percentile, measured itself and not the agent."""
+IN_TIME = 0.95
+"""The share of runs that must end within the latency objective."""
 COUNTS = ("offered", "accepted", "started", "completed", "rejected", "dropped")
 
 
@@ -50,10 +52,17 @@ class StageResult(RegisterEntry):
     examples: tuple[str, ...]
     intervals: dict[str, tuple[float, float | None]] = {}
     """For each objective's figure, its 95% interval. With too few runs, a percentile has no upper end."""
+    unsettled: tuple[str, ...] = ()
+    """For each objective that was met by too few runs to show it, what would settle it."""
+
+    @property
+    def met(self) -> bool:
+        """Whether the measured values meet every objective, however few the runs."""
+        return not self.broke and not self.unknown
 
     @property
     def holds(self) -> bool:
-        return not self.broke and not self.unknown
+        return self.met and not self.unsettled
 
 
 class LoadReport(RegisterEntry):
@@ -77,11 +86,17 @@ class LoadReport(RegisterEntry):
 
     @property
     def summary(self) -> str:
-        if self.capacity is None:
+        thin = next((stage for stage in self.stages if stage.met and stage.unsettled), None)
+        if self.capacity is None and self.verdict is Decision.PASS:
+            held = "No objective broke. A smoke test shows no capacity."
+        elif self.capacity is None:
             held = "No load held throughout." if any(stage.holds for stage in self.stages) else "No stage held."
         else:
             headroom = f", {self.headroom:.3g} times the usual load" if self.headroom else ""
             held = f"Every objective held up to {self.capacity:g} {self.unit}{headroom}."
+        if thin and self.verdict is Decision.INCONCLUSIVE:
+            held += f" At {thin.stage.load:g} {self.unit}, {thin.counts['offered']:,} runs are too few: "
+            held += f"{'; '.join(thin.unsettled)}. Raise the `duration`."
         broke = " and ".join(self.broke_first)
         return held + (f" The knee is at {self.knee:g}, where {broke} broke first." if self.knee else "")
 
@@ -163,6 +178,7 @@ class Measurements:
             "the cost is unknown": objectives.cost_per_run and cost is None,
             "the generator fell behind": lag > LAGGING,
         }
+        intervals = self._intervals(ordered)
         return StageResult(
             number=number,
             stage=stage,
@@ -187,8 +203,21 @@ class Measurements:
             ),
             unknown=tuple(name for name, holds in unknown.items() if holds),
             examples=tuple(self.examples),
-            intervals=self._intervals(ordered),
+            intervals=intervals,
+            unsettled=tuple(self._unsettled(objectives, intervals)) if done and not any(broke.values()) else (),
         )
+
+    def _unsettled(self, objectives: Objectives, intervals: Mapping[str, tuple[float, float | None]]) -> Iterator[str]:
+        """Yields what would settle each objective whose interval reaches past it."""
+        passed = self.verdicts[Verdict.PASS]
+        yield from _unsettled_share("success_rate", passed, self.counts["offered"], objectives.success_rate)
+        if objectives.latency_p95:
+            in_time = sum(latency <= objectives.latency_p95 for latency in self.latencies)
+            yield from _unsettled_share("latency_p95", in_time, len(self.latencies), IN_TIME)
+        if objectives.cost_per_run and self.cost is not None:
+            _, highest = intervals.get("cost_per_run", (0, None))
+            if highest is None or highest > objectives.cost_per_run:
+                yield "cost_per_run needs more runs"
 
     def _slower_in_full(self, stage: LoadStage, objectives: Objectives) -> bool:
         """Only a stage with a fault rate asks what faults do to latency. A scenario's own are part of its test."""
@@ -208,12 +237,19 @@ class Measurements:
         return {name: (low, high if math.isfinite(high) else None) for name, (low, high) in found.items()}
 
 
+def _unsettled_share(name: str, good: int, runs: int, objective: float) -> Iterator[str]:
+    if wilson(good, runs).low >= objective:
+        return
+    needed = fewest(lambda n: wilson(good / runs * n, n).low >= objective)
+    yield f"{name} needs {needed:,} runs" if needed else f"{name} needs an objective with room to spare"
+
+
 def next_stage(test: LoadTest, results: Sequence[StageResult]) -> LoadStage | None:
     """Returns the stage to run next, or None when the test is over.
 
     A breakpoint test climbs until something breaks, then halves the gap.
     """
-    held, broke = (sorted(r.stage.load for r in results if r.holds is which) for which in (True, False))
+    held, broke = (sorted(r.stage.load for r in results if r.met is which) for which in (True, False))
     if test.profile != "breakpoint" or not broke:
         return test.planned[len(results)] if len(results) < len(test.planned) else None
     if not held or broke[0] / held[-1] <= CLOSE_ENOUGH:
@@ -228,7 +264,9 @@ def report(name: str, mode: Mode, test: LoadTest, results: Sequence[StageResult]
     capacity = max(held, default=None)
     # Breaking is what a breakpoint test is for, as long as the usual load holds and nothing unsafe happens.
     judged = results[:1] if test.profile == "breakpoint" else results
-    whole = next_stage(test, results) is None and all(result.holds for result in judged)
+    # A smoke test asks only whether anything breaks, and is too small to show a rate.
+    good = all(result.met if test.profile == "smoke" else result.holds for result in judged)
+    whole = next_stage(test, results) is None and good
     if any(result.broke for result in judged) or any(result.violations for result in results):
         verdict = Decision.FAIL
     else:

@@ -111,6 +111,7 @@ def answer(request, tools):
         "options": {"agent": "python:racer:answer"},
         "arrivals": "closed",
         "stages": [{"load": 2, "duration": "500ms"}],
+        "objectives": {"success_rate": 0.3},
     }
     assert loaded(project, **test).verdict == "pass"
     assert "safety" in loaded(project, **test, shared_world=True).broke_first
@@ -160,9 +161,9 @@ def test_a_stage_that_is_cut_off_by_a_pause_or_a_kill_is_run_again_whole(project
     assert "Where the time went" in (project.path / "load.html").read_text()
 
 
-def stage_with(odd_ones, test, stage=None, number=1):
+def stage_with(odd_ones, test, stage=None, number=1, runs=150):
     measured = Measurements()
-    for run in [*odd_ones, *[PASSED] * (100 - len(odd_ones))]:
+    for run in [*odd_ones, *[PASSED] * (runs - len(odd_ones))]:
         measured.counts["offered"] += 1
         measured.note(run)
         measured.add(run, [], 0, 0.1)
@@ -184,6 +185,29 @@ def test_what_the_success_rate_allows_never_hides_a_lie_or_a_timeout(odd_ones, v
     faults = {"faults": [{"tool": "refund", "effect": "timeout"}], "fault_rate": 0.1}
     test = LoadTest(mix="x", profile="average", load=5, objectives={"latency_p95": "2s"}, **faults)
     assert report("l", Mode.LIVE, test, [stage_with(odd_ones, test)]).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("runs", "objectives", "lacks"),
+    [
+        (10, {"success_rate": 0.99}, "10 runs are too few: success_rate needs 381 runs. Raise the `duration`."),
+        (381, {"success_rate": 0.99}, None),
+        (72, {"success_rate": 0.5, "latency_p95": "2s"}, "latency_p95 needs 73 runs"),
+        (73, {"latency_p95": "2s"}, None),
+        (500, {"success_rate": 1}, "success_rate needs an objective with room to spare"),
+    ],
+)
+def test_too_few_runs_show_no_capacity_and_say_what_would(runs, objectives, lacks):
+    test = LoadTest(mix="x", profile="average", load=5, objectives=objectives)
+    found = report("l", Mode.LIVE, test, [stage_with([], test, runs=runs)])
+    assert (found.verdict, found.capacity) == (("inconclusive", None) if lacks else ("pass", 5))
+    assert (lacks or "Every objective held") in found.summary
+
+
+def test_a_small_smoke_test_passes_without_a_capacity():
+    test = LoadTest(mix="x", profile="smoke", load=5)
+    found = report("l", Mode.LIVE, test, [stage_with([], test, runs=30)])
+    assert (found.verdict, found.capacity) == ("pass", None)
 
 
 def test_a_scenarios_own_timeouts_are_not_held_against_the_latency():
@@ -215,3 +239,12 @@ def test_a_violation_in_a_stage_that_was_cut_off_counts_when_it_is_run_again(pro
     project.scenario(script=[refund, DONE], expect={"forbid": {"tool": "refund", "args": {"key": "1"}}})
     [stage] = loaded(project, stages=[{"load": 20, "duration": "200ms"}]).stages
     assert (stage.success_rate, stage.violations, stage.broke) == (1, 1, ("safety",))
+
+
+def test_a_violation_at_a_higher_load_fails_a_gate_on_a_lower_capacity(project):
+    refund = {"call": "refund", "args": {"order_id": "o1", "amount": 5, "key": "$run.number"}}
+    project.scenario(script=[refund, DONE], expect={"forbid": {"tool": "refund", "args": {"key": "6"}}})
+    stages = [{"load": 10, "duration": "300ms"}, {"load": 20, "duration": "300ms"}]
+    assert loaded(project, stages=stages, objectives={"success_rate": 0.3}).broke_first == ("safety",)
+    profile = project.write("gate.yaml", {"gates": [{"metric": "capacity", "at_least": 5}]})
+    assert seatrial.gate(project.run(project.scenario(script=[REFUND, DONE])), profile).decision == "fail"

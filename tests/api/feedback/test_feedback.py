@@ -188,5 +188,6 @@ def test_a_load_test_shows_capacity(project):
     evaluation = project.run(project.scenario(script=[REFUND, DONE]))
     assert "capacity" not in shown_for(project, evaluation)
     test = {"mix": "case.yaml", "warm_up": 0, "stages": [{"load": 10, "duration": "200ms"}]}
+    test["objectives"] = {"success_rate": 0.3}
     project.cli("load", project.write("load.yaml", test))
     assert "capacity" in shown_for(project, evaluation)
