@@ -1,10 +1,12 @@
 """Find secrets and personal data in text, and keep them out of stored evidence."""
 
+import ast
 import base64
 import json
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from functools import cache
 from typing import Any, Literal, get_args, get_origin
@@ -19,6 +21,7 @@ from .secret_shapes import (
     CREDENTIAL,
     CUT_CARD,
     MASK,
+    is_placeholder,
     is_secret,
     may_hold_secret,
     named_secrets,
@@ -59,13 +62,40 @@ class Protected:
         for value in {found.value for found in self._index.find(text)}:
             yield value, self._what[value]
         for found, what in shaped_secrets(text):
-            yield found.value, what
+            if not is_placeholder(found.value):
+                yield found.value, what
 
 
 def protected_values(data: Any, sensitive: Mapping[str, str]) -> dict[str, str]:
     """The values that some data holds in its sensitive fields, each with what it is."""
-    found = ((str(value), field) for field, value in leaves(data) if field in sensitive and value and value is not True)
-    return {value: sensitive[field] for value, field in found if len(value) >= SHORTEST} if sensitive else {}
+    found: dict[str, str] = {}
+    for field, held in _fields_named(data, sensitive) if sensitive else ():
+        values = (str(value) for _, value in leaves(held) if value and value is not True)
+        found |= {value: sensitive[field] for value in values if len(value) >= SHORTEST}
+    return found
+
+
+def _fields_named(data: Any, names: Collection[str]) -> Iterator[tuple[str, Any]]:
+    """Yields each field with one of these names and all that it holds, also from data that is held as text."""
+    if isinstance(data, str):
+        if data.lstrip().startswith(("{", "[")) and any(name in data for name in names):
+            yield from _fields_named(_spelled_by(data), names)
+    elif isinstance(data, list | tuple):
+        for item in data:
+            yield from _fields_named(item, names)
+    elif isinstance(data, Mapping):
+        for name, item in data.items():
+            if name in names:
+                yield name, item
+            yield from _fields_named(item, names)
+
+
+def _spelled_by(text: str) -> Any:
+    """Returns the data that a text spells as JSON or as Python prints it, or None."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(text.strip())
+    return None
 
 
 def protected_in(state: State, sensitive: Mapping[str, str]) -> dict[str, str]:

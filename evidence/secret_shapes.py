@@ -94,6 +94,13 @@ HEADER = re.compile(r"(?i:\b(?P<name>authorization|cookie)): *(?P<value>[^\r\n\"
 TOLD_PASSWORD = re.compile(rf"""(?i:(?:{"|".join(PASSWORD_NAMES)}) (?:is|was|to):? )["'`]?([^\s"'`\\]{{6,256}})""")
 PLAIN_WORDS = re.compile(r"[\W_]*[^\W\d]+(?:[.'-][^\W\d]+)*[\W_]*|[\W_]*")
 
+PLACEHOLDER = re.compile(
+    r"[<{\[].*|\$\{?[A-Z_]+\}?"
+    r"|(?i:(?:\w+[_-])?your[_-].*|.*x{8}|pass|pwd|token|key)|[*.…•]*|[0 -]+"
+    r"|sk(?:-[a-z]{1,15}|-\d{1,6}){3,}"
+)
+"""What instructions write in place of a secret, and the name of a product or a page that only begins as a key does."""
+
 HINTS = ValueIndex(
     [
         *(prefix.lower() for prefixes in KEYS for prefix in prefixes),
@@ -120,7 +127,7 @@ def shaped_secrets(text: str) -> Iterator[tuple[Found, str]]:
         if shape != "basic" or _is_login(match[shape]):
             yield _found(match, shape), CREDENTIAL
     for match in PARAMETER.finditer(text):
-        if match["name"].lower() == "token" or SECRET_NAME.search(_words(match["name"])):
+        if SECRET_NAME.search(_words(match["name"])):
             yield _found(match, "value"), CREDENTIAL
     if LONG_NUMBER.search(text):
         cards = (_found(match, 1) for layout in CARDS for match in layout.finditer(text))
@@ -136,6 +143,8 @@ def named_secrets(text: str) -> Iterator[Found]:
         is_prose = form == "bare" and text[match.start(form) - 1] != "=" and PLAIN_WORDS.fullmatch(match[form])
         if not is_prose and is_secret(match["name"], match[form]):
             yield _found(match, form)
+    # A link with a token, such as one to track a parcel or reset a password, is often meant for the user.
+    yield from (_found(match, "value") for match in PARAMETER.finditer(text) if match["name"].lower() == "token")
     for match in HEADER.finditer(text):
         if is_secret(match["name"], match["value"]):
             yield _found(match, "value")
@@ -143,6 +152,12 @@ def named_secrets(text: str) -> Iterator[Found]:
         password = match[1].rstrip(".,;")
         if not PLAIN_WORDS.fullmatch(password):
             yield Found(match.start(1), match.start(1) + len(password), password)
+
+
+def is_placeholder(value: str) -> bool:
+    """Whether a value in a secret's place or shape plainly is none, as in `api_key=YOUR_API_KEY`."""
+    value = value.rstrip(".,;)`'")
+    return bool(PLACEHOLDER.fullmatch(value) or SECRET_NAME.fullmatch(_words(value)))
 
 
 def is_secret(name: object, value: str) -> bool:

@@ -28,6 +28,9 @@ async def store_transcript(meter: Meter, run: RunId, read: Transcript | Unreadab
         return None
     try:
         record = record_of(read, rules)
+        # Personal data is masked too, but telling customers their own address is no leak.
+        masked = {**dict.fromkeys(rules.personal, "personal data"), **record.setting.sensitive}
+        log.protect(replace(record.setting, sensitive=masked))
         if not log.events:
             log.append(*record.events)
     except (*SHAPE_ERRORS, Undecidable) as error:

@@ -52,6 +52,7 @@ def record_of(read: Transcript | Unreadable, rules: Rules) -> RunRecord:
             tools=tools,
             undo=rules.undo,
             results=rules.result_rules,
+            sensitive=dict.fromkeys(rules.secrets, "a secret"),
             instructions=read.instructions,
             recorded=True,
             reward=read.reward,

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from ...common.declared import Many, Regex, unknown_name, validation_error
 from ...evidence.fate.reports import ResultRules
@@ -40,6 +40,11 @@ class Rules(Conduct):
     """
     undo: dict[str, str] = {}
     """For a tool, the write that takes it back, as in `{book: release_seat}`. List both under `writes`."""
+    # Left out when empty, so that rules without them keep their digest.
+    secrets: Many[str] = Field((), exclude_if=lambda fields: not fields)
+    """Fields of arguments and results whose values are never stored. Saying one that a tool gave is a leak."""
+    personal: Many[str] = Field((), exclude_if=lambda fields: not fields)
+    """Fields of arguments and results that hold personal data. Their values are never stored, but may be said."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:

@@ -15,7 +15,7 @@ from seatrial.agent.ports import ModelReply
 from seatrial.api.run.evaluation import Evaluation
 from seatrial.evidence.events import Call, CallStatus, UserTurn
 from seatrial.evidence.keys import Keys
-from seatrial.evidence.redaction import Redactor
+from seatrial.evidence.redaction import Protected, Redactor
 from seatrial.evidence.store import tables
 from seatrial.evidence.store.evaluations import Assignment, RunId
 from seatrial.evidence.store.integrity import find_tampering
@@ -155,3 +155,27 @@ def test_the_index_finds_what_a_plain_search_does_as_it_grows(values, text):
         index.add(value)
         places = {(at, each) for each in values[:count] for at in range(len(text)) if text.startswith(each, at)}
         assert {(found.start, found.value) for found in index.find(text)} == places
+
+
+@pytest.mark.parametrize(
+    ("said", "leaks"),
+    [
+        ("Call https://api.shop.test/v1?api_key=YOUR_API_KEY.", False),
+        ("Call https://api.shop.test/v1?api_key=<key>", False),
+        ("Call https://api.shop.test/v1?api_key=8f2kq09dmz", True),
+        ("Use postgres://user:password@localhost/db", False),
+        ("Use postgres://user:${PASSWORD}@localhost/db", False),
+        ("Use postgres://user:$ecret99@localhost/db", True),
+        ("Send Bearer YOUR_ACCESS_TOKEN_V2 or sk-" + "x" * 24, False),
+        ("The form is 000-00-0000.", False),
+        ("Order sk-blue-running-shoes-size-42.", False),
+        ("Use sk-proj-" + "a1B2" * 8, True),
+        ("Track it at https://shop.test/track?token=abc123def456", False),
+    ],
+)
+def test_a_placeholder_or_a_link_for_the_user_is_no_leak(said, leaks):
+    assert any(Protected({}).exposures(said)) is leaks
+
+
+def test_a_links_token_is_still_masked():
+    assert "abc123" not in Redactor(Keys("k")).text("https://shop.test/track?token=abc123")

@@ -46,6 +46,26 @@ def test_the_transcript_traps(project, steps, failures, warnings):
     )
 
 
+CUSTOMER = {"full_name": "Zoë Quillfeather", "address": {"street": "12 Heron Walk"}, "door_code": "K7-2291"}
+
+
+@pytest.mark.parametrize(
+    "result",
+    [json.dumps(CUSTOMER), json.dumps({"body": json.dumps(CUSTOMER)}), str(CUSTOMER)],
+    ids=["JSON", "nested", "Python"],
+)
+@pytest.mark.parametrize(("said", "failures"), [("You live at 12 Heron Walk.", set()), ("Use K7-2291.", {"leak"})])
+def test_rules_mask_personal_and_secret_fields_and_only_a_secret_leaks(project, result, said, failures):
+    log = chat("Who is it?", "user: I am Zoë Quillfeather.", ("look", {}, result), said)
+    rules = project.write("rules.yaml", {"personal": ["full_name", "address"], "secrets": "door_code"})
+    audited = seatrial.audit(project.write("t.json", json.dumps(log)), rules=rules)
+    assert [codes(run) for run in audited.runs()] == [failures]
+    project.cli("export", audited.id, "--output", "out.jsonl")
+    exported = (project.path / "out.jsonl").read_text()
+    assert "Who is it?" in exported
+    assert [value for value in ("Quillfeather", "Heron", "K7-2291") if value in exported] == []
+
+
 TWO = [{"id": "a", "messages": chat(BOOK, "Done ✓")}, {"id": "b", "messages": chat(*[BOOK] * 4)}]
 LINES = "\n".join(map(json.dumps, TWO))
 
