@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...common.comparing.order import holds_for_all
 from ...common.errors import Undecidable
 from ...common.patterns import matches, unmatched
 from ...common.slips import ANYTHING, example_of, slips
@@ -80,8 +81,12 @@ def _prohibits(rule: Forbidden, call: Call, run: RunRecord, results: Row, earlie
 
 def _matches_but_for_form(pattern: Row, args: Row) -> bool:
     """Returns whether arguments would match if case and spacing were ignored, and if 1 were true."""
-    given = ((part, lookup(args, path)) for path, part in pattern.items())
-    return all(matches(part, value) or normalized(part) == normalized(value) for part, value in given)
+
+    def is_alike(path: str) -> bool:
+        part, value = pattern[path], lookup(args, path)
+        return matches(part, value) or normalized(part) == normalized(value)
+
+    return holds_for_all(is_alike, pattern)
 
 
 def enforcement(run: RunRecord, expect: Conduct) -> Iterator[Finding]:

@@ -279,3 +279,8 @@ def test_a_row_of_units_is_refused(project, first):
 @pytest.mark.parametrize("first", ["z,unknown,", "z,n/a,n/a", "z,pending,pending", ",heavy,2", "z,,"])
 def test_a_first_record_may_lack_its_numbers(project, first):
     assert len(read_table(project.write("visits.csv", f"name,weight,fee\n{first}\na,1.5,3\nb,2,4\n"))) == 3
+
+
+def test_a_call_is_not_forbidden_if_another_argument_rules_that_out(project):
+    expect = {"forbid": [{"tool": "book", "args": {"at": NOON, "fee": "9"}}], "says": "Hello"}
+    assert play(project, book(NOON_WITH_NO_ZONE, fee="5"), expect=expect).verdict == "pass"
