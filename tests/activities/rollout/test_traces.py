@@ -44,6 +44,15 @@ def test_bad_text_hides_no_violation(project, either_database, where, text):
     assert (state.ending, flag_weight(project)) == ("rolled_back", 0), state.alerts
 
 
+def test_personal_fields_of_a_live_trace_are_masked(project):
+    project.write("rules.yaml", RULES | {"personal": "payee"})
+    rollout, sent = start(project, **TRACED), agent_trace()
+    sent.append(tool_span(sent[0], "refund", '{"payee": "Zoe Quillfeather", "order": "order-77"}'))
+    assert judged(rollout, export(sent)).evidence.candidate == (0, 1)
+    stored = b"".join(file.read_bytes() for file in project.path.glob(".seatrial/*.db*"))
+    assert (b"order-77" in stored, b"Quillfeather" in stored) == (True, False)
+
+
 def test_a_trace_that_cannot_be_judged_raises_an_alert(project):
     rollout, [root] = start(project, **TRACED), agent_trace()
     blind = span(root["traceId"], {"gen_ai.tool.name": "refund"}, root["spanId"])
