@@ -73,12 +73,16 @@ def judge_transcript(read: Transcript | Unreadable, record: RunRecord, rules: Ru
     result = judge(
         record,
         expect,
-        unread_calls=bool(read.unread),
+        unread_calls=bool(read.gaps),
         id=run,
         scenario=read.name,
         trial=read.trial,
         known=[Code.UNDECIDABLE_RULE.found(gap) for gap in (*_gaps(read), *_misnamed(read, record, rules))],
     )
+    if read.blind:
+        # That no write's fate is known has one cause here, which is reported once.
+        others = tuple(finding for finding in result.findings if finding.code is not Code.COMMIT_UNKNOWN)
+        result = result.model_copy(update={"findings": others})
     return result.model_copy(update={"seconds": read.seconds, "cost": read.cost, "began": read.began})
 
 
@@ -87,7 +91,7 @@ def _gaps(transcript: Transcript) -> Iterator[str]:
     if transcript.blind:
         yield BLIND
     messages = transcript.messages
-    unread = list(transcript.unread)
+    unread = transcript.gaps
     if any(m.role == "assistant" and not m.calls and CALL_IN_TEXT.search(m.text) for m in messages):
         unread.append("markup in the agent's text")
     if any(m.role == "tool" for m in messages) and not any(m.calls for m in messages):

@@ -21,7 +21,7 @@ NEVER_RAN = "seatrial.never_ran"
 """Marks a span that stands for a call which the trace shows only as the model's request."""
 FITS: tuple[Callable[[ToolCall, ToolCall], bool], ...] = (
     lambda ran, asked: (ran.id, ran.name) == (asked.id, asked.name),
-    lambda ran, asked: ran.name == asked.name and _fields(ran) == _fields(asked),
+    lambda ran, asked: ran.name == asked.name and fields_in(ran) == fields_in(asked),
     lambda ran, asked: ran.name == asked.name,
     lambda ran, asked: ran.id == asked.id or asked.name.endswith(f"_{ran.name}") or asked.name in _words(ran.name),
 )
@@ -33,7 +33,7 @@ def call_in(span: Span) -> ToolCall:
     if name is None and (handoff := HANDOFF.fullmatch(span.name)):
         return ToolCall(id=span.id, name=f"transfer_to_{agent_name(handoff[1])}", arguments="{}")
     arguments = arguments_of(first_of(span, ARGUMENTS) or {})
-    return ToolCall(id=span.id, name=name or span.name.removeprefix("execute_tool "), arguments=arguments)
+    return ToolCall(id=span.id, name=name or span.name.removeprefix("execute_tool").strip(), arguments=arguments)
 
 
 def paired(tools: Sequence[Span], models: Sequence[Span], repeats: Sequence[Span], *, hands_off: bool) -> list[Span]:
@@ -69,7 +69,10 @@ def _completed(span: Span, asked: ToolCall | None) -> Span:
     if asked is None:
         hidden = first_of(span, ARGUMENTS) is None and first_of(span, RESULTS) is not None
         return replace(span, attributes={UNREAD: f"the arguments of {own.name}"} | attributes) if hidden else span
-    if HANDOFF.fullmatch(span.name) or (UNREAD not in attributes and _fields(own).keys() & _fields(asked).keys()):
+    if not own.name:
+        attributes = attributes | {NAMES[0]: asked.name}
+        span = replace(span, attributes=attributes)
+    if HANDOFF.fullmatch(span.name) or (UNREAD not in attributes and fields_in(own).keys() & fields_in(asked).keys()):
         return span
     kept = {key: value for key, value in attributes.items() if key != UNREAD}
     return replace(span, attributes=kept | {ARGUMENTS[0]: asked.arguments})
@@ -79,12 +82,12 @@ def _in_place_of(call: ToolCall, model: Span, span_id: str, hands_off: bool) -> 
     """A hand-off is asked for as a call, but most tracers give it no tool's span."""
     attributes: Json = {OPERATION: "execute_tool", NAMES[0]: call.name, ARGUMENTS[0]: call.arguments}
     attributes["seatrial.seq"] = model.attributes.get("seatrial.seq", 0)
-    if not (call.name.startswith("transfer_to_") and (hands_off or not _fields(call))):
+    if not (call.name.startswith("transfer_to_") and (hands_off or not fields_in(call))):
         attributes |= {NEVER_RAN: True, UNREAD: f"a call to {call.name} that has no span"}
     return replace(model, id=span_id, attributes=attributes, error=None)
 
 
-def _fields(call: ToolCall) -> dict[str, Any]:
+def fields_in(call: ToolCall) -> dict[str, Any]:
     with suppress(ValueError):
         if isinstance(fields := json.loads(call.arguments), dict):
             return fields

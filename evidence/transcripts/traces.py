@@ -9,6 +9,7 @@ from itertools import takewhile
 from ...agent.dialects.base import text_of
 from ...agent.ports import Message
 from . import conventions
+from .nesting import SAYS, closing_answer, message_by_message, with_each_call_once
 from .pairing import NEVER_RAN, call_in, paired
 from .span_kinds import (
     ARGUMENTS,
@@ -35,6 +36,7 @@ __all__ = ["awaits_content", "read_trace", "shows_an_agent"]
 def read_trace(spans: Sequence[Span]) -> Transcript | None:
     """Returns the transcript of a trace, or None if the trace holds nothing of an agent's."""
     by_id = {span.id: span for span in sorted(restated(spans), key=lambda span: span.start)}
+    by_id = with_each_call_once(by_id)
     by_id |= {span.id: span for span in _under_their_tools(by_id)}
     tools = [span for span in by_id.values() if is_tool(span)]
     speaking = [span for span in by_id.values() if not is_tool(span) and has_output(span)]
@@ -47,10 +49,13 @@ def read_trace(spans: Sequence[Span]) -> Transcript | None:
     if not (tools or models or unread):
         return None
     within = _sub_agents(models, tools, by_id)
-    ordered = sorted([*models, *tools], key=_position)
+    own_tools = [span for span in tools if span.id not in within]
+    turns = [part for span in models for part in message_by_message(span, () if span.id in within else own_tools)]
+    answer = list(closing_answer(models, speaking))
+    ordered = sorted([*turns, *answer, *tools], key=_position)
     return Transcript(
         name=spans[0].trace,
-        messages=list(_with_tool_spans(ordered, within) if tools else _from_messages(models)),
+        messages=list(_with_tool_spans(ordered, within) if tools else _from_messages([*models, *answer])),
         seconds=max(span.end for span in spans) - min(span.start for span in spans),
         blind=any(first_of(span, ARGUMENTS) is None and first_of(span, RESULTS) is None for span in tools),
         began=min(span.start for span in spans),
@@ -139,12 +144,15 @@ def _with_tool_spans(spans: Sequence[Span], within: Mapping[str, str]) -> Iterat
             asked = []
         if is_tool(span):
             asked.append(span)
+        elif SAYS in span.attributes:
+            yield from closing
+            yield from tracker.new_in(span) if span.attributes[SAYS] is None else ()
+            turn, closing = span.attributes[SAYS] and span.attributes[SAYS].text, []
         else:
             yield from closing
             yield from tracker.new_in(span)
             first, *later = conventions.outputs(span.attributes).messages or [Message(role="assistant")]
             turn = first.text
-            # A span around a whole agent holds all its messages, and the last comes after its tools.
             closing = [Message(role="assistant", text=message.text) for message in later if message.text]
     yield from _last_turns(delegated)
     yield from _turn(turn, asked)
@@ -161,7 +169,7 @@ def _turn(text: str | None, tools: Sequence[Span]) -> Iterator[Message]:
         yield Message(role="assistant", text=text or "", calls=tuple(map(call_in, tools)))
     for span in (span for span in tools if NEVER_RAN not in span.attributes):
         result = span.error or first_of(span, RESULTS)
-        text = f"(not recorded: {span.id})" if result is None else text_of(result)
+        text = f"(unrecorded result of {span.id})" if result is None else text_of(result)
         yield Message(role="tool", text=text, call_id=span.id, failed=span.error is not None)
 
 

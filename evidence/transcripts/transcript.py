@@ -29,6 +29,11 @@ class Transcript:
     """The parts that could hold a call, and were not read."""
 
     @property
+    def gaps(self) -> list[str]:
+        """Returns the parts that were not read. A call that has lost its name could have been to any tool."""
+        return [*self.unread, *(["a call without a name"] if any(not name.strip() for name in self.tool_names) else [])]
+
+    @property
     def instructions(self) -> str:
         return "\n".join(message.text for message in self.messages if message.role == "system")
 
