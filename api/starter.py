@@ -24,18 +24,18 @@ def starter_files() -> dict[Path, str]:
 
 async def drafted_world(server: str, directory: Path) -> dict[Path, str]:
     from ..gateway.refusal import Halt
+    from ..gateway.tools.mcp_servers import connect
     from ..gateway.tools.remote import McpServer
-    from ..gateway.tools.services import mcp_client
 
     address = {"url" if re.match(r"https?://", server) else "command": server}
     tools: dict[str, Any] = {}
     try:
         with reading(directory):
             directory.mkdir(parents=True, exist_ok=True)
-        async with mcp_client(McpServer.model_validate(address), str(directory), {"id": "draft"}) as client:
+        async with connect(McpServer.model_validate(address), str(directory), {"id": "draft"}) as connection:
             cursor = None
             while True:
-                page = await client.list_tools(cursor=cursor)
+                page = await connection.client.list_tools(cursor=cursor)
                 for tool in page.tools:
                     reads = tool.annotations is not None and tool.annotations.read_only_hint
                     described = {"description": tool.description or "", "parameters": tool.input_schema}

@@ -43,15 +43,15 @@ async def tools_of(
             return simulated[name]
         if withhold(tool):
             return Withheld(tool.changes_things)
-        from ...gateway.tools import services
+        from ...gateway.tools import mcp_servers, services
 
         if tool.http:
             return services.HttpService(tool.changes_things, tool.http, http(), run)
         if tool.mcp is None:
             return OwnFunction(tool.changes_things)
         if tool.mcp.server not in servers:
-            server = services.mcp_client(case.world.servers[tool.mcp.server], directory, run)
+            server = mcp_servers.connect(case.world.servers[tool.mcp.server], directory, run)
             servers[tool.mcp.server] = await stack.enter_async_context(server)
-        return services.McpService(tool.changes_things, servers[tool.mcp.server], tool.mcp.tool or name)
+        return mcp_servers.McpService(tool.changes_things, servers[tool.mcp.server], tool.mcp.tool or name)
 
     return {name: Tool(name, tool, await backend(name, tool)) for name, tool in case.world.tools.items()}

@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from ...agent.ports import ToolError, ToolPort
 from ..refusal import RunOver
-from ..tools.services import ATTACHED
+from ..tools.mcp_servers import ATTACHED
 from .access import MAX_BODY, error_body
 
 ATTACHMENTS: dict[str, type[types.ContentBlock]] = {

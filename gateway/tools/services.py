@@ -1,40 +1,37 @@
-"""Back ends for real tools: HTTP services and MCP servers."""
+"""The back end for a real tool that is an HTTP service."""
 
-import asyncio
-import importlib
 import json
-import shlex
-import tempfile
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 import httpx2
 
 from ...agent.ports import Symptom, ToolError
 from ...agent.providers import retry_after, symptom_of
-from ...common.timeouts import awake_timeout
-from ...common.values import TEMPLATE, Row, brief, fill, last_lines, well_formed
+from ...common.values import TEMPLATE, Row, brief, fill, well_formed
 from ...evidence.events import EndCause
 from ...evidence.fate.decision import Response
 from ..refusal import Halt
 from .arguments import MAX_PAYLOAD
 from .contract import Effect, Invocation, NotPerformed
-from .remote import HttpTool, McpServer, RealBackend, each_with_environment, variables, with_environment
+from .remote import VARIABLE, HttpTool, RealBackend, each_with_environment, with_environment
 
-if TYPE_CHECKING:
-    from mcp import Client
-    from mcp.types import CallToolResult
-
-STARTUP = 60.0
-ATTACHED = "_attachments"
-"""The field under which an object holds the images, sounds and resources that came with it."""
 MARKED_RESPONSES = {201: Response.SUCCESS, 202: Response.ACCEPTANCE, 204: Response.SUCCESS}
 """A 200 says less, since many services send their errors with it."""
-REJECTED_REQUEST = (-32700, -32600, -32601, -32602)
-"""JSON-RPC's codes for a request that was never carried out: unparsable, invalid, no such method, invalid params."""
+NEVER_SENT = (
+    httpx2.ConnectError,
+    httpx2.ConnectTimeout,
+    httpx2.PoolTimeout,
+    httpx2.ProxyError,
+    httpx2.UnsupportedProtocol,
+)
+
+
+def is_refusal(status: int) -> bool:
+    """Whether a status proves that nothing was done. A redirect, a 408 or a server's error can follow a write."""
+    return httpx2.codes.is_client_error(status) and status != httpx2.codes.REQUEST_TIMEOUT
 
 
 def decoded(text: str) -> Any:
@@ -77,97 +74,35 @@ class HttpService(RealBackend):
         try:
             async with self.http.stream(tool.method, url, headers=headers, json=body) as response:
                 text = await limited_text(response)
-        except httpx2.ConnectError:
+        except NEVER_SENT:
             raise Halt(EndCause.HARNESS, f"{call.name} cannot connect to {url.host}:{url.port or ''}") from None
         except httpx2.HTTPError:
             raise ToolError("the connection was reset", Symptom.CONNECTION_RESET) from None
-        if not response.is_success:
-            message = f"the service answered {response.status_code}: {brief(text, 1000)}"
-            # A redirect or a server's error can follow a write that was made, and so can 408.
-            refused = response.is_client_error and response.status_code != httpx2.codes.REQUEST_TIMEOUT
-            raise (NotPerformed if refused else ToolError)(
-                message, symptom_of(response.status_code), retry_after(response.headers)
-            )
-        return Effect(decoded(text), response=MARKED_RESPONSES.get(response.status_code, Response.RESULT))
+        status = response.status_code
+        if response.is_success:
+            return Effect(decoded(text), response=MARKED_RESPONSES.get(status, Response.RESULT))
+        if status == httpx2.codes.UNAUTHORIZED and self._signs_in_for_the_agent:
+            raise Halt(EndCause.HARNESS, f"{url.host} refused the credentials in the headers of {call.name}")
+        kind = NotPerformed if is_refusal(status) else ToolError
+        message = f"the service answered {status}: {brief(text, 1000)}"
+        raise kind(message, symptom_of(status), retry_after(response.headers))
+
+    @property
+    def _signs_in_for_the_agent(self) -> bool:
+        """Whether the credentials come from the environment, so that no call or caller can get them wrong."""
+        headers = " ".join(self.tool.headers.values())
+        return bool(VARIABLE.search(headers)) and "$args" not in headers and "$caller" not in headers
 
 
 async def limited_text(response: httpx2.Response) -> str:
-    """The body, or enough of it to show that it is over the limit."""
+    """Returns the body, or enough of it to show that it is over the limit. A refusal stands without its body."""
     text = ""
-    async for chunk in response.aiter_text():
-        text += chunk
-        if len(text) > MAX_PAYLOAD:
-            break
+    try:
+        async for chunk in response.aiter_text():
+            text += chunk
+            if len(text) > MAX_PAYLOAD:
+                break
+    except httpx2.HTTPError:
+        if not is_refusal(response.status_code):
+            raise
     return text
-
-
-@dataclass(frozen=True)
-class McpService(RealBackend):
-    """A back end that performs each call on an MCP server."""
-
-    client: "Client"
-    name: str
-
-    async def perform(self, call: Invocation) -> Effect:
-        from mcp import MCPError
-
-        try:
-            result = await self.client.call_tool(self.name, call.args)
-        except MCPError as error:
-            if error.code in REJECTED_REQUEST:
-                raise NotPerformed(str(error), Symptom.INVALID) from None
-            raise ToolError(str(error), Symptom.UNAVAILABLE) from None
-        if result.is_error:
-            raise ToolError(" ".join(part.text for part in result.content if part.type == "text"))
-        return Effect(_result_of(result))
-
-
-def _result_of(result: "CallToolResult") -> Any:
-    """Returns a result's one part, or a list of its parts. One that is not text keeps the form that MCP gives it.
-
-    An object stays an object whatever comes with it, since expectations and agents read its fields.
-    """
-    parts = [
-        (True, decoded(part.text))
-        if part.type == "text"
-        else (False, part.model_dump(mode="json", by_alias=True, exclude_none=True))
-        for part in result.content
-        if part.type != "text" or result.structured_content is None
-    ]
-    if (structured := result.structured_content) is not None:
-        # A result that is no object travels wrapped in one.
-        parts.insert(0, (True, structured["result"] if list(structured) == ["result"] else structured))
-    if len(parts) == 1:
-        return parts[0][1]
-    match [value for is_data, value in parts if is_data]:
-        case [dict() as fields]:
-            return fields | {ATTACHED: [value for is_data, value in parts if not is_data]}
-    return [value for _, value in parts]
-
-
-@asynccontextmanager
-async def mcp_client(server: McpServer, directory: str, run: Row) -> AsyncIterator["Client"]:
-    await asyncio.to_thread(importlib.import_module, "mcp.client.streamable_http")
-    from mcp import Client, StdioServerParameters, stdio_client
-    from mcp.client.streamable_http import streamable_http_client
-
-    async with AsyncExitStack() as stack:
-        errors = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
-        if server.command:
-            program, *args = fill(shlex.split(with_environment(server.command)), {"run": run})
-            env = variables(run) | fill(each_with_environment(server.env), {"run": run})
-            transport = stdio_client(StdioServerParameters(command=program, args=args, env=env, cwd=directory), errors)
-        else:
-            headers = fill(each_with_environment(server.headers), {"run": run})
-            http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=None))
-            transport = streamable_http_client(filled_url(server.url or "", {"run": run}), http_client=http)
-        try:
-            async with awake_timeout(STARTUP):
-                client = await stack.enter_async_context(Client(transport))
-        except Exception as error:
-            errors.seek(0)
-            why = last_lines(errors.read()) or repr(error)
-            raise Halt(
-                EndCause.HARNESS, f"the MCP server {server.command or server.url} did not start: {why}"
-            ) from None
-        yield client

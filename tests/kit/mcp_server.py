@@ -3,8 +3,11 @@
 from kit.model import Server
 
 
-def mcp_server(first):
-    """An MCP server whose first call ends as given, and whose later ones succeed."""
+def mcp_server(first, **described):
+    """An MCP server whose first call ends as given, and whose later ones succeed.
+
+    `first` holds a result or an error, or is a whole HTTP answer as `Server` takes it.
+    """
     answers = iter([first])
     results = {
         "initialize": {
@@ -12,7 +15,7 @@ def mcp_server(first):
             "capabilities": {"tools": {}},
             "serverInfo": {"name": "shop", "version": "1"},
         },
-        "tools/list": {"tools": [{"name": "refund", "inputSchema": {"type": "object"}}]},
+        "tools/list": {"tools": [{"name": "refund", "inputSchema": {"type": "object"}, **described}]},
         "tools/call": {"content": [{"type": "text", "text": "refunded"}]},
     }
 
@@ -21,10 +24,9 @@ def mcp_server(first):
             return 202 if request.body else 405, None, {}
         method = request.body["method"]
         usual = {"result": results[method]} if method in results else {"error": {"code": -32601, "message": method}}
-        return {
-            "jsonrpc": "2.0",
-            "id": request.body["id"],
-            **(next(answers, usual) if method == "tools/call" else usual),
-        }
+        answer = next(answers, usual) if method == "tools/call" else usual
+        if not isinstance(answer, dict):
+            return answer
+        return 200, {"jsonrpc": "2.0", "id": request.body["id"], **answer}, {"mcp-session-id": "s1"}
 
     return Server(respond)
