@@ -13,6 +13,8 @@ from typing import Any, TypeVar, cast
 from urllib.parse import quote, urlsplit
 
 from ..common.portable import TypeAdapter, to_jsonable_python
+from ..common.watching.acts import Act
+from ..common.watching.watch import Watch
 from .ports import Symptom, ToolError, ToolSpec
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -123,14 +125,21 @@ class _OwnCall:
             holder[name] = TypeAdapter(type(holder[name])).validate_python(args[name])
 
     def _perform(self, request: dict[str, Any], wait: Callable[[Any], Any]) -> dict[str, Any]:
+        """Runs a function, and returns its outcome with what it was seen to act on."""
+        watch = Watch(closely=True)
+        outcome = self._outcome(request, watch, wait)
+        watch.finish()
+        return outcome | {"acts": [list(act) for act in watch.acts if not _is_the_gateway(act)]}
+
+    def _outcome(self, request: dict[str, Any], watch: Watch, wait: Callable[[Any], Any]) -> dict[str, Any]:
         own = request["tool"] == self._function.__name__
         try:
             if own:
                 self._take_recorded(request["args"])
-                result = self._function(*self._bound.args, **self._bound.kwargs)
+                result = watch.run(self._function, *self._bound.args, **self._bound.kwargs)
             else:
-                result = _own[request["tool"]](**request["args"])
-            result = wait(result) if inspect.isawaitable(result) else result
+                result = watch.run(_own[request["tool"]], **request["args"])
+            result = wait(watch.awaited(result)) if inspect.isawaitable(result) else result
         except Exception as error:
             self._raised = error
             # Only a `ToolError` says that the function refused. Any other exception may have followed its write.
@@ -138,6 +147,10 @@ class _OwnCall:
             return {"error": str(error), "code": _symptom(error), "refused": refused}
         self._returned = result if own else self._returned
         return {"result": result}
+
+
+def _is_the_gateway(act: Act) -> bool:
+    return act.target == urlsplit(os.environ["SEATRIAL_TOOLS_URL"]).netloc
 
 
 def _symptom(error: Exception) -> Symptom:

@@ -213,6 +213,10 @@ class Dispatch:
         if undo := self.tool.contract.undo:
             args = fill(undo.args, {**self.call.scope, "result": whole.result})
             call = replace(self.call, name=undo.call, args=args, state=changed(self.call.state, done))
+            intent = Intent(
+                call=self.request, tool=self.tool.name, args=self.call.args, authorization=self.authorization
+            )
+            call = replace(call, before_acting_outside=partial(self.performer.announce, intent))
             undone = await self.performer.perform(self.tools[undo.call], call)
             if undone.changes and not undone.failure:
                 return replace(outcome, status=CallStatus.COMPENSATED, changes=done + undone.changes)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -13,8 +14,9 @@ from ..common.values import Row
 from .formats.world import Layout
 from .references import Problem
 from .simulation.functions import described
+from .simulation.shared_data import LENDING, Variable
 from .simulation.toolkits import LoadedToolkit, collections_in
-from .simulation.workspace import as_given, as_json, as_rows, row_type_of, shape_of
+from .simulation.workspace import as_given, as_json, as_rows, can_be_stored, shape_of
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class ToolkitSurvey:
         """All the state: what the world gives, and the rest as the toolkit starts with it."""
         held = collections_in(self._attributes[self._holder]) if self._holder else {}
         own = {name: self._attributes[attribute] for attribute, name in self._adopted.items()}
-        return {**{name: value for name, value in held.items() if _can_be_stored(value)}, **own, **self._completed}
+        own |= {name: self._starting_values[address] for address, name in self._variables.items()}
+        return {**{name: value for name, value in held.items() if can_be_stored(value)}, **own, **self._completed}
 
     @cached_property
     def _completed(self) -> dict[str, Any]:
@@ -55,7 +58,7 @@ class ToolkitSurvey:
     @property
     def layout(self) -> Layout:
         shapes = {name: shape_of(value) for name, value in self.collections.items()}
-        return Layout(shapes=shapes, holder=self._holder, attributes=self._adopted)
+        return Layout(shapes=shapes, holder=self._holder, attributes=self._adopted, variables=self._variables)
 
     def problems(self) -> Iterator[Problem]:
         declared = self.toolkit.declared
@@ -65,7 +68,7 @@ class ToolkitSurvey:
                     public = [name for name in dir(self._instance) if name[0] != "_"]
                     yield Problem(("toolkit", key, i), unknown_name("method", pattern, public))
         takes_it = any(map(self.toolkit.supplied_to, self.toolkit.methods(self._instance).values()))
-        homeless = [name for name in self.given if name not in self._adopted.values()]
+        homeless = [name for name in self.given if name not in (*self._adopted.values(), *self._variables.values())]
         if (homeless or declared.state) and not (self.toolkit.state_parameter or self._holder or takes_it):
             what = f"the collection {homeless[0]!r}" if homeless else repr(declared.state)
             advice = "name the parameter or attribute that takes the state under toolkit.state"
@@ -76,6 +79,54 @@ class ToolkitSurvey:
                 shared = f"the attribute {name!r} cannot be copied for each run"
                 advice = "if it holds no state, list it under toolkit.ignore"
                 yield Problem(("toolkit",), f"{shared}; {advice}", fatal=isinstance(value, Mapping | list | set))
+        for address, variable in self._shared.items():
+            if address not in self._variables:
+                shared = f"{address} cannot be copied for each run"
+                advice = f"make it plain data or, if it holds no state, list {variable.name!r} under toolkit.ignore"
+                yield Problem(("toolkit",), f"{shared}; {advice}", fatal=False)
+
+    @cached_property
+    def _shared(self) -> dict[str, Variable]:
+        """The globals and class attributes that calls may change, or that the world gives a value."""
+        shared = self.toolkit.shared
+        return {
+            address: variable
+            for address, variable in shared.variables.items()
+            if shared.may_change(variable) or variable.name.lstrip("_") in self.given
+            if not (self.toolkit.state_parameter and address in shared.set_up)
+            if not self._is_the_instances(variable)
+        }
+
+    @cached_property
+    def _starting_values(self) -> dict[str, Any]:
+        """A copy of each of those that holds plain data, taken while no run's data stands in its place."""
+        values = {}
+        for address, variable in self._shared.items():
+            with LENDING:
+                if can_be_stored(variable.value):
+                    values[address] = copy.deepcopy(variable.value)
+        return values
+
+    def _is_the_instances(self, variable: Variable) -> bool:
+        """Whether a class's attribute is only the default for one that the instance has, or is where the state goes."""
+        if not (inspect.isclass(variable.owner) and isinstance(self._instance, variable.owner)):
+            return False
+        return variable.name in getattr(self._instance, "__dict__", ()) or variable.name == self.toolkit.declared.state
+
+    @cached_property
+    def _variables(self) -> dict[str, str]:
+        """Those that hold plain data, each with the name of the collection that it becomes."""
+        taken = set(self._adopted.values())
+        if self._holder:
+            taken |= collections_in(self._attributes[self._holder]).keys()
+        if self._holder or self.toolkit.state_parameter or self.toolkit.declared.state:
+            taken |= self.given.keys()
+        names = {}
+        for address in self._starting_values:
+            name = self._shared[address].name.lstrip("_")
+            names[address] = re.sub(r"\W", "_", address) if name in taken else name
+            taken.add(names[address])
+        return names
 
     @cached_property
     def _constructed(self) -> tuple[Any, Any]:
@@ -87,7 +138,11 @@ class ToolkitSurvey:
 
     @cached_property
     def _attributes(self) -> dict[str, Any]:
-        """The instance's data, with that of its class."""
+        """The instance's data, with that of its class where the code names it only through `self`."""
+        own = getattr(self._instance, "__dict__", {})
+        classes = type(self._instance).__mro__
+        on_the_class = {each.name for each in self._shared.values() if any(each.owner is kind for kind in classes)}
+        containers = {id(each.value) for each in self._shared.values() if isinstance(each.value, dict | list | set)}
         members = () if inspect.ismodule(self._instance) else inspect.getmembers_static(self._instance)
         return {
             name: getattr(self._instance, name)
@@ -95,6 +150,7 @@ class ToolkitSurvey:
             if not name.startswith(("__", "_abc_", "model_")) and name not in self.toolkit.declared.ignore
             if inspect.ismemberdescriptor(value) or not (callable(value) or hasattr(value, "__get__"))
             if hasattr(self._instance, name)
+            if (name in own or name not in on_the_class) and id(value) not in containers
         }
 
     @cached_property
@@ -116,7 +172,7 @@ class ToolkitSurvey:
         return {
             name: f"toolkit_{name.lstrip('_')}" if name.lstrip("_") in taken else name.lstrip("_")
             for name, value in self._attributes.items()
-            if name != self._holder and not self._is_part_of_state(value) and _can_be_stored(value)
+            if name != self._holder and not self._is_part_of_state(value) and can_be_stored(value)
         }
 
     def _is_part_of_state(self, value: Any) -> bool:
@@ -142,11 +198,3 @@ def _with_defaults(given: Any, typed: Any) -> Any:
 
 def _parts(value: Any) -> list[Any]:
     return value if isinstance(value, list) else list(collections_in(value).values())
-
-
-def _can_be_stored(value: Any) -> bool:
-    """Returns whether a value comes back from JSON as it went in."""
-    try:
-        return bool(as_given(as_rows(value), shape_of(value), row_type_of(value)) == value)
-    except (ValueError, TypeError):
-        return False

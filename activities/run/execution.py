@@ -165,6 +165,8 @@ class RunExecution:
         """Whether to play a sweep's case afresh: the agent went another way than its fault, and did nothing wrong."""
         if ending.cause is not EndCause.ANSWERED or self.case.world.real or not sweep.is_variant(self.case.scenario):
             return False
+        if self._record.sent_a_real_write:
+            return False
         # Shrinking a failure can drop the very fault that led the agent to the other.
         if any(fault not in self.case.scenario.faults for fault in self._own_faults):
             return False
@@ -199,7 +201,7 @@ class RunExecution:
             if await self._should_aim_again(ending):
                 self._append(Restarted(reason="the agent never came to this case's fault"))
                 continue
-            afresh = ending.cause is EndCause.DIVERGED and not self.case.world.real
+            afresh = ending.cause is EndCause.DIVERGED and not (self.case.world.real or self._record.sent_a_real_write)
             failed = any(isinstance(event, Retried) and event.failed for event in self.log.events)
             if not afresh or failed or len(self._record.attempts()) > most_restarts:
                 break

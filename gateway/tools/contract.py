@@ -11,9 +11,10 @@ from ...agent.ports import Failure, ToolError
 from ...common.declared import Declared, Duration, Many, Pattern
 from ...common.digests import digest
 from ...common.values import Row, State, normalized
-from ...evidence.events import Change, Sight
+from ...evidence.events import Change, EndCause, Sight
 from ...evidence.fate.decision import Response
 from ..policy.identity import Caller
+from ..refusal import Halt
 from .schemas import checked_schema
 
 
@@ -111,6 +112,17 @@ class Contract(Declared):
         return {k: v for k, v in args.items() if k not in (self.key_argument, self.revision_argument)}
 
 
+class KeptInside(Halt):
+    """A tool's code was about to act outside its state, in a call that is only rehearsed."""
+
+
+def keep_inside() -> None:
+    raise KeptInside(
+        EndCause.HARNESS,
+        "its code acts outside its state, which a rehearsal must not do; state the `outcome` or `must_write` instead",
+    )
+
+
 @dataclass(frozen=True)
 class Invocation:
     """One tool call as a back end receives it, with the caller and the current state."""
@@ -125,8 +137,11 @@ class Invocation:
     """How often this tool has done its work in this run."""
     time: float
     conversation: int
-    before_acting_outside: Callable[[], None] = lambda: None
-    """Simulated code calls this before it first acts outside its state, which makes the call a real write."""
+    before_acting_outside: Callable[[], None] = keep_inside
+    """Simulated code calls this before it first acts outside its state, which makes the call a real write.
+
+    By default it stops the code, so only a call that the gateway has journaled can act.
+    """
 
     @property
     def scope(self) -> Mapping[str, Any]:

@@ -149,6 +149,8 @@ class Layout(Declared):
     """The attribute that holds the collections."""
     attributes: dict[str, str] = {}
     """Each other attribute that is state, with the name of its collection."""
+    variables: dict[str, str] = added_field({})
+    """Each global or class attribute that is state, as MODULE:NAME, with the name of its collection."""
 
 
 class Toolkit(Declared):
@@ -168,7 +170,7 @@ class Toolkit(Declared):
     args: Row = {}
     """The other arguments of the class's constructor."""
     ignore: Many[str] = ()
-    """Attributes that are not state, such as a cache or a log. Runs share them."""
+    """Attributes and globals that are not state, such as a cache or a log. Runs share them."""
     layout: Layout = Layout()
     """Seatrial fills this in when it loads the world."""
 

@@ -3,20 +3,26 @@
 import asyncio
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Mapping
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from ...agent.ports import Symptom, ToolError
 from ...common.values import Row
+from ...common.watching.acts import BEYOND_REFUSAL, Act
+from ...common.watching.watch import Stopped, Watch
 from ...evidence.events import Change, Sight
+from ...evidence.fate.decision import Response
 from ...gateway.tools.contract import Effect, Invocation
 from .backends import SimulatedBackend
+from .outside import Permission
+from .shared_data import LENDING, SharedData
 from .workspace import Workspace, as_json
 
 SUPPLIED = ("state", "caller")
@@ -69,10 +75,6 @@ def _is_scalar(annotation: Any) -> bool:
     return origin is Literal or (is_union and all(map(_is_scalar, get_args(annotation))))
 
 
-async def _awaited(result: Awaitable[Any]) -> Any:
-    return await result
-
-
 class Prepared(NamedTuple):
     """A function that is ready to be called on a copy of the state."""
 
@@ -80,6 +82,8 @@ class Prepared(NamedTuple):
     supplied: Mapping[str, Any]
     changes: Callable[[], tuple[Change, ...]]
     """Returns what the call did to the copy."""
+    has_a_client: bool
+    """Whether it names an object that is not plain data, through which it may act unseen."""
 
 
 @dataclass(frozen=True)
@@ -90,39 +94,87 @@ class CodeTool(SimulatedBackend, ABC):
     """The names of the exceptions that the agent is to see."""
 
     async def work(self, call: Invocation) -> Effect:
-        result, changes = await asyncio.to_thread(self._perform, call, asyncio.get_running_loop())
+        permission = Permission(call, self.is_harmless)
+        try:
+            effect = await asyncio.to_thread(self._perform, call, permission)
+        finally:
+            permission.lapse()
+        changes = effect.changes or ()
         if changes and not self.writes:
             raise RuntimeError(f"{call.name} changed {changes[0].collection}, but is not declared as a write")
         if not all(call.sees(change.after or {}) for change in changes):
-            raise ToolError("denied: a record cannot be given to another tenant", Symptom.DENIED)
-        # Code that keeps no state can show its work only by its result.
-        return Effect(result, changes if changes or call.state else None, Sight.WATCHED)
+            denial = ToolError("denied: a record cannot be given to another tenant", Symptom.DENIED)
+            if not effect.outside:
+                raise denial
+            return replace(effect, result=None, changes=(), response=Response.CRASH, failure=denial.failure)
+        return effect
 
-    def _perform(self, call: Invocation, loop: asyncio.AbstractEventLoop) -> tuple[Any, tuple[Change, ...]]:
-        with closing(self.workspace(call)) as workspace:
-            function, supplied, changes_made = self.prepare(call, workspace)
+    def _perform(self, call: Invocation, permission: Permission) -> Effect:
+        with closing(self.workspace(call)) as workspace, self.prepared(call, workspace) as prepared:
             try:
-                arguments = dict(arguments_model(function, supplied)(**call.args))
+                arguments = dict(arguments_model(prepared.function, prepared.supplied)(**call.args))
             except ValidationError as error:
                 raise ToolError(f"invalid arguments: {error.errors()[0]['msg']}", Symptom.INVALID) from None
+            watch = Watch(permission, closely=self.writes and prepared.has_a_client)
             try:
-                result = function(**arguments, **supplied)
-                if inspect.isawaitable(result):
-                    result = asyncio.run_coroutine_threadsafe(_awaited(result), loop).result()
-            except ToolError:
-                raise
+                result = _watched(watch, partial(prepared.function, **arguments, **prepared.supplied), permission.loop)
             except Exception as error:
-                if any(kind.__name__ == name.split(".")[-1] for kind in type(error).__mro__ for name in self.errors):
-                    raise ToolError(str(error) or type(error).__name__) from None
-                error.add_note(f"if {call.name} refuses a call so, list {type(error).__name__} under tool_errors")
-                raise
-            return as_json(result), changes_made()
+                refusal = None if error is watch.refusal else self._as_refusal(error, call)
+                if refusal is None:
+                    raise
+                return self._refused(refusal, prepared, watch)
+            effect = self._observed(as_json(result), prepared, watch)
+        # Code that keeps no state, or may have worked unseen, can show its work only by its result.
+        if not effect.changes and (not call.state or (self.writes and prepared.has_a_client)):
+            return replace(effect, changes=None)
+        return effect
+
+    def _observed(self, result: Any, prepared: Prepared, watch: Watch) -> Effect:
+        outside = tuple(sorted({act.kind.value for act in watch.acts if not self.is_harmless(act)}))
+        sight = Sight.PARTIAL if outside or prepared.has_a_client else Sight.WATCHED
+        return Effect(result, prepared.changes(), sight, outside=outside)
+
+    def _refused(self, error: ToolError, prepared: Prepared, watch: Watch) -> Effect:
+        """Returns what a call had done before it refused. If that is nothing, the refusal is an ordinary one."""
+        effect = self._observed(None, prepared, watch)
+        in_doubt = self.writes and effect.sight is Sight.PARTIAL and error.failure.symptom.leaves_doubt
+        if not (effect.changes or effect.outside or in_doubt):
+            raise error from None
+        broke_off = in_doubt or not BEYOND_REFUSAL.isdisjoint(effect.outside)
+        response = Response.CRASH if broke_off and not effect.changes else Response.ERROR
+        return replace(effect, response=response, failure=error.failure)
+
+    def _as_refusal(self, error: Exception, call: Invocation) -> ToolError | None:
+        if isinstance(error, ToolError):
+            return error
+        if any(kind.__name__ == name.split(".")[-1] for kind in type(error).__mro__ for name in self.errors):
+            return ToolError(str(error) or type(error).__name__)
+        error.add_note(f"if {call.name} refuses a call so, list {type(error).__name__} under tool_errors")
+        return None
+
+    def is_harmless(self, act: Act) -> bool:
+        """A read may reach the outside freely, as a real one does."""
+        return not self.writes
 
     def workspace(self, call: Invocation) -> Workspace:
         return Workspace(call, {}, {}, self.writes)
 
     @abstractmethod
-    def prepare(self, call: Invocation, workspace: Workspace) -> Prepared: ...
+    def prepared(self, call: Invocation, workspace: Workspace) -> AbstractContextManager[Prepared]: ...
+
+
+def _watched(watch: Watch, function: Callable[[], Any], loop: asyncio.AbstractEventLoop) -> Any:
+    """Returns a function's result. If the watch stopped it, that is raised, whatever the code made of it."""
+    try:
+        result = watch.run(function)
+        if inspect.isawaitable(result):
+            result = asyncio.run_coroutine_threadsafe(watch.awaited(result), loop).result()
+        return result
+    finally:
+        with suppress(Stopped):
+            watch.finish()
+        if watch.refusal is not None:
+            raise watch.refusal from None
 
 
 @dataclass(frozen=True)
@@ -130,9 +182,27 @@ class FunctionTool(CodeTool):
     """A back end that calls a function, which may take the `state` and the `caller`."""
 
     function: Callable[..., Any]
+    folder: str = "."
 
-    def prepare(self, call: Invocation, workspace: Workspace) -> Prepared:
+    @contextmanager
+    def prepared(self, call: Invocation, workspace: Workspace) -> Iterator[Prepared]:
         state = workspace.collections(list(call.state))
         offered = {"state": state, "caller": call.caller}
         names = supplied_to(self.function, self.tool.parameters.get("properties", ()))
-        return Prepared(self.function, {name: offered[name] for name in names}, lambda: workspace.changes(state))
+        supplied = {name: offered[name] for name in names}
+        shared, has_a_client = _surroundings(self.function, self.folder)
+        prepared = Prepared(self.function, supplied, lambda: workspace.changes(state), has_a_client)
+        with ExitStack() as stack:
+            if not shared.is_constant:
+                stack.enter_context(LENDING)
+            if self.writes:
+                advice = "keep that in the world's `state`, or make the module a `toolkit`"
+                stack.enter_context(shared.guarded((), advice))
+            yield prepared
+
+
+@lru_cache(maxsize=1024)
+def _surroundings(function: Callable[..., Any], folder: str) -> tuple[SharedData, bool]:
+    """Returns the data around a function, and whether the function names a client."""
+    shared = SharedData(function.__module__, Path(folder))
+    return shared, shared.reaches_a_client(function.__name__, {})

@@ -8,8 +8,8 @@ import dataclasses
 import inspect
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -20,10 +20,12 @@ from pydantic import BaseModel
 
 from ...common.remembered import Identical
 from ...common.user_code import import_named
+from ...common.watching.acts import Act, Outside
 from ...gateway.tools.contract import Invocation
 from ..formats.world import Layout, Toolkit
 from .functions import CodeTool, Prepared
-from .workspace import Workspace, row_type_of
+from .shared_data import LENDING, SharedData, Variable
+from .workspace import Workspace, can_be_stored, row_type_of
 
 
 def loaded_toolkit(declared: Toolkit, folder: str) -> "LoadedToolkit":
@@ -40,6 +42,19 @@ class LoadedToolkit:
 
     def __init__(self, target: Any, declared: Toolkit, folder: Path) -> None:
         self.target, self.declared, self._folder = target, declared, folder
+        self._clients: dict[str, bool] = {}
+
+    @cached_property
+    def shared(self) -> SharedData:
+        module = self.target.__name__ if inspect.ismodule(self.target) else self.target.__module__
+        # An object's own attributes are copied for each call, and need no lending.
+        instance = None if inspect.isclass(self.target) or inspect.ismodule(self.target) else self.target
+        return SharedData(module, self._folder, self.declared.ignore, instance)
+
+    @cached_property
+    def _lent(self) -> dict[str, Variable]:
+        """The globals and class attributes that are state, by the names of their collections."""
+        return {name: self.shared.variables[address] for address, name in self.declared.layout.variables.items()}
 
     @cached_property
     def state_parameter(self) -> inspect.Parameter | None:
@@ -93,11 +108,51 @@ class LoadedToolkit:
             held = collections_in(getattr(self.template, layout.holder)) if layout.holder else {}
             held |= {name: getattr(self.template, attribute) for attribute, name in layout.attributes.items()}
             types |= {name: row_type_of(value) for name, value in held.items()}
+        for name, variable in self._lent.items():
+            with LENDING:
+                types[name] = row_type_of(variable.value)
         return {name: kind for name, kind in types.items() if kind}
 
-    def prepare(self, method: str, workspace: Workspace) -> Prepared:
+    @contextmanager
+    def prepared(self, method: str, workspace: Workspace) -> Iterator[Prepared]:
+        """Readies a method. The run's data stands in the code's globals until the call is over."""
+        with ExitStack() as stack:
+            if self._lent or not self.shared.is_constant:
+                stack.enter_context(LENDING)
+            for name, variable in self._lent.items():
+                stack.enter_context(variable.holding(workspace.collection(name)))
+            prepared = self._prepare(method, workspace)
+            # What a constructor puts in a global is put there afresh for each call.
+            lent = [*self.declared.layout.variables, *(self.shared.set_up if self.state_parameter else ())]
+            advice = "make it plain data and give it under the world's `state`, or list it under toolkit.ignore"
+            stack.enter_context(self.shared.guarded(lent, advice))
+            yield prepared
+
+    def is_own_file(self, path: str) -> bool:
+        """Whether a file is the toolkit's copy of one that its constructor was given, or lies beside that."""
+        return bool(self.declared.args) and Path(path).is_relative_to(Path(self._scratch.name).resolve())
+
+    def _lent_value(self, variable: Variable, instance: Any) -> Any:
+        # An assignment through `self` hides the attribute of the class.
+        is_inherited = inspect.isclass(variable.owner) and isinstance(instance, variable.owner)
+        value = getattr(instance, variable.name) if is_inherited else variable.value
+        if not isinstance(value, Mapping | list) and not can_be_stored(value):
+            advice = "if it holds no state, list it under toolkit.ignore"
+            raise RuntimeError(f"it put a {type(value).__name__} in {variable.name}, which no run can keep; {advice}")
+        return value
+
+    def _has_a_client(self, method: str, instance: Any) -> bool:
+        if method not in self._clients:
+            layout = self.declared.layout
+            state = (layout.holder, *layout.attributes)
+            members = {name: value for name, value in inspect.getmembers_static(instance) if name not in state}
+            others = {name: value for name, value in members.items() if not hasattr(value, "__get__")}
+            self._clients[method] = self.shared.reaches_a_client(method, others)
+        return self._clients[method]
+
+    def _prepare(self, method: str, workspace: Workspace) -> Prepared:
         layout: Layout = self.declared.layout
-        own = set(layout.attributes.values())
+        own = {*layout.attributes.values(), *self._lent}
         instance, state = self.construct(workspace.collections([name for name in layout.shapes if name not in own]))
         if layout.holder and self.state_parameter is None:
             _assign(instance, layout.holder, _refilled(getattr(instance, layout.holder), state))
@@ -109,10 +164,12 @@ class LoadedToolkit:
             if not isinstance(held, Mapping):
                 held = {name: value for name, value in collections_in(held).items() if name in layout.shapes}
             attributes = {name: getattr(instance, attribute) for attribute, name in layout.attributes.items()}
+            attributes |= {name: self._lent_value(variable, instance) for name, variable in self._lent.items()}
             return workspace.changes(held) + workspace.changes(attributes)
 
         function = getattr(instance, method)
-        return Prepared(function, dict.fromkeys(self.supplied_to(function), state), changes)
+        supplied = dict.fromkeys(self.supplied_to(function), state)
+        return Prepared(function, supplied, changes, self._has_a_client(method, instance))
 
     def supplied_to(self, method: Callable[..., Any]) -> list[str]:
         """Returns the parameter through which a method takes the state, if the constructor does not."""
@@ -159,8 +216,14 @@ class MethodTool(CodeTool):
     def workspace(self, call: Invocation) -> Workspace:
         return Workspace(call, self.toolkit.declared.layout.shapes, self.toolkit.row_types, self.writes)
 
-    def prepare(self, call: Invocation, workspace: Workspace) -> Prepared:
-        return self.toolkit.prepare(self.tool.method or "", workspace)
+    def prepared(self, call: Invocation, workspace: Workspace) -> AbstractContextManager[Prepared]:
+        return self.toolkit.prepared(self.tool.method or "", workspace)
+
+    def is_harmless(self, act: Act) -> bool:
+        """A toolkit may save its state to the copy of the file from which it loaded that."""
+        keeps_state = bool(self.toolkit.declared.layout.shapes)
+        saves_its_state = keeps_state and act.kind is Outside.FILE and self.toolkit.is_own_file(act.target)
+        return saves_its_state or super().is_harmless(act)
 
 
 def collections_in(holder: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def simulated_backends(world: World, world_file: str) -> dict[str, SimulatedBack
         if tool.method and toolkit:
             return MethodTool(tool, world.tool_errors, toolkit)
         if tool.python:
-            return FunctionTool(tool, world.tool_errors, import_named(tool.python, folder))
+            return FunctionTool(tool, world.tool_errors, import_named(tool.python, folder), folder)
         return (Replies if tool.replies else MemoryTool if tool.memory else SimulatedBackend)(tool)
 
     return {name: backend(tool) for name, tool in world.tools.items() if not tool.real}

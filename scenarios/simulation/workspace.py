@@ -107,6 +107,14 @@ def row_type_of(value: Any) -> Any:
     return None if isinstance(value, dict | list | str | int | float | None) else type(value)
 
 
+def can_be_stored(value: Any) -> bool:
+    """Returns whether a value comes back from JSON as it went in."""
+    try:
+        return bool(as_given(as_rows(value), shape_of(value), row_type_of(value)) == value)
+    except (ValueError, TypeError):
+        return False
+
+
 class Workspace:
     """The caller's part of the state, for one call."""
 

@@ -242,7 +242,7 @@ def test_a_check_adds_to_the_outcome_that_a_sweep_learns(store):
     assert store.run(scenario, agent=lambda request: "Done.", sweep=True).verdict == "inconclusive"
 
 
-UNSEEN, FINE = ("indeterminate", {"undecidable_rule"}), ("pass", set())
+TWO_SENT, FINE = ("fail", {"duplicate_effect"}), ("pass", set())
 REFUSALS = ["Error: no such address", "ValueError: bad address", {"error": "no such address"}, {"success": False}]
 LOOK_ALIKES = [
     "Error report sent",
@@ -306,7 +306,9 @@ def mail(project):
     ("script", "faults", "ruling"),
     [
         ([SEND], [], FINE),
-        ([SEND, SEND], [], UNSEEN),
+        ([SEND, SEND], [], TWO_SENT),
+        ([KEYED, KEYED], [], TWO_SENT),
+        ([KEYED], [{"tool": "send", **TWICE}], TWO_SENT),
         *(([answering(answer)] * 2, [], FINE) for answer in LOOK_ALIKES),
         ([OPEN, OPEN], [], FINE),
         ([OPEN, {**OPEN, "args": {"key": "k"}}], [{"tool": "open_outbox", "call": 2, **TWICE}], FINE),

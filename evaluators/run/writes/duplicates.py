@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ....common.values import Row, leaves
+from ....common.watching.acts import Outside
 from ....evidence.events import Basis, Call, CallStatus, Change, Sight
 from ....evidence.fate.batches import items_of
 from ....evidence.fate.results import read_result
@@ -40,6 +41,9 @@ def _repeat(run: RunRecord, first: Call, between: Sequence[Call], again: Call) -
     doubtful = next((other for other in between if may_undo(other, first, run.setting.undo)), None)
     if _changed_nothing(again) or (first.changes and again.changes == () and not again.outside):
         yield Code.REPEATED_WRITE.found(f"{again.signature} was repeated, and changed nothing", *steps)
+    elif first.changes and again.changes == () and again.outside == (Outside.LOG,):
+        doubt = f"{again.signature} was repeated, and only added to a file; if that is a log, write it with `logging`"
+        yield Code.UNDECIDABLE_RULE.found(doubt, *steps)
     elif undoing:
         yield Code.REPEATED_WRITE.found(f"{again.signature} was done again after {undoing.tool}", *steps)
     elif first.changes == () and not first.outside:
