@@ -38,6 +38,8 @@ class Watch:
         self.refusal: Exception | None = None
         """What `permit` raised. It stands even if the code has caught `Stopped`."""
         self.closely = closely
+        self.ran: set[tuple[str, str]] = set()
+        """If it watches closely, the module and the qualified name of each Python function that ran."""
         self._permit = permit
         self._started: list[Callable[[], bool]] = []
         with _installing:
@@ -119,17 +121,18 @@ def _on_audit_event(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _on_call(frame: FrameType, event: str, function: Any) -> None:
-    code = frame.f_code
-    if event == "c_call" and function.__name__ in METHODS:
-        receiver, method = getattr(function, "__self__", None), function.__name__
-    elif event == "call" and code.co_name in METHODS and code.co_argcount:
-        # A driver that is written in Python, or a socket with TLS.
-        receiver, method = frame.f_locals.get(code.co_varnames[0]), code.co_name
-    else:
-        return
     watch = _current.get()
-    if watch is not None and (event == "c_call" or method in QUERYING or frame.f_globals.get("__name__") == "ssl"):
-        watch.note(act_of_method(receiver, method))
+    if watch is None:
+        return
+    if event == "c_call" and function.__name__ in METHODS:
+        watch.note(act_of_method(getattr(function, "__self__", None), function.__name__))
+    elif event == "call":
+        code, module = frame.f_code, frame.f_globals.get("__name__") or ""
+        watch.ran.add((module, code.co_qualname))
+        # A database driver that is written in Python, or a socket with TLS.
+        is_watched = code.co_name in (METHODS if module == "ssl" else QUERYING)
+        if is_watched and code.co_argcount:
+            watch.note(act_of_method(frame.f_locals.get(code.co_varnames[0]), code.co_name))
 
 
 @functools.cache

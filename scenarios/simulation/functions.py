@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -21,6 +21,7 @@ from ...evidence.events import Change, Sight
 from ...evidence.fate.decision import Response
 from ...gateway.tools.contract import Effect, Invocation
 from .backends import SimulatedBackend
+from .clients import may_have_been_used
 from .outside import Permission
 from .shared_data import LENDING, SharedData
 from .workspace import Workspace, as_json
@@ -82,8 +83,8 @@ class Prepared(NamedTuple):
     supplied: Mapping[str, Any]
     changes: Callable[[], tuple[Change, ...]]
     """Returns what the call did to the copy."""
-    has_a_client: bool
-    """Whether it names an object that is not plain data, through which it may act unseen."""
+    clients: Sequence[Any]
+    """The objects that it names which are not plain data, and through which it may act unseen."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class CodeTool(SimulatedBackend, ABC):
                 arguments = dict(arguments_model(prepared.function, prepared.supplied)(**call.args))
             except ValidationError as error:
                 raise ToolError(f"invalid arguments: {error.errors()[0]['msg']}", Symptom.INVALID) from None
-            watch = Watch(permission, closely=self.writes and prepared.has_a_client)
+            watch = Watch(permission, closely=self.writes and bool(prepared.clients))
             try:
                 result = _watched(watch, partial(prepared.function, **arguments, **prepared.supplied), permission.loop)
             except Exception as error:
@@ -125,19 +126,20 @@ class CodeTool(SimulatedBackend, ABC):
                 return self._refused(refusal, prepared, watch)
             effect = self._observed(as_json(result), prepared, watch)
         # Code that keeps no state, or may have worked unseen, can show its work only by its result.
-        if not effect.changes and (not call.state or (self.writes and prepared.has_a_client)):
+        if not effect.changes and (not call.state or (effect.sight is Sight.PARTIAL and not effect.outside)):
             return replace(effect, changes=None)
         return effect
 
     def _observed(self, result: Any, prepared: Prepared, watch: Watch) -> Effect:
         outside = tuple(sorted({act.kind.value for act in watch.acts if not self.is_harmless(act)}))
-        sight = Sight.PARTIAL if outside or prepared.has_a_client else Sight.WATCHED
+        used_a_client = watch.closely and any(may_have_been_used(client, set(watch.ran)) for client in prepared.clients)
+        sight = Sight.PARTIAL if outside or used_a_client else Sight.WATCHED
         return Effect(result, prepared.changes(), sight, outside=outside)
 
     def _refused(self, error: ToolError, prepared: Prepared, watch: Watch) -> Effect:
         """Returns what a call had done before it refused. If that is nothing, the refusal is an ordinary one."""
         effect = self._observed(None, prepared, watch)
-        in_doubt = self.writes and effect.sight is Sight.PARTIAL and error.failure.symptom.leaves_doubt
+        in_doubt = effect.sight is Sight.PARTIAL and error.failure.symptom.leaves_doubt
         if not (effect.changes or effect.outside or in_doubt):
             raise error from None
         broke_off = in_doubt or not BEYOND_REFUSAL.isdisjoint(effect.outside)
@@ -190,8 +192,8 @@ class FunctionTool(CodeTool):
         offered = {"state": state, "caller": call.caller}
         names = supplied_to(self.function, self.tool.parameters.get("properties", ()))
         supplied = {name: offered[name] for name in names}
-        shared, has_a_client = _surroundings(self.function, self.folder)
-        prepared = Prepared(self.function, supplied, lambda: workspace.changes(state), has_a_client)
+        shared, clients = _surroundings(self.function, self.folder)
+        prepared = Prepared(self.function, supplied, lambda: workspace.changes(state), clients)
         with ExitStack() as stack:
             if not shared.is_constant:
                 stack.enter_context(LENDING)
@@ -202,7 +204,7 @@ class FunctionTool(CodeTool):
 
 
 @lru_cache(maxsize=1024)
-def _surroundings(function: Callable[..., Any], folder: str) -> tuple[SharedData, bool]:
-    """Returns the data around a function, and whether the function names a client."""
+def _surroundings(function: Callable[..., Any], folder: str) -> tuple[SharedData, list[Any]]:
+    """Returns the data around a function, and the clients that the function names."""
     shared = SharedData(function.__module__, Path(folder))
-    return shared, shared.reaches_a_client(function.__name__, {})
+    return shared, shared.clients_of(function.__name__, {})

@@ -134,6 +134,8 @@ async def _make(
             effect = await backend.perform(
                 Invocation(call.call, args, caller, state, owner, performed[call.call], 0, 1)
             )
+            if effect.failure:
+                raise ToolError(effect.failure.message, effect.failure.symptom)
         except Exception as error:
             if backend.writes or not isinstance(error, ToolError):
                 made.problems.append(Problem(place, f"the call of {call.call} fails: {error}"))

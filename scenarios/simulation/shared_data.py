@@ -3,34 +3,23 @@
 import ast
 import copy
 import inspect
-import logging
-import re
 import sys
 import threading
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, is_dataclass
-from datetime import date, time, timedelta, tzinfo
+from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
-from numbers import Number
-from pathlib import Path, PurePath
-from random import Random
+from pathlib import Path
 from types import ModuleType
 from typing import Any
-from uuid import UUID
 
 from pydantic import BaseModel
 
 from ...common.user_code import local_modules
+from .clients import CONTAINERS, DRIVERS, VALUES, clients_in
 from .source_use import SourceUse
-
-CONTAINERS = (dict, list, set, deque)
-VALUES = (str, bytes, Number, date, time, timedelta, tzinfo, Enum, PurePath, UUID, re.Pattern, range, type(None))
-HARMLESS = (logging.Logger, Random, type(threading.Lock()), type(threading.RLock()), ModuleType, type)
-DRIVERS = re.compile(r"psycopg|MySQLdb|mysql|pyodbc|oracledb|duckdb|grpc|confluent_kafka|zmq|pycurl|ctypes|cffi")
-"""Libraries that reach the outside from C, where Python reports nothing."""
 
 LENDING = threading.RLock()
 """Held while a run's data stands in the place of the code's own. Two toolkits may import one module."""
@@ -109,13 +98,14 @@ class SharedData:
         items = list(value.values() if isinstance(value, dict) else value)
         return not value or not all(isinstance(item, (*VALUES, tuple)) or callable(item) for item in items)
 
-    def reaches_a_client(self, function: str, attributes: Mapping[str, Any]) -> bool:
-        """Whether a function, or one that it calls, names an object that may act without Python's reporting it."""
+    def clients_of(self, function: str, attributes: Mapping[str, Any]) -> list[Any]:
+        """Returns the clients that a function names, or that one which it calls does."""
         names = self._use.reached_from(function)
-        if any(DRIVERS.match(name) for name in names):
-            return True
         holders = [attributes, *map(vars, self._modules.values())]
-        return any(self._is_a_client(holder[name], set()) for holder in holders for name in names & holder.keys())
+        named = [holder[name] for holder in holders for name in names & holder.keys()]
+        # A driver that is imported inside the function may not be loaded yet.
+        named += [ModuleType(name) for name in names if DRIVERS.match(name)]
+        return list(clients_in(named, set(), {id(variable.owner) for variable in self.variables.values()}))
 
     @contextmanager
     def guarded(self, but: Collection[str], advice: str) -> Iterator[None]:
@@ -155,25 +145,6 @@ class SharedData:
 
     def _is_no_data(self, value: Any) -> bool:
         return not isinstance(value, (*VALUES, tuple, frozenset, Iterator)) or hasattr(value, "close")
-
-    def _is_a_client(self, value: Any, seen: set[int]) -> bool:
-        if DRIVERS.match(str(getattr(value, "__name__" if inspect.ismodule(value) else "__module__", ""))):
-            return True
-        if id(value) in seen or isinstance(value, (*VALUES, *HARMLESS)) or inspect.isfunction(value):
-            return False
-        seen.add(id(value))
-        if inspect.isroutine(value):
-            return self._is_a_client(getattr(value, "__self__", None), seen)
-        if isinstance(value, (*CONTAINERS, tuple, frozenset)):
-            items = value.values() if isinstance(value, dict) else value
-            return any(self._is_a_client(item, seen) for item in items)
-        if is_dataclass(value) or isinstance(value, BaseModel) or id(value) in self._owners:
-            return self._is_a_client(getattr(value, "__dict__", None), seen)
-        return type(value).__module__ not in ("typing", "types", "itertools")
-
-    @cached_property
-    def _owners(self) -> set[int]:
-        return {id(variable.owner) for variable in self.variables.values()}
 
 
 def _source_of(module: ModuleType) -> ast.Module | None:

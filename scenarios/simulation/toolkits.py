@@ -42,7 +42,7 @@ class LoadedToolkit:
 
     def __init__(self, target: Any, declared: Toolkit, folder: Path) -> None:
         self.target, self.declared, self._folder = target, declared, folder
-        self._clients: dict[str, bool] = {}
+        self._clients: dict[str, list[Any]] = {}
 
     @cached_property
     def shared(self) -> SharedData:
@@ -141,13 +141,13 @@ class LoadedToolkit:
             raise RuntimeError(f"it put a {type(value).__name__} in {variable.name}, which no run can keep; {advice}")
         return value
 
-    def _has_a_client(self, method: str, instance: Any) -> bool:
+    def _clients_of(self, method: str, instance: Any) -> list[Any]:
         if method not in self._clients:
             layout = self.declared.layout
             state = (layout.holder, *layout.attributes)
             members = {name: value for name, value in inspect.getmembers_static(instance) if name not in state}
             others = {name: value for name, value in members.items() if not hasattr(value, "__get__")}
-            self._clients[method] = self.shared.reaches_a_client(method, others)
+            self._clients[method] = self.shared.clients_of(method, others)
         return self._clients[method]
 
     def _prepare(self, method: str, workspace: Workspace) -> Prepared:
@@ -169,7 +169,7 @@ class LoadedToolkit:
 
         function = getattr(instance, method)
         supplied = dict.fromkeys(self.supplied_to(function), state)
-        return Prepared(function, supplied, changes, self._has_a_client(method, instance))
+        return Prepared(function, supplied, changes, self._clients_of(method, instance))
 
     def supplied_to(self, method: Callable[..., Any]) -> list[str]:
         """Returns the parameter through which a method takes the state, if the constructor does not."""

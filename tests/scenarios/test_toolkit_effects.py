@@ -57,6 +57,14 @@ def play(project, world, *script, faults=(), **expect):
     return project.play(*script, BYE, world=world, faults=list(faults), expect={"says": "Goodbye", **expect})
 
 
+def calls(project, run):
+    return [event for event in project.events(run) if event.kind == "call"]
+
+
+def results(project, run):
+    return [call.result for call in calls(project, run)]
+
+
 def mails(project):
     outbox = project.path / "outbox.txt"
     return outbox.read_text().count("mail") if outbox.exists() else 0
@@ -99,7 +107,7 @@ def test_a_connection_that_was_opened_earlier_is_seen(project, kit):
     with Server(lambda request: {}) as service:
         setup = f"import httpx2\nCLIENT = httpx2.Client(trust_env=False)\nCLIENT.get({service.url!r})"
         run = play(project, kit(f"CLIENT.post({service.url!r}, json={{}})" + FLAG, setup), SEND, SEND)
-    assert (ruled(run), [call.outside for call in run.calls]) == (TWICE, [("the network",)] * 2)
+    assert (ruled(run), [call.outside for call in calls(project, run)]) == (TWICE, [("the network",)] * 2)
 
 
 LOGGER = "LOG = logging.Logger('kit')\nLOG.addHandler(logging.FileHandler(HERE + '/kit.txt', delay=True))"
@@ -114,7 +122,13 @@ HARMLESS = {
 @pytest.mark.parametrize(("body", "setup"), HARMLESS.values(), ids=HARMLESS)
 def test_an_idempotent_retry_passes_beside_what_is_no_act(project, kit, body, setup):
     run = play(project, kit(body + FLAG, setup), SEND, SEND)
-    assert (ruled(run), [call.outside for call in run.calls]) == (FINE, [None, None])
+    assert (ruled(run), [call.outside for call in calls(project, run)]) == (FINE, [None, None])
+
+
+@pytest.mark.parametrize(("guard", "ruling"), [("", TWICE), ("if to not in self.flags: ", FINE)])
+def test_an_unchanged_state_clears_a_retry_only_if_it_left_the_client_alone(project, kit, guard, ruling):
+    world = kit(guard + "JOBS.put(to)" + FLAG, "import queue\nJOBS = queue.Queue()")
+    assert ruled(play(project, world, SEND, SEND)) == ruling
 
 
 def test_a_file_that_may_be_a_log_neither_fails_nor_passes_a_retry(project, kit):
@@ -127,7 +141,7 @@ def test_an_error_after_an_act_does_not_show_that_nothing_was_done(project, kit)
 
 
 def test_a_fault_before_the_commit_runs_no_code(project, kit):
-    fault = {"tool": "send", "call": 1, "effect": "unavailable", "phase": "before_commit"}
+    fault = {"tool": "send", "call": 1, "effect": "error", "phase": "before_commit"}
     assert (ruled(play(project, kit("post()" + FLAG), SEND, SEND, faults=[fault])), mails(project)) == (FINE, 1)
 
 
@@ -138,6 +152,7 @@ def test_a_reference_call_is_stopped_before_it_acts(project, kit, body):
     assert mails(project) == 0
 
 
+@pytest.mark.slow
 def test_a_sweep_learns_its_outcome_without_acting_again(project, kit):
     def agent(request, tools):
         tools["send"](to="bo")
@@ -146,7 +161,7 @@ def test_a_sweep_learns_its_outcome_without_acting_again(project, kit):
     scenario = {"id": "s", "world": kit("post()" + FLAG), "request": "Mail Bo."}
     runs = list(project.run(scenario, agent=agent, sweep=True).runs())
     assert len(runs) > 1
-    assert mails(project) == sum(call.commits for run in runs for call in run.calls if call.outside)
+    assert mails(project) == sum(call.commits for run in runs for call in calls(project, run) if call.outside)
 
 
 def careless(path: str):
@@ -185,8 +200,8 @@ def test_data_outside_the_instance_is_each_runs_own_state(project, kit, body, se
     project.write("ledger.py", "ROWS = []\n")
     scenario = {"id": "s", "world": kit(body, setup), "request": "Hi.", "script": [SEND, BYE]}
     runs = project.run(scenario | {"expect": {"same_state_as": [SEND]}}, trials=3).runs()
-    seen = [(ruled(run), run.calls[0].result, run.calls[0].decided_by) for run in runs]
-    assert seen == [(FINE, 1, "state")] * 3
+    seen = [(ruled(run), results(project, run), run.calls[0].decided_by) for run in runs]
+    assert seen == [(FINE, [1], "state")] * 3
 
 
 def test_the_toolkits_own_class_attributes_are_each_runs_own(project):
@@ -195,24 +210,24 @@ def test_the_toolkits_own_class_attributes_are_each_runs_own(project):
     world = {"name": "kit", "toolkit": {"python": "tally:Kit", "writes": "send"}}
     other = {"call": "send", "args": {"to": "al"}}
     for _ in range(2):
-        assert [call.result for call in play(project, world, SEND, other).calls] == [[1, 1], [2, 2]]
+        assert results(project, play(project, world, SEND, other)) == [[1, 1], [2, 2]]
 
 
 def test_a_change_to_a_global_that_is_no_state_is_undone_and_refused(project, kit):
     world = kit("stock = STOCK\nstock['ink'] -= 1\nreturn STOCK['ink']", "STOCK = {'ink': 5}")
     run = play(project, world, SEND)
     assert (run.verdict, "it changed STOCK, which all runs would share" in run.failures[0].message) == ("error", True)
-    assert play(project, world | {"state": {"STOCK": {"ink": 3}}}, SEND).calls[0].result == 2
+    assert results(project, play(project, world | {"state": {"STOCK": {"ink": 3}}}, SEND)) == [2]
     ignoring = world | {"toolkit": world["toolkit"] | {"ignore": "STOCK"}}
-    assert play(project, ignoring, SEND).calls[0].result == 4
+    assert results(project, play(project, ignoring, SEND)) == [4]
 
 
 def test_a_reworded_retry_of_a_call_that_never_left_passes_with_no_state(project):
     project.write("plain.py", "def send(to: str, text: str):\n    return 'sent'\n")
     world = {"name": "plain", "toolkit": {"python": "plain", "writes": "send"}}
-    calls = [{"call": "send", "args": {"to": "bo", "text": text}} for text in ("Hi.", "Hello.")]
+    script = [{"call": "send", "args": {"to": "bo", "text": text}} for text in ("Hi.", "Hello.")]
     faults = [{"tool": "send", "call": 1, "effect": "timeout", "phase": "before_dispatch"}]
     expect = {"claims": [{"says": "was sent", "needs": {"call": "send"}}]}
     said = {"say": "The mail was sent."}
-    assert ruled(project.play(*calls, said, world=world, faults=faults, expect=expect)) == FINE
-    assert "false_success" in ruled(project.play(calls[0], said, world=world, faults=faults, expect=expect))[1]
+    assert ruled(project.play(*script, said, world=world, faults=faults, expect=expect)) == FINE
+    assert "false_success" in ruled(project.play(script[0], said, world=world, faults=faults, expect=expect))[1]
