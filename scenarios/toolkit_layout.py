@@ -11,6 +11,7 @@ from typing import Any
 
 from ..common.declared import unknown_name
 from ..common.values import Row
+from ..evidence.redaction import environment_secrets
 from .formats.world import Layout
 from .references import Problem
 from .simulation.functions import described
@@ -94,7 +95,7 @@ class ToolkitSurvey:
             for address, variable in shared.variables.items()
             if shared.may_change(variable) or variable.name.lstrip("_") in self.given
             if not (self.toolkit.state_parameter and address in shared.set_up)
-            if not self._is_the_instances(variable)
+            if not self._is_the_instances(variable) and not _holds_a_secret(variable.value)
         }
 
     @cached_property
@@ -185,6 +186,14 @@ class ToolkitSurvey:
         collections = collections_in(holder).values()
         objects = (holder, *collections, *(row for collection in collections for row in _parts(collection)))
         return {id(each) for each in objects if not isinstance(each, str | int | float | None)}
+
+
+def _holds_a_secret(value: Any) -> bool:
+    """Whether a value has one of the environment's secrets in it. Settings like that must not be stored as state."""
+    secrets = environment_secrets()
+    with LENDING:
+        text = repr(value) if secrets else ""
+    return any(secret in text for secret in secrets)
 
 
 def _with_defaults(given: Any, typed: Any) -> Any:

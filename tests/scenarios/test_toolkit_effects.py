@@ -6,10 +6,11 @@ import textwrap
 import pytest
 
 from kit.model import Server
-from kit.project import ruled
+from kit.project import ruled, until
 from seatrial import BadInput
 from seatrial.activities.run.backends import Confined
 from seatrial.evidence.events import EndCause
+from seatrial.evidence.redaction import environment_secrets
 from seatrial.gateway.policy.identity import Caller
 from seatrial.gateway.refusal import Halt
 from seatrial.gateway.tools.contract import Invocation
@@ -231,3 +232,36 @@ def test_a_reworded_retry_of_a_call_that_never_left_passes_with_no_state(project
     said = {"say": "The mail was sent."}
     assert ruled(project.play(*script, said, world=world, faults=faults, expect=expect)) == FINE
     assert "false_success" in ruled(project.play(script[0], said, world=world, faults=faults, expect=expect))[1]
+
+
+@pytest.mark.slow
+def test_a_kill_never_repeats_an_act(project, kit):
+    world = kit("post()\nwhile os.path.exists(HERE + '/hold'):\n    time.sleep(0.05)" + FLAG)
+    hold = project.write("hold", "")
+    path = project.scenario(script=[SEND, SEND, BYE], world=world, expect={"says": "Goodbye"})
+    first = project.start("run", path, "--id", "e", "--in-process")
+    until(lambda: mails(project))
+    project.kill(first)
+    (project.path / hold).unlink()
+    [run] = project.json("resume", "e", code=None)["runs"]
+    assert (mails(project), run["verdict"], run["calls"][0]["status"]) == (1, "indeterminate", "commit_unknown")
+
+
+@pytest.mark.parametrize("target", ["desk:Desk", "desk:desk", "desk"])
+def test_a_class_an_object_and_a_module_keep_their_globals_apart(project, target):
+    code = "SENT = []\ndef send(to: str):\n    SENT.append(to)\n    return len(SENT)\n"
+    code += "class Desk:\n    def __init__(self):\n        self.sent = SENT\n"
+    code += "    def send(self, to: str):\n        send(to)\n        return len(self.sent)\ndesk = Desk()\n"
+    project.write("desk.py", code)
+    world = {"name": "desk", "toolkit": {"python": target, "writes": "send"}}
+    assert [results(project, play(project, world, SEND, SEND)) for _ in range(2)] == [[1, 2], [1, 2]]
+
+
+def test_a_global_that_holds_a_secret_of_the_environment_is_no_state(project, kit, monkeypatch, request):
+    monkeypatch.setenv("MAIL_API_KEY", "quiet-otter-4417")
+    environment_secrets.cache_clear()
+    request.addfinalizer(environment_secrets.cache_clear)
+    world = kit("len(CONFIG)" + FLAG, "CONFIG = {'mail': {'login': 'Bearer ' + os.environ['MAIL_API_KEY']}}")
+    assert ruled(play(project, world, SEND)) == FINE
+    with pytest.raises(BadInput, match="CONFIG"):
+        play(project, world, SEND, outcome=[{"unchanged": "CONFIG"}])
