@@ -1,5 +1,6 @@
 """Business state, as the sum of an initial state and the journal's changes."""
 
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -13,18 +14,47 @@ from .events import Change
 KEY, VALUE = "_key", "_value"
 """A row holds its key under `_key` if it has an `id` of its own, and a value that is no mapping under `_value`."""
 FIELDS_SHOWN = 4
+FEW_EDITS = 16
+"""Up to this many rows are found sooner by searching a collection than by indexing it."""
 
 
 def changed(state: State, changes: Iterable[Change]) -> State:
     """Returns the state after some changes. Rows are never edited in place, so unchanged ones are shared."""
-    touched: dict[str, list[Row]] = {}
+    by_collection: defaultdict[str, list[Change]] = defaultdict(list)
     for change in changes:
-        if change.collection not in touched:
-            touched[change.collection] = list(state.get(change.collection, ()))
-        rows = touched[change.collection]
+        by_collection[change.collection].append(change)
+    touched = {name: _changed_rows(state.get(name, ()), its_own) for name, its_own in by_collection.items()}
+    return {**state, **touched} if touched else state
+
+
+def _changed_rows(initial: Sequence[Row], changes: Sequence[Change]) -> list[Row]:
+    if sum(change.before is not None for change in changes) > FEW_EDITS:
+        return _changed_by_index(initial, changes)
+    rows = list(initial)
+    for change in changes:
         at = len(rows) if change.before is None else _position(rows, change.before)
         rows[at : at + 1] = [] if change.after is None else [change.after]
-    return {**state, **touched} if touched else state
+    return rows
+
+
+def _changed_by_index(initial: Sequence[Row], changes: Sequence[Change]) -> list[Row]:
+    field = key_field(initial)
+    rows = dict(enumerate(initial))
+    places: defaultdict[str, list[int]] = defaultdict(list)
+    for at, row in rows.items():
+        places[canonical(identity(row, field))].append(at)
+    for end, change in enumerate(changes, len(initial)):
+        at = end
+        alike = [] if change.before is None else places[canonical(identity(change.before, field))]
+        if alike:
+            at = next((place for place in alike if rows[place] == change.before), alike[0])
+            alike.remove(at)
+        if change.after is None:
+            rows.pop(at, None)
+        else:
+            rows[at] = change.after
+            insort(places[canonical(identity(change.after, field))], at)
+    return list(rows.values())
 
 
 def _position(rows: list[Row], row: Row) -> int:

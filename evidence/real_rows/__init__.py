@@ -1,0 +1,1 @@
+"""Reads a real database again and again, and fetches only the rows that changed wherever it can tell which."""
