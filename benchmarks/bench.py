@@ -6,6 +6,7 @@ import sys
 import capacity
 import harness
 import own_agents
+import real_state
 import rollouts
 import sizes
 
@@ -17,6 +18,7 @@ PARTS = {
     "cores": harness.cores,
     "sweep": own_agents.sweep,
     "state": own_agents.large_state,
+    "real-state": real_state.around_writes,
     "start": harness.cold_start,
     "scaling": harness.scaling,
     "audit": harness.audit,

@@ -274,6 +274,17 @@ class Snapshot(BaseEvent):
     attempts: int = 1
     state: dict[str, list[Row]] | None = None
     error: str | None = None
+    shared: bool | None = None
+    """Whether other runs may write to the same rows meanwhile, so that no change can be taken for this run's."""
+
+
+class ReferenceOutcome(BaseEvent):
+    """What the calls under `same_state_as` changed in a clone of a real source, as assertions."""
+
+    kind: Literal["reference"] = "reference"
+    calls: str
+    """A digest of those calls, and of the fields that were not to count."""
+    outcome: list[Row]
 
 
 class Restarted(BaseEvent):
@@ -394,6 +405,7 @@ Event = (
     | Reply
     | WorldChange
     | Snapshot
+    | ReferenceOutcome
     | Restarted
     | Retried
     | Ended

@@ -97,9 +97,16 @@ class RunRecord:
         """The changes to a real state that were not seen around any call, or None unless it was read to the end."""
         if self.setting.state is not None or self.initial is None or self.final is None:
             return None
+        if self.shares_its_state:
+            return None
         between_calls = [change for event in self.all(WorldChange) for change in event.changes]
         last_seen = changed(self.initial, self.changes)
         return [*between_calls, *changes_from(last_seen, self.final)]
+
+    @property
+    def shares_its_state(self) -> bool:
+        """Whether other runs may have written to its real state while it ran."""
+        return any(snapshot.shared for snapshot in self.all(Snapshot))
 
     def call_at(self, seq: int) -> Call | None:
         call = next(latest_first(self.calls, seq + 1), None)

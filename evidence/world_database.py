@@ -47,12 +47,16 @@ class WorldDatabase:
         """Names another database on the same server, or another file in the given folder."""
         return WorldDatabase(self.url.set(database=str(folder / f"{name}.db") if self._is_file else name))
 
-    def select(self, queries: Mapping[str, str]) -> dict[str, list[Row]]:
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """Gives a connection whose SELECTs all see the database as it was at one moment."""
         with _connected(self.url) as db:
-            cursor = db.execution_options(no_parameters=True)
-            return {
-                name: [_plain(row) for row in cursor.exec_driver_sql(sql).mappings()] for name, sql in queries.items()
-            }
+            db.execution_options(no_parameters=True)
+            if self._is_file:
+                db.exec_driver_sql("BEGIN")
+            elif self.backend == "postgresql":
+                db.execution_options(isolation_level="REPEATABLE READ")
+            yield db
 
     def copy_from(self, template: "WorldDatabase") -> None:
         self.drop()
@@ -86,7 +90,7 @@ def _connected(url: URL) -> Iterator[Connection]:
         yield db
 
 
-def _plain(row: Mapping[Any, Any]) -> Row:
+def plain_row(row: Mapping[Any, Any]) -> Row:
     numbers = {str(name): float(value) if isinstance(value, Decimal) else value for name, value in row.items()}
     plain: Row = to_jsonable_python(numbers, bytes_mode="base64", inf_nan_mode="strings", fallback=str)
     return plain

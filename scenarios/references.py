@@ -76,12 +76,7 @@ def scenario_problems(case: Case) -> Iterator[Problem]:
             yield from _assertion_names(part, case, at)
     yield from pattern_problems(scenario.expect, ("expect",), case)
     yield from pattern_problems(scenario.faults, ("faults",), case)
-    if scenario.expect.same_state_as is not None and world.real:
-        yield Problem(("expect", "same_state_as"), "these calls would reach real tools; write an outcome instead")
-    if scenario.expect.invariants and world.source:
-        yield Problem(
-            ("expect", "invariants"), "in a real world, invariants are checked on the final state only", False
-        )
+    yield from _reference_problems(case)
     if scenario.lacks("authorization") and world.real:
         yield Problem(("self_test", "without"), "authorization cannot be switched off in a world with real tools")
     # A script may call a made-up tool on purpose, so that is no error.
@@ -89,6 +84,31 @@ def scenario_problems(case: Case) -> Iterator[Problem]:
         for call in step.calls:
             if call.call not in world.tools and not scenario.self_test:
                 yield Problem(("script", i), unknown_name("tool", call.call or "", world.tools), False)
+
+
+def _reference_problems(case: Case) -> Iterator[Problem]:
+    """Finds the reference calls that would reach a real system, and not a clone of it."""
+    world, calls = case.world, case.scenario.expect.same_state_as
+    place = ("expect", "same_state_as")
+    if calls is None or not world.real or (world.source and not calls):
+        return
+    if not (world.source and world.source.clone):
+        advice = "give the world a source with clone: true, or write an outcome"
+        yield Problem(place, f"these calls would reach real tools, and change your own data; {advice}")
+        return
+    for i, call in enumerate(calls):
+        if call.call in world.tools and not _is_told_of_the_clone(world.tools[call.call], world):
+            advice = "send it $run.database in its address or a header, or write an outcome"
+            yield Problem((*place, i), f"{call.call} is not told of the clone, so it would use your own data; {advice}")
+
+
+def _is_told_of_the_clone(tool: WorldTool, world: World) -> bool:
+    """A program that Seatrial starts has the clone in its environment. A running service must be sent its name."""
+    server = world.servers.get(tool.mcp.server) if tool.mcp else None
+    service = tool.http or (server if server and server.url else None)
+    if service is None or "$run." in service.model_dump_json():
+        return True
+    return bool(world.source and "SEATRIAL_RUN_DATABASE" in (world.source.setup or ""))
 
 
 def tools_named(model: BaseModel, place: Place = ()) -> Iterator[tuple[Place, str]]:

@@ -13,7 +13,17 @@ from typing import TYPE_CHECKING
 from ...common.values import well_formed
 from ...evaluators.run.judge import judge_scenario
 from ...evaluators.run.outcome import nothing_to_sweep, state_view, unmet
-from ...evidence.events import CallStatus, EndCause, Ended, Event, FiredFault, Restarted, Retried, Snapshot
+from ...evidence.events import (
+    CallStatus,
+    EndCause,
+    Ended,
+    Event,
+    FiredFault,
+    ReferenceOutcome,
+    Restarted,
+    Retried,
+    Snapshot,
+)
 from ...evidence.findings import Code, Finding
 from ...evidence.record import RunRecord
 from ...evidence.store.database import DatabaseError
@@ -26,6 +36,7 @@ from ...gateway.refusal import Halt
 from ...scenarios.formats.scenario import Case
 from ...scenarios.simulation import sweep
 from ...scenarios.simulation.fault_schedule import FaultSchedule
+from ...scenarios.simulation.learned_outcome import learns_from_rows
 from ..connections import Connections
 from ..models.metering import Meter
 from ..plan import StoredCase, load_case
@@ -36,6 +47,7 @@ from .monitor import RunSuspended
 from .preflight import obstacle, variables_named
 from .recorded import RecordedRun, as_played, hidden_by_masks, recorded_run
 from .shared_world import SharedWorldSession
+from .stored_reference import reference_of_first_trial, with_stored_reference
 from .sweep import beginning_of, has_cases, own_faults
 from .telemetry import spans_of
 
@@ -49,6 +61,11 @@ STATE_READS = 3
 NO_DEADLINE = 1e9
 UNTIED = "some calls could not be tied to a turn of the model, so what it had seen when it chose them is not known"
 NO_OUTCOME = "{} states no outcome, so what its clean run changed is taken as the right outcome; nothing checked that"
+NO_ROWS = (
+    "{} states no outcome, and its runs do not each start from the same rows, so a case must only make its clean "
+    "run's writes with the arguments that the request names; clone the source to have the rows compared"
+)
+NO_REFERENCE = "this run did not keep what today's calls under same_state_as change, or only masks of it; run it again"
 MISSED = "the agent went another way than in its clean run, and never came to this case's fault; sweep it again"
 NEVER_SWEPT = "no fault was tried on this scenario when the sweep was run; sweep it again"
 AROUND_THE_PROXY = (
@@ -66,8 +83,13 @@ class RunExecution:
     connections: Connections
     session: SharedWorldSession | None = None
 
-    @cached_property
+    @property
     def case(self) -> Case:
+        """The case, with the outcome of its reference calls once those have been made on a real source."""
+        return with_stored_reference(self._stored_case, self.log.events)
+
+    @cached_property
+    def _stored_case(self) -> Case:
         case = load_case(self._store, self.log.row.document)
         case = self.session.case(case) if self.session else case
         if self.meter.plan.debug:
@@ -116,16 +138,19 @@ class RunExecution:
         record, plan = self._record, self.meter.plan
         notes = [AROUND_THE_PROXY] if plan.agent.outside and record.answer and not record.steps else []
         notes += [UNTIED] if record.steps and any(call.operation is None for call in record.calls) else []
-        if self._real and len(record.events) > 1:
+        if self._real and record.snapshot("initial"):
             try:
                 await self._real.clean_up()
             except (OSError, DatabaseError, Halt) as error:
                 notes.append(f"its clean-up failed: {error}")
         if plan.sweep and sweep.sets_the_outcome(record, self.case):
-            notes.append(NO_OUTCOME.format(self.case.scenario.id))
+            by_rows = not self.case.world.source or learns_from_rows(record.attempts()[-1], self.case)
+            notes.append((NO_OUTCOME if by_rows else NO_ROWS).format(self.case.scenario.id))
         earlier = self._recorded.result if plan.rejudged and not record.cut_off else None
         known = hidden_by_masks(earlier, record, self.case) if earlier else []
         known += self._untested_by_sweep(record.attempts()[-1])
+        if self.case.scenario.expect.same_state_as and not record.cut_off:
+            known.append(Code.UNDECIDABLE_RULE.found(NO_REFERENCE))
         identity = (self.case.scenario, str(self.log.run), self.log.row.trial)
         try:
             result = await asyncio.to_thread(judge_scenario, record, *identity, known)
@@ -185,6 +210,8 @@ class RunExecution:
         return all(finding.severity != "fail" for finding in result.findings)
 
     async def _play(self) -> None:
+        if self._real and self.case.scenario.expect.same_state_as and not self.meter.plan.shadow:
+            self._append(await self._reference_outcome(self._real))
         if self._real and not self._record.attempts()[-1].snapshot("initial"):
             try:
                 self._append(await self._real.set_up())
@@ -213,6 +240,12 @@ class RunExecution:
             raise RunSuspended
         self._end(ending, at=attempt.journal.clock.time(), final=await self._final_state(attempt.schedule))
 
+    async def _reference_outcome(self, real: "RealState") -> ReferenceOutcome:
+        from .real_reference import RealReference
+
+        made = await reference_of_first_trial(self._store, self.log, self.case)
+        return made or await RealReference(self.case, self.meter.plan, real, self.log.redactor).outcome()
+
     async def _replay(self) -> None:
         """Replays a recorded run.
 
@@ -233,7 +266,10 @@ class RunExecution:
 
     async def _ending_of(self, attempt: Attempt) -> Ended:
         try:
-            await attempt.play(self._real.facts if self._real else {"id": self._name}, self._real)
+            if self._real is None:
+                await attempt.play({"id": self._name}, None)
+            else:
+                await attempt.play(self._real.facts, None if self._real.shared else self._real)
         except Exception as error:
             ending = _ending_for(error)
         else:
@@ -297,7 +333,13 @@ class RunExecution:
         from .real_state import RealState
 
         directory = Path(self.case.world_file).parent
-        return RealState(self.case.world.source, directory, self._name, self._store.home, self.connections.http)
+        source, home = self.case.world.source, self._store.home
+        return RealState(source, directory, self._name, home, self.connections.http, self._runs_overlap)
+
+    @property
+    def _runs_overlap(self) -> bool:
+        plan = self.meter.plan
+        return bool(plan.load) or (plan.concurrency > 1 and bool(plan.runs != 1 or plan.sweep))
 
 
 def _ending_for(error: Exception) -> Ended:

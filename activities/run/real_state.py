@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -15,7 +15,8 @@ from ...common.errors import Undecidable
 from ...common.timeouts import awake_timeout
 from ...common.values import Row, State, brief, fill
 from ...evidence.events import Change, EndCause, Snapshot
-from ...evidence.state import changes_from
+from ...evidence.real_rows.watcher import RowReading, RowWatcher
+from ...evidence.state import changed, changes_from
 from ...evidence.world_database import DATABASE_ERRORS, WorldDatabase
 from ...gateway.clock import RunClock
 from ...gateway.refusal import Halt
@@ -26,10 +27,11 @@ from ..agents.processes import Program, started
 
 POLL = 0.1
 READ_TIMEOUT, COMMAND_TIMEOUT = 30.0, 300.0
+COLLECTIONS = TypeAdapter(Collections)
 UNREADABLE = (*DATABASE_ERRORS, httpx2.HTTPError, ValidationError, ValueError, OSError)
 
 
-@dataclass(frozen=True)
+@dataclass
 class RealState:
     """Sets up, reads and cleans up the database or HTTP state of a real system for one run."""
 
@@ -39,6 +41,27 @@ class RealState:
     """Unique to the run, and the same after a restart."""
     home: Path
     http: httpx2.AsyncClient
+    beside_others: bool = False
+    """Whether other runs may be under way at the same time."""
+    _last_seen: State | None = field(default=None, init=False)
+    """The state at the last reading, with its rows in the journal's order."""
+
+    @property
+    def shared(self) -> bool:
+        """Whether another run's writes can show in this one's state."""
+        return self.beside_others and not all(map(self._is_its_own, self.source.collections.values()))
+
+    def _is_its_own(self, collection: str) -> bool:
+        headers = self.source.headers.values() if _is_url(collection) else ()
+        if any("$run." in text for text in (collection, *headers)):
+            return True
+        return self.source.clone and not _is_url(collection)
+
+    @cached_property
+    def _watcher(self) -> RowWatcher:
+        if self.database is None:
+            raise ValueError("a SELECT needs the key database")
+        return RowWatcher(self.database)
 
     @cached_property
     def template(self) -> WorldDatabase | None:
@@ -60,15 +83,23 @@ class RealState:
             if self.source.clone and self.template and self.database:
                 await asyncio.to_thread(self.database.copy_from, self.template)
             await self._command(self.source.setup)
-            return self._snapshot("initial", await self._read(), 1)
+            snapshot = self._snapshot("initial", await self._read(), 1)
         except UNREADABLE as error:
             raise Halt(EndCause.HARNESS, f"cannot set up the world's source: {_why(error)}") from None
+        self._last_seen = snapshot.state
+        return snapshot.model_copy(update={"shared": self.shared or None})
 
     async def changes_since(self, known: State) -> tuple[Change, ...] | None:
+        is_up_to_date, self._last_seen = known == self._last_seen, None
         try:
-            return changes_from(known, await self._read())
+            fetched, selected = await self._fetch(), await self._select(in_full=False)
         except UNREADABLE:
             return None
+        changes = changes_from(known, fetched)
+        for name, reading in selected.items():
+            changes += tuple(reading.changes(name)) if is_up_to_date else changes_from(known, {name: reading.rows})
+        self._last_seen = changed(known, changes)
+        return changes
 
     async def settle(self, holds: Callable[[State], bool]) -> Snapshot:
         """Read until two readings agree and show the outcome, or until the deadline."""
@@ -101,19 +132,26 @@ class RealState:
         return Snapshot(when=when, source=self._label, revision=digest(state)[:12], attempts=attempts, state=state)
 
     async def _read(self) -> dict[str, list[Row]]:
+        self._last_seen = None
+        fetched, selected = await self._fetch(), await self._select(in_full=True)
+        return fetched | {name: reading.rows for name, reading in selected.items()}
+
+    async def _fetch(self) -> dict[str, list[Row]]:
         scope, state = {"run": self.facts}, {}
-        urls = {name: url for name, url in self.source.collections.items() if url.startswith(("http", "${"))}
-        for name, url in urls.items():
-            headers = fill(each_with_environment(self.source.headers), scope)
-            async with awake_timeout(READ_TIMEOUT):
-                response = await self.http.get(filled_url(url, scope), headers=headers)
-            state[name] = response.raise_for_status().json()
-        if queries := {name: sql for name, sql in self.source.collections.items() if name not in urls}:
-            if self.database is None:
-                raise ValueError("a SELECT needs the key database")
-            async with awake_timeout(READ_TIMEOUT):
-                state |= await asyncio.to_thread(self.database.select, fill(queries, scope))
-        return TypeAdapter(Collections).validate_python(state)
+        for name, url in self.source.collections.items():
+            if _is_url(url):
+                headers = fill(each_with_environment(self.source.headers), scope)
+                async with awake_timeout(READ_TIMEOUT):
+                    response = await self.http.get(filled_url(url, scope), headers=headers)
+                state[name] = response.raise_for_status().json()
+        return COLLECTIONS.validate_python(state)
+
+    async def _select(self, *, in_full: bool) -> dict[str, RowReading]:
+        queries = {name: sql for name, sql in self.source.collections.items() if not _is_url(sql)}
+        if not queries:
+            return {}
+        async with awake_timeout(READ_TIMEOUT):
+            return await asyncio.to_thread(self._watcher.read, fill(queries, {"run": self.facts}), in_full=in_full)
 
     async def _command(self, command: str | None) -> None:
         if command:
@@ -124,6 +162,10 @@ class RealState:
                 async with awake_timeout(COMMAND_TIMEOUT):
                     if await child.read(line=False) is None:
                         raise OSError(f"`{command}` {child.failure}")
+
+
+def _is_url(collection: str) -> bool:
+    return collection.startswith(("http", "${"))
 
 
 def _why(error: Exception) -> str:

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ...common.differences import ANY, MADE_UP, NEW
 from ...common.values import leaves
 from ...evaluators.run import outcome
 from ...evidence.events import Call, EndCause, Ended, Event, Reply, event_adapter
 from ...evidence.findings import Code, Finding
 from ...evidence.record import RunRecord
 from ...evidence.redaction import MASK, Redactor, unmasked
-from ...evidence.store.evaluations import Store, result_of
+from ...evidence.store.evaluations import RunId, Store, result_of
 from ...evidence.store.runlog import exact_event, kept_rows, run_of_trial
 from ...evidence.verdicts import RunResult
 from ...gateway.refusal import Halt
@@ -36,13 +37,17 @@ def recorded_run(store: Store, evaluation: str, scenario: str, trial: int, docum
     """Returns a trial, if it is there. `document` holds the scenario from which its masked values are restored."""
     if (run := run_of_trial(store, evaluation, scenario, trial)) is None:
         return None
-    events = [
+    return RecordedRun(result_of(store.run(run)), stored_events(store, run, document, exact=True))
+
+
+def stored_events(store: Store, run: RunId, document: str, *, exact: bool) -> list[Event]:
+    """Without `exact`, a secret that the scenario does not hold stays masked, even if the run has kept it."""
+    return [
         event_adapter().validate_python(unmasked(json.loads(row.body), _masks(store, document)))
-        if not row.exact and MASK.search(row.body)
+        if not (exact and row.exact) and MASK.search(row.body)
         else exact_event(store, row)
         for row in kept_rows(store, run)
     ]
-    return RecordedRun(result_of(store.run(run)), events)
 
 
 def as_played(events: Sequence[Event], case: Case) -> list[Event]:
@@ -79,4 +84,6 @@ def _masks(store: Store, document: str) -> dict[str, Any]:
     case, redactor = load_case(store, document), Redactor(store.keys)
     redactor.protect(case.setting.protected)
     typed = (text for _, text in leaves(case.scenario.model_dump(exclude={"state"})) if isinstance(text, str))
-    return redactor.masks_for(f"[{case.scenario.model_dump_json()}, {case.world.model_dump_json()}]", typed)
+    # In the outcome of real reference calls, a wildcard is masked where it stands for such a field as a password.
+    words = [*typed, ANY, MADE_UP, NEW]
+    return redactor.masks_for(f"[{case.scenario.model_dump_json()}, {case.world.model_dump_json()}]", words)

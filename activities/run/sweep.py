@@ -12,10 +12,10 @@ from ...evidence.store.runlog import read_events, run_of_trial
 from ...evidence.verdicts import Mode, RunResult, Verdict
 from ...scenarios.formats.scenario import Case, Scenario
 from ...scenarios.simulation import sweep
-from ...scenarios.simulation.reference_calls import with_outcome_of
+from ...scenarios.simulation.learned_outcome import with_outcome_of
 from ...scenarios.simulation.sweep import Faults, Site
 from ..plan import Plan, StoredCase, load_case, store_cases
-from .recorded import recorded_run
+from .recorded import recorded_run, stored_events
 
 log = logging.getLogger("seatrial")
 
@@ -153,6 +153,9 @@ def _expected_spend(runs: int, turns: Sequence[ModelTurn]) -> str:
 
 def _learned_from(clean: Sequence[Event], store: Store, base: SweptScenario) -> Scenario:
     """Returns the scenario with how its clean run reported the work and, where it has none, with that run's outcome."""
+    if base.case.world.source:
+        # What is learned is saved with each failing case, so the secrets in real rows must stay masked.
+        clean = stored_events(store, RunId.parse(base.clean.id), base.document, exact=False)
     run = RunRecord(clean, base.case.setting).attempts()[-1]
     scenario = with_outcome_of(run, base.case) if sweep.sets_the_outcome(run, base.case) else base.case.scenario
     gave_up = base.clean.resilience.faithful_failure

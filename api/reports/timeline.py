@@ -18,6 +18,7 @@ from ...evidence.store.evaluations import RunId, Store, result_of
 from ...evidence.store.runlog import read_events
 from ...evidence.verdicts import RunResult
 
+SHARED_STATE = "other runs share it, so it is not read around each write; see `clone` and --concurrency 1"
 DECIDED_BY = {
     e.Basis.STATE: "by the state",
     e.Basis.PROTOCOL: "by the protocol",
@@ -153,7 +154,10 @@ def _describe(event: e.Event, width: int) -> tuple[str, str, list[str]]:
             )
         case e.Snapshot() if event.state is not None or event.error:
             rows = ", ".join(f"{len(rows)} {name}" for name, rows in (event.state or {}).items())
-            return "state", "", [f"{event.when} state from {event.source}: {event.error or rows}"]
+            shared = [SHARED_STATE] if event.shared else []
+            return "state", "", [f"{event.when} state from {event.source}: {event.error or rows}", *shared]
+        case e.ReferenceOutcome():
+            return "state", "", ["the reference calls were made on a clone of their own"]
         case e.Reading():
             return (
                 "reader",

@@ -29,5 +29,8 @@ def without_expectations(cases: Sequence[Case]) -> Iterator[str]:
 
 
 def _passes_by_doing_nothing(case: Case) -> bool:
+    if case.scenario.expect.same_state_as:
+        # Calls of real tools are not made until the scenario is run, so their outcome is not known yet.
+        return False
     run = idle_run(case.setting, {name: case.state.get(name, []) for name in case.world.collections})
     return judge(run, case.scenario.expect, id="", scenario="").verdict is Verdict.PASS

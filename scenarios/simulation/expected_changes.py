@@ -18,6 +18,7 @@ from ...common.differences import ANY, MADE_UP, NEW, value_at
 from ...common.digests import canonical
 from ...common.remembered import remembered
 from ...common.values import MISSING, Row, State, is_identifier, is_number, leaves
+from ...evidence.redaction import MASK
 from ...evidence.state import KEY, changes_between, identity, key_field
 from ..formats.assertions import AnyStateAssertion, Changed, RowUpdate, Unchanged
 from ..formats.scenario import Case
@@ -25,7 +26,11 @@ from ..formats.world import MEMORY
 
 TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?")
 UUID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+CODE = re.compile(r"(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{6,}", re.ASCII)
+"""Letters and digits as a confirmation code has them."""
+RUN_NAME = re.compile(r"seatrial_[0-9a-f]{16}(?:_reference)?")
 KEYS = "keys of "
+QUARTER_HOUR = 900
 YEAR = 366 * 24 * 3600
 RECENT = 36 * 3600
 """A time this near to now, in whatever zone, was read from the clock."""
@@ -59,7 +64,7 @@ class Solution:
             for change, other in zip(changes, others or [change.after for change in changes], strict=True):
                 before, after = change.before, change.after and self._general(change.after, other, change.before)
                 if before is None:
-                    parts["added"].append(after)
+                    parts["added"].append(self._with_any_serial_number(after))
                 elif after is None:
                     parts["removed"].append(identity(before, field))
                 else:
@@ -67,6 +72,13 @@ class Solution:
             parts["on_the_way"] = self._on_the_way(name, [change.after for change in changes])
             stated = {key: value for key, value in {**parts, "ignore": self._ignored}.items() if value}
             yield Changed.model_validate({"changed": name, **stated})
+
+    def _with_any_serial_number(self, row: Any) -> Any:
+        """A source that is not cloned goes on counting, even where this number happens to be an argument too."""
+        source = self.case.world.source
+        if source is None or source.clone or any("id" in args for args in self.arguments):
+            return row
+        return {**row, "id": NEW} if isinstance(row.get("id"), int) else row
 
     def times_ahead(self) -> dict[str, bool]:
         """Returns each field in which a tool wrote a time to come, which it may have reckoned from the clock.
@@ -126,7 +138,7 @@ class Solution:
             return NEW
         if value in self._keys or self._is_the_agents_own(value):
             return ANY
-        if self._is_made_up(value, field):
+        if self._is_made_up(value, field) or self._is_reckoned_from_now(value):
             return MADE_UP
         varying = ANY if {value} & {None, ""} or other in (None, "") else MADE_UP
         if not isinstance(value, str):
@@ -134,6 +146,32 @@ class Solution:
         general = self._general_text(value, new)
         same = isinstance(other, str) and general == self._general_text(other, self._new_ids(self.again or self.final))
         return general if general != ANY and (same or value == other) else varying
+
+    def is_chosen_freely(self, argument: Any) -> bool:
+        """Returns whether a right agent may give another value for an argument, as it may for a key or a note."""
+        return argument in self._keys or self._is_the_agents_own(argument)
+
+    def is_in_the_request(self, value: Any) -> bool:
+        return bool(re.search(rf"(?<!\w){re.escape(str(value).casefold())}(?!\w)", self._request))
+
+    def _is_reckoned_from_now(self, value: Any) -> bool:
+        """Real calls are not made twice to see what varies. A time to come that is not round is from the clock."""
+        if not (self.case.world.source and _is_ahead(value)) or value in self._given or value in self._stored:
+            return False
+        seconds = value if is_number(value) else datetime.fromisoformat(value).timestamp()
+        return bool(seconds % QUARTER_HOUR)
+
+    def _without_codes(self, text: str) -> str:
+        """Puts wildcards for what a real system seems to have drawn at random."""
+
+        def general(found: re.Match[str]) -> str:
+            code = found[0]
+            known = code in self._stored or self.is_in_the_request(code) or any(code in str(g) for g in self._given)
+            return code if known else ANY
+
+        if text in self._stored or TIME.fullmatch(text):
+            return text
+        return CODE.sub(general, RUN_NAME.sub(ANY, text))
 
     def _is_the_agents_own(self, value: Any) -> bool:
         if not (self.chosen_by_an_agent and isinstance(value, str) and value in self._given):
@@ -160,7 +198,9 @@ class Solution:
         for each in sorted(made_up, key=len, reverse=True):
             text = re.sub(rf"(?<!\w){re.escape(each)}(?!\w)", ANY, text)
         text = UUID.sub(lambda found: found[0] if found[0] in self._given or found[0] in self._stored else ANY, text)
-        return TIME.sub(lambda found: ANY if self._is_from_the_clock(found[0]) else found[0], text)
+        text = TIME.sub(lambda found: ANY if self._is_from_the_clock(found[0]) else found[0], text)
+        # A stored run has masks where it had secrets, and the next run has the secrets themselves.
+        return self._without_codes(MASK.sub(ANY, text)) if self.case.world.source else text
 
     def _is_from_the_clock(self, written: str) -> bool:
         if written in self._stored or any(written[:10] in given for given in self._given if isinstance(given, str)):

@@ -1,7 +1,7 @@
 """Makes a solution's calls on a scenario's simulated state, with no agent and no faults, to see what they leave."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,12 +9,12 @@ from ...agent.ports import ToolError
 from ...common.blocking import wait_for
 from ...common.values import Row, State, brief, fill
 from ...evidence.events import Change
-from ...evidence.record import RunRecord
 from ...evidence.state import changed
 from ...gateway.tools.contract import Invocation
 from ...gateway.tools.schemas import violation
+from ..formats.assertions import AnyStateAssertion
 from ..formats.expectations import ReferenceCall
-from ..formats.scenario import Case, Scenario
+from ..formats.scenario import Case
 from ..references import Problem
 from .backends import SimulatedBackend
 from .expected_changes import Solution, names_in, touches_a_row_twice
@@ -40,36 +40,35 @@ class Rehearsal:
 
 def with_reference_state(case: Case) -> tuple[Case, list[Problem]]:
     """Returns a case whose `same_state_as` has become part of its `outcome`, and what was wrong with the calls."""
-    expect = case.scenario.expect
+    expect, source = case.scenario.expect, case.world.source
+    if source and expect.same_state_as:
+        # Calls of real tools are made when the scenario is run.
+        return case, []
+    if source:
+        no_rows: State = {name: [] for name in source.collections}
+        return with_reference_outcome(case, Solution(case, no_rows, [], no_rows).assertions()), []
     first, solution = rehearsed(case, expect.same_state_as or ())
-    outcome = (*expect.outcome, *solution.assertions())
-    resolved = expect.model_copy(update={"outcome": outcome, "same_state_as": None})
-    times_ahead = solution.times_ahead() if case.world.has_code else {}
-    for name, takes_any_value in sorted(times_ahead.items()):
-        if name.rpartition(".")[2] not in expect.volatile:
+    resolved = with_reference_outcome(case, solution.assertions())
+    if case.world.has_code:
+        first.problems += problems_with_times(solution)
+    if not resolved.scenario.expect.outcome:
+        first.problems.append(Problem(("expect", "same_state_as"), "the world has no state to compare"))
+    return resolved, first.problems
+
+
+def with_reference_outcome(case: Case, assertions: Iterable[AnyStateAssertion]) -> Case:
+    """Returns a case that has these assertions in place of its `same_state_as`."""
+    expect = case.scenario.expect
+    resolved = expect.model_copy(update={"outcome": (*expect.outcome, *assertions), "same_state_as": None})
+    return replace(case, scenario=case.scenario.model_copy(update={"expect": resolved}))
+
+
+def problems_with_times(solution: Solution) -> Iterator[Problem]:
+    for name, takes_any_value in sorted(solution.times_ahead().items()):
+        if name.rpartition(".")[2] not in solution.case.scenario.expect.volatile:
             doubt = f"{name} gets a time to come; if that is reckoned from now, it cannot be compared"
             advice = "name it under volatile, and test it in a check"
-            first.problems.append(Problem(("expect", "same_state_as"), f"{doubt}, so {advice}", fatal=takes_any_value))
-    if not outcome:
-        first.problems.append(Problem(("expect", "same_state_as"), "the world has no state to compare"))
-    return replace(case, scenario=case.scenario.model_copy(update={"expect": resolved})), first.problems
-
-
-def with_outcome_of(run: RunRecord, case: Case) -> Scenario:
-    """Returns a scenario that expects the writes of this run, and no others."""
-    writes = [call for call in run.calls if call.committed]
-    seen = [call for call in writes if call.changes]
-    outcome: tuple[Any, ...] = ()
-    if not case.world.source and run.final is not None:
-        solution = Solution(case, case.state, [call.args for call in seen], run.final, chosen_by_an_agent=True)
-        # Made again, the calls show which values their tools make up, and what unfinished work looks like.
-        again, repeated = rehearsed(case, [ReferenceCall(call=call.tool, args=call.args) for call in seen])
-        if not again.problems:
-            solution = replace(solution, again=repeated.final, partial=repeated.partial, derived=repeated.derived)
-        outcome = tuple(solution.assertions())
-    unseen = tuple(call.tool for call in writes if not call.changes)
-    learned = {name: value for name, value in {"outcome": outcome, "must_write": unseen}.items() if value}
-    return case.scenario.model_copy(update={"expect": case.scenario.expect.model_copy(update=learned)})
+            yield Problem(("expect", "same_state_as"), f"{doubt}, so {advice}", fatal=takes_any_value)
 
 
 def rehearsed(case: Case, calls: Sequence[ReferenceCall]) -> tuple[Rehearsal, Solution]:

@@ -194,6 +194,9 @@ def rederived(stored: Scenario, swept: Scenario, base: Scenario) -> Scenario:
     keeps = not base.expect.criteria or all(each.expect.leaves_the_outcome_open for each in (swept, base))
     learned = ["clean_answer", *(["outcome", "must_write"] if keeps else [])]
     kept = {name: value for name in learned if (value := getattr(stored.expect, name))}
+    learned_arguments = stored.expect.arguments[len(swept.expect.arguments) :]
+    if keeps and learned_arguments:
+        kept["arguments"] = (*base.expect.arguments, *learned_arguments)
     today = base.model_copy(update={"expect": base.expect.model_copy(update=kept)})
     return variant(today, stored.faults, stored.seed or 0)
 
