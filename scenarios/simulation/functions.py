@@ -22,7 +22,7 @@ from ...evidence.fate.decision import Response
 from ...gateway.tools.contract import Effect, Invocation
 from .backends import SimulatedBackend
 from .clients import may_have_been_used
-from .outside import Permission
+from .outside import OutsidePermit
 from .shared_data import LENDING, SharedData
 from .workspace import Workspace, as_json
 
@@ -95,7 +95,7 @@ class CodeTool(SimulatedBackend, ABC):
     """The names of the exceptions that the agent is to see."""
 
     async def work(self, call: Invocation) -> Effect:
-        permission = Permission(call, self.is_harmless)
+        permission = OutsidePermit(call, self.is_harmless)
         try:
             effect = await asyncio.to_thread(self._perform, call, permission)
         finally:
@@ -110,7 +110,7 @@ class CodeTool(SimulatedBackend, ABC):
             return replace(effect, result=None, changes=(), response=Response.CRASH, failure=denial.failure)
         return effect
 
-    def _perform(self, call: Invocation, permission: Permission) -> Effect:
+    def _perform(self, call: Invocation, permission: OutsidePermit) -> Effect:
         with closing(self.workspace(call)) as workspace, self.prepared(call, workspace) as prepared:
             try:
                 arguments = dict(arguments_model(prepared.function, prepared.supplied)(**call.args))

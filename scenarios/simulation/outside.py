@@ -8,7 +8,7 @@ from ...common.watching.acts import Act
 from ...gateway.tools.contract import Invocation
 
 
-class Permission:
+class OutsidePermit:
     """Asks the run whether a call may act outside. Any thread may ask, but only the run's loop touches its journal."""
 
     def __init__(self, call: Invocation, is_harmless: Callable[[Act], bool]) -> None:
