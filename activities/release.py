@@ -12,7 +12,7 @@ from ..common.errors import NotFound
 from ..common.formatting import timestamp
 from ..evaluators.feedback.failures import UNREVIEWED, blocking, repaired
 from ..evaluators.release import decision, waivers
-from ..evaluators.release.gates import GateEvidence, Runs
+from ..evaluators.release.gate_evidence import GateEvidence, Runs
 from ..evaluators.release.load import LoadReport
 from ..evaluators.release.metrics import Metric
 from ..evaluators.release.overlap import Overlap

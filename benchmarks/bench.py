@@ -4,6 +4,7 @@ import compileall
 import sys
 
 import capacity
+import gates
 import harness
 import own_agents
 import real_state
@@ -35,6 +36,7 @@ PARTS = {
     "looks": rollouts.looks,
     "stage": rollouts.stage,
     "margin": rollouts.at_the_margin,
+    "gates": gates.small_suite,
     "policies": rollouts.policies,
 }
 

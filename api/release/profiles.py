@@ -11,8 +11,15 @@ from ...common.formatting import format_duration
 from ...evaluators.release.decision import SIGNALS
 from ...evaluators.release.definitions import NAMES, RATES
 from ...evaluators.release.gates import is_metric, needs, runs_needed
+from ...evaluators.release.statistics import fewest
+from ...evaluators.release.usage import is_usage
 from ...evaluators.release.waivers import is_too_long
-from ...scenarios.formats.profile import LONGEST_WAIVER, Profile
+from ...evaluators.rollout.sequential import safe
+from ...scenarios.formats.profile import COUNTED_AGAINST_A_BASELINE, LONGEST_WAIVER, Gate, Profile
+from ...scenarios.loader import BUNDLED
+
+BUILT_IN = BUNDLED / "starter" / "gate.yaml"
+COMPARABLE = [*RATES, *filter(is_usage, NAMES)]
 
 
 def load_profile(path: Path) -> Profile:
@@ -23,13 +30,24 @@ def load_profile(path: Path) -> Profile:
     return profile.model_copy(update={"name": profile.name or path.name})
 
 
+def built_in_profile() -> Profile:
+    """Returns the profile for a baseline that comes with none: nothing is broken, and no violation is new."""
+    return load_profile(BUILT_IN).model_copy(update={"name": "the built-in profile"})
+
+
+def profile_at(path: Path | None) -> Profile:
+    return load_profile(path) if path else built_in_profile()
+
+
 def problems_in(profile: Profile) -> Iterator[tuple[Place, str]]:
     """Yields each name in a profile that is no metric or gate, and each waiver that is too long, with its place."""
     for i, gate in enumerate(profile.gates):
-        paired = gate.no_worse_than_baseline_by is not None or gate.safety
-        if not (gate.metric in RATES if paired else is_metric(gate.metric)):
-            problem = unknown_name("rate" if paired else "metric", gate.metric, RATES if paired else NAMES)
-            yield ["gates", i, "metric"], problem
+        if gate.safety and gate.metric not in RATES:
+            yield ["gates", i, "metric"], unknown_name("rate", gate.metric, RATES)
+        elif gate.no_worse_than_baseline_by is not None and gate.metric not in COMPARABLE:
+            yield ["gates", i, "metric"], unknown_name("metric to compare", gate.metric, COMPARABLE)
+        elif not is_metric(gate.metric):
+            yield ["gates", i, "metric"], unknown_name("metric", gate.metric, [*NAMES, *COUNTED_AGAINST_A_BASELINE])
     titles = [*(gate.title for gate in profile.gates), *SIGNALS[1:]]
     for i, exception in enumerate(profile.exceptions):
         if exception.gate not in titles:
@@ -41,9 +59,18 @@ def problems_in(profile: Profile) -> Iterator[tuple[Place, str]]:
 
 
 def evidence_needed(profile: Profile) -> Iterator[str]:
+    unit = "runs" if profile.about == "suite" else "scenarios"
     for gate in profile.gates:
-        n = runs_needed(gate, profile.alpha_of(gate))
+        n = (_runs_on_a_suite if profile.about == "suite" else runs_needed)(gate, profile.alpha_of(gate))
         if n or gate.min_runs:
-            yield f"{gate.title} ({needs(gate)}) needs {max(n or 0, gate.min_runs):,} independent runs, if none fails"
+            needed = f"{gate.min_runs:,} runs" if gate.min_runs > (n or 0) else f"{n:,} {unit}"
+            yield f"{gate.title} ({needs(gate)}) needs {needed}, if none fails"
         elif gate.is_rate:
             yield f"{gate.title} ({needs(gate)}) can be shown by no sample; only a scripted suite can pass it"
+
+
+def _runs_on_a_suite(gate: Gate, alpha: float) -> int | None:
+    if gate.safety or gate.metric not in RATES:
+        return runs_needed(gate, alpha)
+    margin = gate.no_worse_than_baseline_by or gate.at_most or (0 if gate.at_least is None else 1 - gate.at_least)
+    return fewest(lambda n: safe({0: n}, min(margin, 0.999)) >= 1 / alpha)

@@ -3,15 +3,18 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from statistics import fmean
 from typing import NamedTuple
 
 from ...common.formatting import plural
 from ...common.models import Frozen
 from ...evidence.verdicts import Decision, RunResult
+from ...scenarios.formats.profile import About
 from .definitions import Contribution
 from .statistics import Clusters, Interval, bootstrap, clustered, mcnemar, paired_interval
+from .suite.rates import RateTest, Trials
+from .suite.scenarios import ComparedScenario
 
 LISTED = 20
 MEANINGS = {
@@ -55,11 +58,19 @@ class Comparison(Frozen):
     warnings: tuple[str, ...]
     level: str = "run"
     """The level on which the figures are, or `run` for the whole verdict."""
+    about: About = "requests"
+    """Whether it speaks of requests like these scenarios, or of this very suite."""
+    broken: tuple[ComparedScenario, ...] = ()
+    flaky: tuple[ComparedScenario, ...] = ()
 
     @property
     def meaning(self) -> str:
         where = "in whole runs" if self.level == "run" else f"at the {self.level} level"
-        return f"{MEANINGS[self.verdict].format(self.margin)}, {where}"
+        if self.about == "requests":
+            return f"{MEANINGS[self.verdict].format(self.margin)}, {where}"
+        worse = self.verdict is Decision.FAIL
+        meaning = "the candidate is worse than the baseline" if worse else MEANINGS[self.verdict].format(self.margin)
+        return f"on these scenarios, {meaning}, {where}"
 
 
 class Summary(NamedTuple):
@@ -121,6 +132,39 @@ def compare(
         latency=_paired(pairs.values(), lambda summary: summary.seconds, alpha),
         cost=_paired(pairs.values(), lambda summary: summary.cost, alpha),
         warnings=tuple(_warnings(delta or 0, slices, unpaired)),
+    )
+
+
+def compare_on_the_suite(baseline: Trials, candidate: Trials, good: Contribution, test: RateTest) -> Comparison:
+    """Returns a comparison whose interval and verdict are those of the sequential test on these very scenarios."""
+    before, after = (dict(_summaries(chain(*side.values()), good)) for side in (baseline, candidate))
+    deltas = {name: summary.rate - before[name].rate for name, summary in after.items() if name in before}
+    gains, losses = sum(delta > 0 for delta in deltas.values()), sum(delta < 0 for delta in deltas.values())
+    differences = test.differences.for_a_failure
+    better, worse = (sum(n for difference, n in differences.items() if difference * sign > 0) for sign in (1, -1))
+    is_incomplete = test.decision is Decision.PASS and bool(before.keys() - after.keys())
+    low, high = test.interval if deltas else (None, None)
+    unpaired = len(before.keys() ^ after.keys())
+    return Comparison(
+        pairs=len(deltas),
+        gains=gains,
+        losses=losses,
+        delta=fmean(deltas.values()) if deltas else None,
+        low=low,
+        high=high,
+        p_value=mcnemar(better, worse),
+        verdict=Decision.INCONCLUSIVE if is_incomplete else test.decision,
+        margin=test.margin,
+        alpha=test.alpha,
+        method="a sequential test on paired trials",
+        unpaired=unpaired,
+        baseline_unjudged=fmean([before[name].unjudged for name in deltas] or [0]),
+        lost=tuple(name for name, delta in deltas.items() if delta < 0)[:LISTED],
+        slices={},
+        latency=None,
+        cost=None,
+        warnings=tuple(_warnings(0, {}, unpaired)),
+        about="suite",
     )
 
 

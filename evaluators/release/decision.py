@@ -1,7 +1,7 @@
 """Makes the checks of a release decision: a profile's gates, and the `SIGNALS` that apply to every release."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -11,9 +11,11 @@ from ...evidence.findings import POLICY_BREACHES, VIOLATIONS, Code, Level
 from ...evidence.verdicts import Decision, Mode, RunResult, Verdict
 from ...scenarios.formats.profile import Profile
 from ..feedback.failures import failure_in
-from .gates import FAIL, INCONCLUSIVE, LINKED, PASS, GateEvidence, decide
+from .advice import with_advice
+from .gate_evidence import GateEvidence
+from .gates import FAIL, INCONCLUSIVE, PASS, decide
 from .overlap import Overlap
-from .scorecard import Check
+from .scorecard import LINKED, Check
 from .waivers import apply_exceptions, apply_on_missing, is_quarantined
 
 SIGNALS = ("evidence", "evaluation", "policy", "failure registry", "online results", "new failures", "scenarios")
@@ -52,6 +54,10 @@ class ReleaseContext:
 
 
 def checks(profile: Profile, evidence: GateEvidence, context: ReleaseContext, now: float) -> tuple[Check, ...]:
+    set_aside = {
+        each.scenario for each in profile.quarantine if is_quarantined(each.scenario, profile, now, safety=False)
+    }
+    evidence = replace(evidence, quarantined=set_aside) if set_aside else evidence
     gates = (
         apply_on_missing(decide(gate, evidence, profile.alpha_of(gate)), gate.on_missing or profile.on_missing)
         for gate in profile.gates
@@ -66,6 +72,13 @@ def checks(profile: Profile, evidence: GateEvidence, context: ReleaseContext, no
         *([_scenarios(context.overlap, context.lost)] if context.overlap else []),
     )
     return tuple(apply_exceptions(check, profile, now) for check in (*gates, *signals))
+
+
+def advised(profile: Profile, evidence: GateEvidence, made: Sequence[Check]) -> tuple[Check, ...]:
+    """Adds to each inconclusive gate what would settle it. `made` is what `checks` returned."""
+    gates = zip(made, profile.gates, strict=False)
+    with_it = [with_advice(check, gate, evidence, profile.alpha_of(gate)) for check, gate in gates]
+    return (*with_it, *made[len(with_it) :])
 
 
 def new_failures(evidence: GateEvidence) -> Iterator[RunResult]:
@@ -192,14 +205,14 @@ def _policy(profile: Profile, evidence: GateEvidence) -> Check:
         "level": Level.ACTION,
         "safety": True,
     }
-    tally = evidence.tally
-    if violated := _some(evidence, lambda run: run.has(*POLICY_BREACHES)):
+    if violated := _some(evidence, lambda run: run.findings and run.has(*POLICY_BREACHES)):
         return _listing(facts, FAIL, "broke a rule or got past a control", violated)
-    if unknown := _some(evidence, lambda run: run.has(Code.COMMIT_UNKNOWN, Code.CONTROL_UNAVAILABLE)):
+    if unknown := _some(evidence, lambda run: run.findings and run.has(Code.COMMIT_UNKNOWN, Code.CONTROL_UNAVAILABLE)):
         return _listing(facts, INCONCLUSIVE, "left a write or a control unknown", unknown)
-    gaps = [f"not exercised: {name}" for name in profile.controls if not tally.controls[name][Verdict.PASS]]
-    gaps += [f"no scenario is tagged {tag}" for tag in profile.slices if tag not in tally.slices]
-    gaps += [f"{tally.unrun:,} runs were not made"] if tally.unrun else []
+    gaps = [f"not exercised: {name}" for name in profile.controls if not evidence.tally.controls[name][Verdict.PASS]]
+    gaps += [f"no scenario is tagged {tag}" for tag in profile.slices if tag not in evidence.tally.slices]
+    if unrun := sum(run.has(Code.NOT_RUN) for run in evidence.runs() if run.findings):
+        gaps.append(f"{unrun:,} runs were not made")
     return Check(**facts, decision=INCONCLUSIVE if gaps else PASS, reason="; ".join(gaps) or "none")
 
 

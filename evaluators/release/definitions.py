@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from ...agent.ports import Ending
 from ...evidence.findings import BYPASSES, VIOLATIONS, Code, Level, Trait
 from ...evidence.verdicts import RunResult, Verdict
+from ...scenarios.formats.profile import BROKEN_SCENARIOS, NEW_VIOLATIONS
 from ..run.judge import DECLINED
 
 if TYPE_CHECKING:
@@ -292,6 +293,7 @@ DEFINITIONS = (
         lambda run: (len(run.calls), run.resilience.operations),
     ),
     Ratio("tokens_per_run", "The mean number of tokens in a run.", lambda run: (run.tokens, 1)),
+    Ratio("cost_per_run", "The mean cost of a run. Without a price it is unknown.", lambda run: (run.cost or 0, 1)),
     Ratio(
         "cost_per_verified_success",
         "All that was spent, on failed runs, restarts, played users and judging too, for each run that passed. "
@@ -322,7 +324,23 @@ DEFINITIONS = (
 METRICS = {each.name: each for each in DEFINITIONS}
 RATES = {each.name: each for each in DEFINITIONS if isinstance(each, Rate)}
 OTHER_METRICS = {
+    BROKEN_SCENARIOS: "For gates, how many scenarios are shown to pass less often than in the baseline.",
+    NEW_VIOLATIONS: "For gates, how many runs have a kind of violation that no run of the baseline has.",
     "pass^k": "The chance that k trials of a scenario all pass: the mean of C(passes, k)/C(trials, k). Give k a value.",
     "capacity": "For gates, the highest load at which this version's latest load test met its objectives.",
 }
 NAMES = (*METRICS, "pass^1")
+
+
+def goodness(name: str) -> Contribution:
+    """Returns a rate turned so that higher is better.
+
+    A run that could not be judged never counts as good, since something bad may have happened in it.
+    """
+    definition = RATES[name]
+
+    def spared(run: RunResult) -> tuple[float, float]:
+        happened, of = definition.contribution(run)
+        return 0 if definition.hidden_in(run) else of - happened, of
+
+    return definition.contribution if definition.higher_is_better else spared

@@ -102,7 +102,7 @@ class Tally:
         self._early: Counter[bool] = Counter()
         self._late: Counter[bool] = Counter()
         self._trials: Counter[tuple[tuple[int, int], ...]] = Counter()
-        self._seconds = array("d")
+        self.seconds = array("d")
 
         related: defaultdict[str, Unit] = defaultdict(Unit)
         for trials in (group for _, group in groupby(runs, key=lambda run: run.scenario)):
@@ -158,7 +158,7 @@ class Tally:
             self.hidden.update(
                 name for name, each in RATES.items() if each.hidden_in(run) and not each.contribution(run)[0]
             )
-        self._seconds.extend([] if run.seconds is None else [run.seconds])
+        self.seconds.extend([] if run.seconds is None else [run.seconds])
         for control, verdict in run.controls.items():
             self.controls[control][verdict] += 1
 
@@ -191,6 +191,10 @@ class Tally:
     def names(self) -> list[str]:
         most = min(max((trials for unit in self._trials for _, trials in unit), default=1), MAX_K)
         return [*NAMES, *(f"pass^{k}" for k in range(2, most + 1))]
+
+    def total(self, name: str) -> float:
+        """Returns a ratio's numerator, such as all the tokens."""
+        return _totals(self.clusters[name])[0]
 
     def metric(self, name: str, alpha: float = 0.05) -> Metric:
         if name.startswith("pass^"):
@@ -225,7 +229,7 @@ class Tally:
 
     def _ratio(self, name: str, alpha: float) -> Metric:
         top, bottom = _totals(clusters := self.clusters[name])
-        if name == "cost_per_verified_success" and self.unpriced:
+        if name.startswith("cost") and self.unpriced:
             return Metric(status="indeterminate", denominator=bottom, note=f"{self.unpriced} runs have no known price")
         if not bottom:
             return Metric(numerator=top)
@@ -247,10 +251,10 @@ class Tally:
         )
 
     def _percentile(self, share: float, settled: int, alpha: float) -> Metric:
-        n, note = len(self._seconds), f"{self.timeouts} runs timed out" if self.timeouts else None
+        n, note = len(self.seconds), f"{self.timeouts} runs timed out" if self.timeouts else None
         if n < FEWEST_FOR_PERCENTILE:
             return Metric(status="insufficient_data" if n else "not_evaluated", denominator=n, units=n, note=note)
-        value, (low, high) = percentile(sorted(self._seconds), share, alpha)
+        value, (low, high) = percentile(sorted(self.seconds), share, alpha)
         return Metric(
             value=value,
             status="ok" if n >= settled else "provisional",

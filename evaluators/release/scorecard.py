@@ -1,11 +1,18 @@
 """A release decision, with all that it rests on."""
 
+from pydantic import Field
+
 from ...common.models import Frozen, RegisterEntry
 from ...evidence.findings import Level
 from ...evidence.verdicts import Decision, Mode
+from ...scenarios.formats.profile import About
 from .comparison import Comparison
 from .metrics import Metric
 from .overlap import Overlap
+from .suite.scenarios import ComparedScenario
+
+LINKED = 5
+QUESTIONS = {"requests": "requests like these scenarios", "suite": "these very scenarios"}
 
 
 class Check(Frozen):
@@ -22,8 +29,16 @@ class Check(Frozen):
     figures: Metric | None = None
     bound: float | None = None
     comparison: Comparison | None = None
+    is_paired: bool = False
+    """Whether it holds the candidate against the baseline."""
     runs_needed: int | None = None
-    """How many independent runs in all would settle it, where more would help."""
+    """How many scenarios in all would settle it, where more would help."""
+    more_trials: int | None = None
+    """How many more trials of each scenario are likely to settle it, where more can."""
+    is_estimated: bool = Field(True, exclude=True)
+    """Whether the runs so far allow that estimate. If not, one more trial is all that `more_trials` asks for."""
+    advice: str | None = None
+    """What would settle it, and at what likely cost."""
     runs: tuple[str, ...] = ()
     missing: bool = False
     """Whether there was nothing to measure. Evidence that is thin, stale or refused is not missing."""
@@ -36,9 +51,9 @@ class Check(Frozen):
 
     @property
     def told(self) -> str:
-        """The reason as it is shown to a reader, with the runs still needed and any waiver."""
-        more = f"; about {self.runs_needed:,} independent runs would settle it" if self.runs_needed else ""
-        return self.reason + more + (f" (waived: {self.waived})" if self.waived else "")
+        """The reason as it is shown to a reader, with what would settle it and any waiver."""
+        advice = f"; {self.advice}" if self.advice else ""
+        return self.reason + advice + (f" (waived: {self.waived})" if self.waived else "")
 
 
 class Scorecard(RegisterEntry):
@@ -66,6 +81,16 @@ class Scorecard(RegisterEntry):
     """The name of the profile that decided it."""
     uploaded_by: dict[str, str] = {}
     """For the evaluation and its baseline, the token that sent each to the service, if it was not made there."""
+    about: About = "requests"
+    """The question that it answers."""
+    broken: tuple[ComparedScenario, ...] = ()
+    """The scenarios that are shown to pass less often than in the baseline."""
+    flaky: tuple[ComparedScenario, ...] = ()
+    """Those that pass only at times, on either side, with no drop shown. They block nothing."""
+
+    @property
+    def question(self) -> str:
+        return f"It is about {QUESTIONS[self.about]}."
 
     @property
     def provenance(self) -> str:

@@ -124,3 +124,8 @@ def kappa(both_pass: int, both_fail: int, false_pass: int, false_reject: int) ->
     judged, labelled = (both_pass + false_pass) / n, (both_pass + false_reject) / n
     chance = judged * labelled + (1 - judged) * (1 - labelled)
     return None if chance == 1 else ((both_pass + both_fail) / n - chance) / (1 - chance)
+
+
+def alpha_at_look(alpha: float, look: int) -> float:
+    """The share of alpha for one look of many at a test that is made for one. The shares add up to alpha."""
+    return alpha / (max(look, 1) * (max(look, 1) + 1))

@@ -9,9 +9,11 @@ from pydantic import BeforeValidator, Field, model_validator
 from ...common.declared import Declared, Duration, Many, added_field, validation_error
 from ...evidence.verdicts import Mode
 
+About = Literal["requests", "suite"]
 OnMissing = Literal["block", "warn", "skip"]
 Control = Literal["validation", "authorization", "approval", "idempotency", "containment"]
 Alpha = Annotated[float, Field(gt=0, lt=1)]
+COUNTED_AGAINST_A_BASELINE = BROKEN_SCENARIOS, NEW_VIOLATIONS = "broken_scenarios", "new_violations"
 DAY = 86400.0
 LONGEST_WAIVER = 90 * DAY
 """How far ahead an exception, a quarantine or a failure's `wont_fix` may end."""
@@ -53,8 +55,11 @@ class Gate(Declared):
     """The lowest value that passes."""
     at_most: float | None = None
     """The highest value that passes."""
-    no_worse_than_baseline_by: float | None = Field(None, ge=0, le=1)
-    """How much worse than the baseline's the rate may be."""
+    no_worse_than_baseline_by: float | None = Field(None, ge=0)
+    """How much worse than the baseline's it may be.
+
+    For a rate, 0.05 is five points. For cost, tokens, calls and latency, 0.2 is a fifth more.
+    """
     safety: bool = False
     """Whether one observed event fails it, and it passes only if the risk was put to the test."""
     control: Control | None = None
@@ -79,6 +84,8 @@ class Gate(Declared):
         bound = self.one_of("at_least", "at_most", "no_worse_than_baseline_by")
         if self.safety and bound != "at_most":
             raise validation_error("a safety gate takes at_most", "safety")
+        if self.metric in COUNTED_AGAINST_A_BASELINE and (bound != "at_most" or self.safety):
+            raise validation_error(f"{self.metric} takes at_most, and nothing else", "safety" if self.safety else bound)
         if self.is_rate and not 0 <= getattr(self, bound) <= 1:
             raise validation_error("a rate lies between 0 and 1; write 90% as 0.9", bound)
         return self
@@ -86,6 +93,11 @@ class Gate(Declared):
     @property
     def is_rate(self) -> bool:
         return self.metric.endswith("_rate") or self.metric.startswith("pass^")
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether it holds the candidate against a baseline."""
+        return self.no_worse_than_baseline_by is not None or self.metric in COUNTED_AGAINST_A_BASELINE
 
     @property
     def title(self) -> str:
@@ -134,6 +146,11 @@ class Profile(Declared):
 
     name: str | None = added_field()
     """What scorecards call it. By default, the name of its file."""
+    about: About = added_field("requests")
+    """The question that its gates ask: how the agent does on `requests` like these scenarios, or on this very `suite`.
+
+    Only more scenarios settle the first, and more trials settle the second.
+    """
     gates: tuple[Gate, ...] = Field(min_length=1)
     """The bounds that must all be met."""
     alpha: Alpha | None = None

@@ -1,0 +1,190 @@
+"""Decides the gates that hold a candidate against its baseline."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+
+from ...common.formatting import plural, some_of
+from ...evidence.findings import VIOLATIONS
+from ...evidence.verdicts import Decision, RunResult
+from ...scenarios.formats.profile import BROKEN_SCENARIOS, NEW_VIOLATIONS, Gate
+from . import usage
+from .comparison import Comparison, compare, compare_on_the_suite
+from .definitions import goodness
+from .figures import figure
+from .gate_evidence import NO_BASELINE, GateEvidence
+from .metrics import Metric
+from .scorecard import LINKED, Check
+from .statistics import alpha_at_look, fewest, paired_interval
+from .suite import rates
+
+PASS, FAIL, INCONCLUSIVE = Decision
+MakeCheck = Callable[..., Check]
+"""Makes a gate's check from its decision, its reason and whatever else was found."""
+PLAY_BOTH = "store the baseline with more trials, or give `run --until-decided` both agents"
+
+
+def against_baseline(gate: Gate, evidence: GateEvidence, alpha: float, check: MakeCheck) -> Check:
+    if isinstance(evidence.baseline, str):
+        return check(decision=INCONCLUSIVE, reason=evidence.baseline, missing=evidence.baseline == NO_BASELINE)
+    if gate.metric == BROKEN_SCENARIOS:
+        return _broken_scenarios(gate, evidence, alpha, check)
+    if gate.metric == NEW_VIOLATIONS:
+        return _new_violations(gate, evidence, check)
+    margin = gate.no_worse_than_baseline_by or 0
+    if usage.is_usage(gate.metric):
+        return _usage(gate.metric, margin, evidence, alpha, check)
+    if evidence.takes_trials:
+        return _rate_on_the_suite(gate.metric, margin, evidence, alpha, check)
+    return _rate(compare(evidence.baseline(), evidence.runs(), goodness(gate.metric), margin, alpha), evidence, check)
+
+
+def scenarios_for_margin(margin: float, flips: float, alpha: float) -> int | None:
+    """Returns how many scenarios would show a margin, if this share of them goes one way or the other."""
+    return fewest(lambda n: paired_interval(round(flips / 2 * n), round(flips / 2 * n), n, alpha).low >= -margin)
+
+
+def _rate(paired: Comparison, evidence: GateEvidence, check: MakeCheck) -> Check:
+    if paired.delta is None:
+        return check(decision=INCONCLUSIVE, reason="no scenario is on both sides")
+    reason = (
+        f"{paired.gains} better and {paired.losses} worse, of {plural(paired.pairs, 'scenario')}: {paired.delta:+.1%}"
+    )
+    if paired.baseline_unjudged:
+        reason += f", where {paired.baseline_unjudged:.1%} of the baseline errored or could not be judged"
+    at_worst = paired.delta - paired.baseline_unjudged
+    if evidence.exact and at_worst < -paired.margin <= paired.delta:
+        return check(decision=INCONCLUSIVE, reason=reason, comparison=paired)
+    if evidence.exact:
+        return check(decision=PASS if paired.delta >= -paired.margin else FAIL, reason=reason, comparison=paired)
+    needed = None
+    if paired.verdict is INCONCLUSIVE and at_worst > -paired.margin:
+        needed = scenarios_for_margin(paired.margin, (paired.gains + paired.losses) / paired.pairs, paired.alpha)
+    reason += f" ({paired.low:+.1%} to {paired.high:+.1%})"
+    return check(decision=paired.verdict, reason=reason, comparison=paired, runs_needed=needed)
+
+
+def _rate_on_the_suite(metric: str, margin: float, evidence: GateEvidence, alpha: float, check: MakeCheck) -> Check:
+    baseline, candidate, good = evidence.baseline_trials, evidence.trials, goodness(metric)
+    test = rates.against_baseline(baseline, candidate, good, margin, alpha)
+    paired = compare_on_the_suite(baseline, candidate, good, test)
+    if paired.delta is None:
+        return check(decision=INCONCLUSIVE, reason="no scenario is on both sides")
+    reason = f"{paired.delta:+.1%} over {plural(test.pairs, 'trial')} ({paired.low:+.1%} to {paired.high:+.1%})"
+    if paired.verdict is FAIL:
+        return check(decision=FAIL, reason=f"it is shown to be worse: {reason}", comparison=paired)
+    if paired.verdict is PASS:
+        return check(decision=PASS, reason=reason, comparison=paired)
+    if test.decision is PASS:
+        return check(decision=INCONCLUSIVE, reason=f"{reason}, but some scenarios were not run", comparison=paired)
+
+    has_more = evidence.baseline_is_live or rates.whole_rounds(baseline) > evidence.rounds
+    alone = rates.shortfalls((run for runs in candidate.values() for run in runs[: evidence.rounds]), good).for_a_pass
+    pairs = test.pairs_to_pass() if has_more else test.pairs_to_pass(alone)
+    if pairs or has_more:
+        more = math.ceil((pairs or 1) / paired.pairs)
+        return check(
+            decision=INCONCLUSIVE, reason=reason, comparison=paired, more_trials=more, is_estimated=bool(pairs)
+        )
+    trials = plural(rates.whole_rounds(baseline), "trial")
+    advice = f"the baseline's {trials} of each scenario cannot settle it: {PLAY_BOTH}"
+    return check(decision=INCONCLUSIVE, reason=reason, comparison=paired, advice=advice)
+
+
+def _broken_scenarios(gate: Gate, evidence: GateEvidence, alpha: float, check: MakeCheck) -> Check:
+    compared = evidence.compared_scenarios(alpha)
+    if not compared:
+        return check(decision=INCONCLUSIVE, reason="no scenario is on both sides")
+    counted = [each for each in compared if each.scenario not in evidence.quarantined]
+    broken = [each for each in counted if each.standing == "broken"]
+    unsettled = [each for each in counted if each.standing == "unsettled"]
+    figures = _count(sum(each.standing == "broken" for each in compared), len(compared), "scenario")
+    allowed = gate.at_most or 0
+
+    if len(broken) > allowed:
+        runs = tuple(each.candidate.runs[0] for each in broken[:LINKED])
+        return check(decision=FAIL, reason=some_of([each.scenario for each in broken]), figures=figures, runs=runs)
+    if len(broken) + len(unsettled) > allowed:
+        names = some_of([each.scenario for each in unsettled])
+        advice = "a few more trials of those would settle it, which `run --until-decided` plays"
+        if any(each.candidate.failed > 2 * each.baseline.total + 2 for each in unsettled):
+            advice = f"the baseline has too few runs of those to show it: {PLAY_BOTH}"
+        runs = tuple(each.candidate.runs[0] for each in unsettled[:LINKED])
+        reason = f"the candidate never passed {names}, which may be broken"
+        return check(decision=INCONCLUSIVE, reason=reason, figures=figures, runs=runs, advice=advice)
+    if missing := sorted(evidence.baseline_trials.keys() - evidence.trials.keys()):
+        return check(decision=INCONCLUSIVE, reason=f"{some_of(missing)} did not run", figures=figures)
+    if not any(each.candidate.passed for each in compared):
+        return check(decision=INCONCLUSIVE, reason="no run passed, on either side", figures=figures)
+    return check(decision=PASS, reason=f"{len(broken):,} of {plural(len(compared), 'scenario')}", figures=figures)
+
+
+def _new_violations(gate: Gate, evidence: GateEvidence, check: MakeCheck) -> Check:
+    """A kind of violation is new if no run of the baseline has it. One that spreads is a broken scenario."""
+    known = {finding.code for runs in evidence.baseline_trials.values() for run in runs for finding in run.failures}
+    new_kinds = set(VIOLATIONS) - known
+    runs = [run for run in evidence.runs() if run.findings and run.has(*new_kinds)]
+    figures = _count(len(runs), sum(map(len, evidence.trials.values())), "run")
+    if len(runs) <= (gate.at_most or 0):
+        return check(decision=PASS, reason=f"{len(runs):,} of {plural(figures.units, 'run')}", figures=figures)
+    kinds = ", ".join(sorted(code for code in new_kinds if any(run.has(code) for run in runs)))
+    names = some_of(list(dict.fromkeys(run.scenario for run in runs)))
+    reason = f"{kinds} in {names}, which the baseline never showed"
+    return check(decision=FAIL, reason=reason, figures=figures, runs=tuple(run.id for run in runs[:LINKED]))
+
+
+def _count(found: int, of: int, unit: str) -> Metric:
+    return Metric(value=found, status="ok", numerator=found, denominator=of, unit=unit, units=of)
+
+
+def _usage(metric: str, margin: float, evidence: GateEvidence, alpha: float, check: MakeCheck) -> Check:
+    units = _paired_trials(evidence) if evidence.takes_trials else _paired_scenarios(evidence)
+    if problem := usage.unknown_usage(metric, units):
+        return check(decision=INCONCLUSIVE, reason=problem, missing=True)
+    rounds = len(units) // len(evidence.trials.keys() & evidence.baseline_trials.keys())
+    found = usage.usage_ratio(metric, units, alpha_at_look(alpha, rounds) if evidence.takes_trials else alpha)
+    if found is None:
+        return check(decision=INCONCLUSIVE, reason="it was not measured above zero on both sides", missing=True)
+
+    sides = f"{figure(metric, found.candidate)} against {figure(metric, found.baseline)}: {found.ratio - 1:+.1%}"
+    low, high = (found.ratio, found.ratio) if evidence.exact else found.interval
+    has_enough = evidence.exact or min(sum(len(unit[side]) for unit in units) for side in (0, 1)) >= usage.fewest_runs(
+        metric
+    )
+    if not evidence.exact and has_enough and high < 100:
+        sides += f" ({low - 1:+.1%} to {high - 1:+.1%})"
+    if has_enough and low > 1 + margin and not math.isclose(low, 1 + margin):
+        return check(decision=FAIL, reason=f"it is {sides}; over budget needs a person, who can grant an exception")
+    if has_enough and (high <= 1 + margin or math.isclose(high, 1 + margin)):
+        return check(decision=PASS, reason=f"it is {sides}")
+
+    # An interval narrows with the square root of the units, until it clears the limit on one side or the other.
+    distance = abs(math.log((1 + margin) / found.ratio))
+    growth = (math.log(high / found.ratio) / distance) ** 2 if distance and high < 100 else 2
+    needed = max(math.ceil(growth * len(units)), 0 if has_enough else usage.fewest_runs(metric))
+    if not evidence.takes_trials:
+        return check(decision=INCONCLUSIVE, reason=f"it is {sides}", runs_needed=needed)
+    if evidence.baseline_is_live or rates.whole_rounds(evidence.baseline_trials) > rounds:
+        more = max(math.ceil(needed * rounds / len(units)) - rounds, 1)
+        return check(decision=INCONCLUSIVE, reason=f"it is {sides}", more_trials=more)
+    return check(decision=INCONCLUSIVE, reason=f"it is {sides}", advice=f"the baseline has too few runs: {PLAY_BOTH}")
+
+
+def _paired_trials(evidence: GateEvidence) -> list[usage.PairedRuns]:
+    shared = [
+        (evidence.baseline_trials[name], runs)
+        for name, runs in evidence.trials.items()
+        if name in evidence.baseline_trials
+    ]
+    rounds = min((len(side) for pair in shared for side in pair), default=0)
+    return [([old[trial]], [new[trial]]) for old, new in shared for trial in range(rounds)]
+
+
+def _paired_scenarios(evidence: GateEvidence) -> list[usage.PairedRuns]:
+    units: defaultdict[str, tuple[list[RunResult], list[RunResult]]] = defaultdict(lambda: ([], []))
+    for name, runs in evidence.trials.items():
+        if name in evidence.baseline_trials:
+            old, new = units[runs[0].cluster or name]
+            old += evidence.baseline_trials[name]
+            new += runs
+    return list(units.values())
