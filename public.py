@@ -15,11 +15,14 @@ from .api.run.agents import AgentFunction
 from .api.run.evaluation import Evaluation
 from .api.run.launch import Launch, start
 from .api.run.rejudge import plan_rejudging
+from .api.run.stopping import DecidedBy
 from .api.run.transfer import evaluation_or_file
 from .common.blocking import wait_for
+from .common.errors import BadInput
 from .evaluators.release.comparison import Comparison
 from .evaluators.release.scorecard import Scorecard
 from .scenarios.formats.config import load_config
+from .scenarios.formats.profile import About
 from .scenarios.loader import Source, load_rules
 
 Stored = Evaluation | str | Path
@@ -36,6 +39,7 @@ def run(
     debug: bool = False,
     failed: Stored | None = None,
     replay: Stored | None = None,
+    until_decided: bool = False,
     **options: Any,
 ) -> Evaluation:
     """Runs scenarios, and returns the finished evaluation. With two agents, that is the second one's.
@@ -45,9 +49,17 @@ def run(
     """
     store, outputs = open_store(), _outputs_among(options)
     asked = Launch(
-        _listed(*scenarios), _listed(agent), _as_keys(options), detach, in_process, _name(replay), _name(failed), debug
+        _listed(*scenarios),
+        _listed(agent),
+        _as_keys(options),
+        detach,
+        in_process,
+        _name(replay),
+        _name(failed),
+        debug,
+        DecidedBy(outputs.profile, outputs.baseline) if until_decided else None,
     )
-    outputs.check(detach=detach)
+    outputs.check(detach=detach, until_decided=until_decided)
     *baseline, candidate = names = wait_for(start(store, asked.templates(store), id, asked.runner))
     if detach:
         return Evaluation(store, candidate)
@@ -84,16 +96,25 @@ def evaluation(id: Stored) -> Evaluation:
 
 
 def compare(
-    baseline: Stored, candidate: Stored, *, margin: float = 0.05, alpha: float = 0.05, level: str | None = None
+    baseline: Stored,
+    candidate: Stored,
+    *,
+    margin: float = 0.05,
+    alpha: float = 0.05,
+    level: str | None = None,
+    about: About = "requests",
 ) -> Comparison:
     releases = open_releases()
-    return releases.compare(_id(releases, baseline), _id(releases, candidate), level, margin, alpha)
+    return releases.compare(_id(releases, baseline), _id(releases, candidate), level, margin, alpha, about)
 
 
-def gate(candidate: Stored, profile: str | Path, *, baseline: Stored | None = None) -> Scorecard:
+def gate(candidate: Stored, profile: str | Path | None = None, *, baseline: Stored | None = None) -> Scorecard:
+    """With a baseline and no profile, it applies the built-in one."""
+    if not (profile or baseline):
+        raise BadInput("give --profile, or --baseline for the built-in one")
     releases = open_releases()
     judged, against = _id(releases, candidate), _id(releases, baseline) if baseline else None
-    return releases.gate(judged, profiles.load_profile(Path(profile)), against)
+    return releases.gate(judged, profiles.profile_at(Path(profile) if profile else None), against)
 
 
 def write_outputs(

@@ -48,10 +48,18 @@ class EvaluationInput(Frozen):
     max_open_runs: int = Field(validation_alias="width", serialization_alias="width")
     after: int = 0
     """The last run of the batches that are done."""
+    until_decided: bool = False
+    """Whether a gate chooses each batch, which may then hold runs of the baseline too."""
 
     @classmethod
     def of(cls, store: Store, stored: StoredEvaluation) -> "EvaluationInput":
-        slots, shared = plan_of(store, stored.id).concurrency, stored.queue.startswith(store.shared_queue)
+        plan = plan_of(store, stored.id)
+        slots, shared = plan.concurrency, stored.queue.startswith(store.shared_queue)
         # An evaluation's own worker enforces the limit, so spare runs can queue there and keep every slot busy.
         max_open_runs = slots if shared else slots + slots // 2
-        return cls(evaluation=stored.id, workflow_id=stored.workflow_id, max_open_runs=max_open_runs)
+        return cls(
+            evaluation=stored.id,
+            workflow_id=stored.workflow_id,
+            max_open_runs=max_open_runs,
+            until_decided=plan.until_decided is not None,
+        )

@@ -16,6 +16,7 @@ from ..evidence.store.evaluations import Assignment, Store, StoredEvaluation
 from ..evidence.store.spend import Caps
 from ..evidence.verdicts import Mode
 from ..scenarios.formats.config import NamedAgent, Prices
+from ..scenarios.formats.profile import Profile
 from ..scenarios.formats.scenario import Case, Scenario
 from ..scenarios.formats.world import World
 from .agents.files import file_digests, named_data
@@ -102,6 +103,16 @@ class ScenarioVersion(Frozen):
     expect: str
 
 
+class StoppingRule(Frozen):
+    """The gate whose decision ends an evaluation. Until then, its scenarios are given further trials."""
+
+    profile: Profile
+    candidate: str = ""
+    baseline: str | None = None
+    baseline_is_live: bool = False
+    """Whether the baseline is played too. It then has this same rule, and the candidate's workflow makes its runs."""
+
+
 class Plan(Frozen):
     """Everything that decides how an evaluation's runs are made and judged."""
 
@@ -151,6 +162,7 @@ class Plan(Frozen):
     """In an export, the `sweep` that made its runs."""
     uploaded_by: str | None = added_field()
     """The token with which it was sent to the service."""
+    until_decided: StoppingRule | None = added_field()
 
     @property
     def makes_calls(self) -> bool:
@@ -199,7 +211,7 @@ class Plan(Frozen):
             "paths": () if any(Path(path).is_absolute() for path in self.paths) else self.paths,
             "swept": self.sweep or self.swept,
         }
-        return self.model_copy(update=changes | dict.fromkeys(("sweep", "rules", "load")))
+        return self.model_copy(update=changes | dict.fromkeys(("sweep", "rules", "load", "until_decided")))
 
     def differences(self, other: "Plan") -> list[str]:
         """Returns the fields or files in which two plans differ. With any, a repeated command is not the same work."""
@@ -283,3 +295,15 @@ def plan_of(store: Store, evaluation: str) -> Plan:
     return (
         plan.model_copy(update={"caps": Caps.model_validate_json(stored.raised_caps)}) if stored.raised_caps else plan
     )
+
+
+def played_together(store: Store, evaluation: str) -> list[str]:
+    """Returns the evaluations that one workflow plays with this one. The workflow belongs to the last of them."""
+    rule = store.get(Plan, store.evaluation(evaluation).plan).until_decided
+    if rule and rule.baseline and rule.baseline_is_live:
+        return [rule.baseline, rule.candidate]
+    return [evaluation]
+
+
+def owner_of_workflow(store: Store, evaluation: str) -> StoredEvaluation:
+    return store.evaluation(played_together(store, evaluation)[-1])

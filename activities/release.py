@@ -16,16 +16,16 @@ from ..evaluators.release.gate_evidence import GateEvidence, Runs
 from ..evaluators.release.load import LoadReport
 from ..evaluators.release.metrics import Metric
 from ..evaluators.release.overlap import Overlap
-from ..evaluators.release.scorecard import Scorecard, decision_of
+from ..evaluators.release.scorecard import Check, Scorecard, decision_of
 from ..evidence.failures import KnownFailure
 from ..evidence.store import failures
-from ..evidence.store.evaluations import Store
+from ..evidence.store.evaluations import Store, result_of
 from ..evidence.store.integrity import find_tampering
 from ..evidence.store.register import add_entry, entries
-from ..evidence.verdicts import Mode
+from ..evidence.verdicts import Mode, Verdict
 from ..scenarios.formats.profile import Profile
 from .bans import bans_on
-from .plan import Plan, plan_of
+from .plan import Plan, StoppingRule, plan_of
 from .versions import overlap_of
 
 
@@ -46,11 +46,13 @@ def open_failures(store: Store, scope: Sequence[str]) -> tuple[str, ...]:
 
 def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | None) -> Scorecard:
     now, stored, plan = time.time(), store.evaluation(evaluation), plan_of(store, evaluation)
-    evidence = GateEvidence(partial(store.results, evaluation, by_scenario=True), exact=plan.mode is Mode.SCRIPTED)
+    evidence = _evidence(partial(store.results, evaluation, by_scenario=True), plan, profile, baseline)
     overlap, lost = None, list[str]()
     if baseline:
-        overlap = overlap_of(store, baseline, evaluation) if plan_of(store, baseline).suite != plan.suite else None
-        evidence = replace(evidence, baseline=_baseline(store, baseline, plan, profile, now, overlap))
+        overlap = _overlap(store, baseline, evaluation)
+        refusal = refusal_of_baseline(store, baseline, plan, profile) or _nothing_shared(store, baseline, plan, overlap)
+        runs = _comparable(partial(store.results, baseline, by_scenario=True), overlap)
+        evidence = replace(evidence, baseline=f"the baseline {baseline} {refusal}" if refusal else runs)
         lost = overlap.lost(store.results(baseline), {*profile.must_pass, "critical"}) if overlap else []
     if capacity := _capacity(store, plan, profile, now):
         evidence = replace(evidence, capacity=capacity)
@@ -69,7 +71,8 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         triaged={failure.id for failure in registry if failure.state not in UNREVIEWED},
         rolled_back=bans_on(store, evaluation, plan.agent),
     )
-    checks = decision.checks(profile, evidence, context, now)
+    checks = decision.advised(profile, evidence, decision.checks(profile, evidence, context, now))
+    compared = decision.compared_scenarios(profile, evidence)
     return Scorecard(
         decision=decision_of(checks),
         reasons=tuple(f"{check.name}: {check.told}" for check in checks if check.blocks),
@@ -81,6 +84,9 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         versions={**plan.versions, "profile": digest(profile.model_dump(mode="json", exclude={"name"}))[:12]},
         profile=profile.name,
         gates=checks,
+        about=profile.about,
+        broken=tuple(each for each in compared if each.standing == "broken"),
+        flaky=tuple(each for each in compared if each.standing == "flaky"),
         new_failures=tuple(dict.fromkeys(run.scenario for run in decision.new_failures(evidence))),
         scenarios=overlap,
         uploaded_by={n: by for n in (evaluation, baseline) if n and (by := plan_of(store, n).uploaded_by)},
@@ -89,20 +95,58 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
     )
 
 
-def _baseline(
-    store: Store, name: str, candidate: Plan, profile: Profile, now: float, overlap: Overlap | None
-) -> Runs | str:
-    plan, runs = plan_of(store, name), partial(store.results, name, by_scenario=True)
-    unlike = f"is not comparable: its suite is {plan.suite}, not {candidate.suite}"
-    problem = (
+def checks_so_far(store: Store, rule: StoppingRule) -> tuple[tuple[Check, ...], GateEvidence]:
+    """Decides on the runs that are judged by now. It leaves out what no run can change, such as a ban."""
+    now, plan = time.time(), plan_of(store, rule.candidate)
+    evidence = _evidence(_judged(store, rule.candidate), plan, rule.profile, rule.baseline)
+    if rule.baseline:
+        runs = _comparable(_judged(store, rule.baseline), _overlap(store, rule.baseline, rule.candidate))
+        evidence = replace(evidence, baseline=runs)
+    registry = [failure for failure, _ in failures.listed(store)]
+    context = decision.ReleaseContext(plan.mode, finished=now, repaired=repaired(registry, rule.profile.scope))
+    return decision.checks(rule.profile, evidence, context, now), evidence
+
+
+def refusal_of_baseline(store: Store, name: str, candidate: Plan, profile: Profile) -> str | None:
+    """Returns why an evaluation cannot be this candidate's baseline, or None if it can."""
+    plan = plan_of(store, name)
+    return (
         plan.incomparable(candidate)
-        or (plan.debug and "was made under --debug")
-        or (plan.suite != candidate.suite and not (overlap and overlap.shared) and unlike)
-        or decision.staleness(store.evaluation(name).finished, profile.baseline_max_age, now)
+        or ("was made under --debug" if plan.debug else None)
+        or decision.staleness(store.evaluation(name).finished, profile.baseline_max_age, time.time())
         or next((f"fails verification: {problem}" for problem in find_tampering(store, name)), None)
     )
-    if problem:
-        return f"the baseline {name} {problem}"
+
+
+def _evidence(runs: Runs, plan: Plan, profile: Profile, baseline: str | None) -> GateEvidence:
+    rule = plan.until_decided
+    return GateEvidence(
+        runs,
+        exact=plan.mode is Mode.SCRIPTED,
+        about=profile.about,
+        baseline_is_live=rule is not None and rule.baseline_is_live and rule.baseline == baseline,
+        recorded=plan.mode in (Mode.RECORDED, Mode.PRODUCTION),
+    )
+
+
+def _judged(store: Store, evaluation: str) -> Runs:
+    runs = [result_of(row) for row in store.runs(evaluation, verdicts=list(Verdict), by_scenario=True)]
+    return lambda: runs
+
+
+def _overlap(store: Store, baseline: str, candidate: str) -> Overlap | None:
+    is_one_suite = plan_of(store, baseline).suite == plan_of(store, candidate).suite
+    return None if is_one_suite else overlap_of(store, baseline, candidate)
+
+
+def _nothing_shared(store: Store, baseline: str, candidate: Plan, overlap: Overlap | None) -> str | None:
+    suite = plan_of(store, baseline).suite
+    if suite == candidate.suite or (overlap and overlap.shared):
+        return None
+    return f"is not comparable: its suite is {suite}, not {candidate.suite}"
+
+
+def _comparable(runs: Runs, overlap: Overlap | None) -> Runs:
     return (lambda: overlap.comparable(runs())) if overlap else runs
 
 

@@ -10,6 +10,7 @@ from ..common.files import Document, as_yaml, reading
 from ..common.user_code import local_modules
 from ..scenarios.loader import BUNDLED
 from ..scenarios.world_files import completed_world
+from .release.profiles import BUILT_IN
 
 STARTER = BUNDLED / "starter"
 DRAFT = "# A draft. Check which tools write, give each a scope, and add a `source` to judge outcomes from state.\n"
@@ -18,8 +19,15 @@ READS = re.compile(r"(get|find|list|search|read|look_?up|fetch|show|check|calcul
 
 
 def starter_files() -> dict[Path, str]:
-    files = (path for path in sorted(STARTER.rglob("*")) if path.suffix in (".yaml", ".py"))
+    files = (path for path in sorted(STARTER.rglob("*")) if path.suffix in (".yaml", ".py") and path != BUILT_IN)
     return {path.relative_to(STARTER): path.read_text("utf-8") for path in files}
+
+
+def gate_file(directory: Path) -> dict[Path, str]:
+    """Returns the built-in profile as a file to write, unless the project has one by that name."""
+    if os.path.lexists(directory / BUILT_IN.name):
+        return {}
+    return {Path(BUILT_IN.name): BUILT_IN.read_text("utf-8")}
 
 
 async def drafted_world(server: str, directory: Path) -> dict[Path, str]:

@@ -40,7 +40,7 @@ def init(
     else:
         files = starter.starter_files()
         steps = "seatrial run scenarios\n  seatrial run scenarios/refund.yaml --agent mine --sweep"
-    say("Wrote", *(f"\n  {path}" for path in starter.write_new(directory, files)))
+    say("Wrote", *(f"\n  {path}" for path in starter.write_new(directory, files | starter.gate_file(directory))))
     go = "" if directory == Path() else f"cd {shlex.quote(str(directory))}\n  "
     say(f"Next:\n  {go}{steps}")
 

@@ -16,7 +16,13 @@ Verbose = Annotated[
 Junit = Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write the console's pages as one file.")]
 ProfileFile = Annotated[Path | None, Option("--profile", metavar="FILE", help="Let this gate decide the exit code.")]
-Baseline = Annotated[str | None, Option(metavar="ID|FILE", help="The evaluation, or exported file, to compare with.")]
+Baseline = Annotated[
+    str | None,
+    Option(
+        metavar="ID|FILE",
+        help="The evaluation, or exported file, to gate against. Alone, it applies the built-in profile.",
+    ),
+]
 Detach = Annotated[bool, Option("--detach", help="Hand the work to a running serve or worker.")]
 InProcess = Annotated[bool, Option("--in-process", help="Without Temporal.")]
 By = Annotated[

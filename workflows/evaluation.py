@@ -35,18 +35,27 @@ class EvaluationEngine(Engine, Protocol):
 async def run_evaluation(engine: EvaluationEngine, work: EvaluationInput) -> None:
     over: bool
 
-    async def lane(numbers: Iterator[int]) -> None:
+    async def lane(runs: Iterator[RunRef]) -> None:
         nonlocal over
-        while not over and (number := next(numbers, None)):
-            if await engine.execute_run(RunRef(work.evaluation, number)) is RunProgress.OVER:
+        while not over and (run := next(runs, None)):
+            if await engine.execute_run(run) is RunProgress.OVER:
                 over = True
 
-    while batch := await engine.call(
-        EvaluationActivities.next_batch, RunRef(work.evaluation, work.after), options=BOOKKEEPING
-    ):
-        numbers, over, work = iter(batch), False, work.model_copy(update={"after": batch[-1]})
-        await engine.run_batch([lane(numbers) for _ in batch[: work.max_open_runs]], then=work)
+    while batch := await _next_batch(engine, work):
+        over = False
+        done = work.after + len(batch) if work.until_decided else batch[-1].number
+        work = work.model_copy(update={"after": done})
+        runs = iter(batch)
+        await engine.run_batch([lane(runs) for _ in batch[: work.max_open_runs]], then=work)
     await engine.call(EvaluationActivities.finish, work.evaluation, options=BOOKKEEPING)
+
+
+async def _next_batch(engine: EvaluationEngine, work: EvaluationInput) -> list[RunRef]:
+    if work.until_decided:
+        return await engine.call(EvaluationActivities.next_trials, work.evaluation, options=BOOKKEEPING)
+    after = RunRef(work.evaluation, work.after)
+    numbers = await engine.call(EvaluationActivities.next_batch, after, options=BOOKKEEPING)
+    return [RunRef(work.evaluation, number) for number in numbers]
 
 
 @workflow.defn(name="Evaluation")
@@ -57,7 +66,7 @@ class EvaluationWorkflow(DurableEngine):
     def __init__(self, work: EvaluationInput) -> None:
         super().__init__()
         self._evaluation, self._done = work.evaluation, work.after
-        self._open: dict[int, workflow.ChildWorkflowHandle[RunWorkflow, RunProgress]] = {}
+        self._open: dict[RunRef, workflow.ChildWorkflowHandle[RunWorkflow, RunProgress]] = {}
 
     @workflow.run
     async def run(self, work: EvaluationInput) -> None:
@@ -66,7 +75,8 @@ class EvaluationWorkflow(DurableEngine):
     @workflow.query(name="status")
     def status(self) -> EvaluationProgress:
         """How far the workflow has got. Verdicts and pauses are in the store, which `seatrial status` reads."""
-        return EvaluationProgress(self._evaluation, self._done, sorted(self._open))
+        own = sorted(run.number for run in self._open if run.evaluation == self._evaluation)
+        return EvaluationProgress(self._evaluation, self._done, own)
 
     @workflow.signal(name="wake")
     async def wake(self) -> None:
@@ -76,10 +86,11 @@ class EvaluationWorkflow(DurableEngine):
                 await child.signal(RunWorkflow.wake)
 
     async def execute_run(self, run: RunRef) -> RunProgress:
-        self._open[run.number] = child = await workflow.start_child_workflow(
+        side = "" if run.evaluation == self._evaluation else "baseline/"
+        self._open[run] = child = await workflow.start_child_workflow(
             RunWorkflow.run,
             run,
-            id=f"{workflow.info().workflow_id}/{run.number}",
+            id=f"{workflow.info().workflow_id}/{side}{run.number}",
             task_timeout=LIVENESS_TIMEOUT,
             static_summary=as_line(f"run {run.number} of {run.evaluation}"),
         )
@@ -90,7 +101,7 @@ class EvaluationWorkflow(DurableEngine):
             # A run whose workflow was terminated stays unjudged, and a later batch takes it up.
             return RunProgress.DONE
         finally:
-            del self._open[run.number]
+            del self._open[run]
             self._done += 1
             self._show()
 

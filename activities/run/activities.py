@@ -7,6 +7,7 @@ from ..heartbeat import heartbeating
 from ..messages import EvaluationInput, RunProgress, RunRef
 from ..threads import in_thread
 from .runner import EvaluationRunner
+from .until_decided import next_trials
 
 
 class EvaluationActivities:
@@ -26,6 +27,12 @@ class EvaluationActivities:
         """Returns the numbers of the runs to execute next, or none when the evaluation is over."""
         with heartbeating():
             return await in_thread(self._runner.next_batch, after)
+
+    @activity.defn(name="next_trials")
+    async def next_trials(self, candidate: str) -> list[RunRef]:
+        """Returns the runs of either side that can still change a gate's decision, or none when it is made."""
+        with heartbeating():
+            return await next_trials(self._runner, candidate)
 
     @activity.defn(name="make_run")
     async def execute_run(self, run: RunRef) -> RunProgress:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from ...common import command
 from ...evidence.events import EndCause, Ended, Retried
+from ...evidence.findings import VIOLATIONS
 from ...evidence.store import approvals, integrity, tables
 from ...evidence.store.database import DatabaseError, is_damage, trouble_with_database
-from ...evidence.store.evaluations import EvaluationState, RunId, Store
+from ...evidence.store.evaluations import EvaluationState, RunId, Store, result_of
 from ...evidence.store.leases import Lease, Leases
 from ...evidence.store.runlog import Fenced, RunLog
 from ...evidence.store.spend import OPEN_STATES, Budget
@@ -19,7 +20,7 @@ from ..connections import Connections
 from ..failures import record_failures
 from ..messages import EvaluationInput, RunProgress, RunRef
 from ..models.metering import Meter
-from ..plan import AgentVersion, EvaluationTemplate, PlanKind, plan_of
+from ..plan import AgentVersion, EvaluationTemplate, PlanKind, plan_of, played_together
 from ..threads import in_thread
 from .approvals import others_could_run
 from .execution import RunExecution
@@ -37,16 +38,16 @@ class EvaluationRunner:
 
     def __init__(self, store: Store, connections: Connections, *, helping: bool = False) -> None:
         """`helping` is for a process of another's pool."""
-        self._store, self.connections, self._helping = store, connections, helping
+        self.store, self.connections, self._helping = store, connections, helping
         self._leases = Leases(store.engine, tables.runs)
         self._meter = lru_cache(maxsize=64)(self._new_meter)
 
     def meter(self, evaluation: str) -> Meter:
-        return self._meter(evaluation, self._store.evaluation(evaluation).raised_caps)
+        return self._meter(evaluation, self.store.evaluation(evaluation).raised_caps)
 
     def next_batch(self, after: RunRef) -> list[int]:
         """Returns the runs to make next. When none is left, a sweep derives more from those that were made."""
-        store, name, meter = self._store, after.evaluation, self.meter(after.evaluation)
+        store, name, meter = self.store, after.evaluation, self.meter(after.evaluation)
         if store.evaluation(name).state not in OPEN_STATES:
             return []
         size, last = max(BATCH, 2 * meter.plan.concurrency), meter.plan.caps.runs or math.inf
@@ -97,7 +98,7 @@ class EvaluationRunner:
             finally:
                 pool.open_here -= 1
         if progress is RunProgress.DONE:
-            pool.after_run(self._store.home, meter.plan.concurrency, lambda: self._store.counts(run.evaluation)[None])
+            pool.after_run(self.store.home, meter.plan.concurrency, lambda: self.store.counts(run.evaluation)[None])
         return progress
 
     async def _execute(self, run: RunId, meter: Meter) -> RunProgress:
@@ -109,7 +110,10 @@ class EvaluationRunner:
         if not self._waits_for_a_person(run):
             log = await self._take(run)
             judged = log is None or await self._play(RunExecution(log, meter, self.connections))
-        if set(approvals.answered_runs(self._store, run.evaluation)) - {run.number}:
+        if set(approvals.answered_runs(self.store, run.evaluation)) - {run.number}:
+            return RunProgress.OVER
+        if judged and meter.plan.until_decided and result_of(self.store.run(run)).has(*VIOLATIONS):
+            # The gate looks at a violation before another run starts.
             return RunProgress.OVER
         # Runs that are made one at a time on a real system may share its state, so they must not overlap.
         alone = meter.plan.mode is Mode.SYSTEM and meter.plan.concurrency == 1
@@ -119,9 +123,9 @@ class EvaluationRunner:
     async def _take(self, run: RunId) -> RunLog | None:
         """Claims a run once no live worker has it. Returns None if it is judged by then."""
         vacated = Lease(None, 0)
-        while not (log := RunLog.claim(self._store, run, self._leases.holder, vacated)):
-            vacated = await self._leases.vacancy(lambda: Lease((row := self._store.run(run)).holder, row.attended))
-            if self._store.run(run).verdict:
+        while not (log := RunLog.claim(self.store, run, self._leases.holder, vacated)):
+            vacated = await self._leases.vacancy(lambda: Lease((row := self.store.run(run)).holder, row.attended))
+            if self.store.run(run).verdict:
                 break
         return log
 
@@ -140,7 +144,7 @@ class EvaluationRunner:
         return result is not None
 
     def _waits_for_a_person(self, run: RunId) -> bool:
-        return any(question.run == run.number for question in approvals.waiting(self._store, run.evaluation))
+        return any(question.run == run.number for question in approvals.waiting(self.store, run.evaluation))
 
     def _count_errors(self, execution: RunExecution, result: RunResult) -> None:
         """Stops an evaluation whose runs end in errors one after another, unless few are left to lose.
@@ -159,14 +163,17 @@ class EvaluationRunner:
 
     async def cancel(self, evaluation: str, reason: str, by: str) -> None:
         """Cancels an evaluation and closes its runs, which fences whoever was executing them."""
-        await in_thread(
-            self._store.move, evaluation, EvaluationState.CANCELLED, start=OPEN_STATES, reason=reason, by=by
-        )
+        for side in await in_thread(played_together, self.store, evaluation):
+            await in_thread(self.store.move, side, EvaluationState.CANCELLED, start=OPEN_STATES, reason=reason, by=by)
         await self.finish(evaluation)
 
     async def finish(self, evaluation: str) -> None:
         """Closes the runs that were never made, so that they stay in the denominator, and seals the evidence."""
-        stored = await in_thread(self._store.evaluation, evaluation)
+        for side in await in_thread(played_together, self.store, evaluation):
+            await self._finish_one(side)
+
+    async def _finish_one(self, evaluation: str) -> None:
+        stored = await in_thread(self.store.evaluation, evaluation)
         causes = {EvaluationState.CAPPED: EndCause.CAP, EvaluationState.CANCELLED: EndCause.CANCELLED}
         cause = causes.get(EvaluationState(stored.state), EndCause.HARNESS)
         with self._stopping_for_damage(evaluation):
@@ -174,22 +181,22 @@ class EvaluationRunner:
             await in_thread(self._seal, evaluation)
 
     def _seal(self, evaluation: str) -> None:
-        record_failures(self._store, self.meter(evaluation).plan, self._store.failed(evaluation))
-        integrity.seal_evaluation(self._store, evaluation)
+        record_failures(self.store, self.meter(evaluation).plan, self.store.failed(evaluation))
+        integrity.seal_evaluation(self.store, evaluation)
 
     def create(self, name: str, document: str) -> EvaluationInput:
         """Creates an evaluation from a schedule's template.
 
         The agent's files may have changed since, so its version is taken anew.
         """
-        template = self._store.get(EvaluationTemplate, document)
+        template = self.store.get(EvaluationTemplate, document)
         agent = AgentVersion.of(template.plan.agent.name, template.plan.agent.declared, Path(template.plan.directory))
         return EvaluationInput.of(
-            self._store, template.create(self._store, name, self._store.shared_queue, "a schedule", agent=agent)
+            self.store, template.create(self.store, name, self.store.shared_queue, "a schedule", agent=agent)
         )
 
     async def close_unjudged(self, evaluation: str, cause: EndCause, detail: str) -> None:
-        while numbers := await in_thread(self._store.unjudged, evaluation):
+        while numbers := await in_thread(self.store.unjudged, evaluation):
             for number in numbers:
                 await self.close_run(RunRef(evaluation, number), cause, detail)
 
@@ -205,11 +212,11 @@ class EvaluationRunner:
 
     def claim(self, run: RunId, session: SharedWorldSession | None = None) -> RunExecution | None:
         """Claims a run, whoever holds its lease."""
-        log = RunLog.claim(self._store, run)
+        log = RunLog.claim(self.store, run)
         return RunExecution(log, self.meter(run.evaluation), self.connections, session) if log else None
 
     def _new_meter(self, evaluation: str, raised_caps: str | None) -> Meter:
-        store = self._store
+        store = self.store
         plan, queue = plan_of(store, evaluation), store.evaluation(evaluation).queue
         return Meter(
             plan,

@@ -15,7 +15,7 @@ from ...evaluators.release.scorecard import Scorecard
 from ...evidence.store import audit_log
 from ...evidence.store.evaluations import Store
 from ...evidence.store.register import add_entry
-from ...scenarios.formats.profile import Profile
+from ...scenarios.formats.profile import About, Profile
 from ..client import Server, configured_server
 from ..home import login_name, open_store
 from ..release import comparisons
@@ -31,7 +31,8 @@ class GateRequest(Declared):
 
     model_config = ConfigDict(defer_build=False)
 
-    profile: Profile
+    profile: Profile | None = None
+    """By default the built-in one, which needs a baseline."""
     baseline: str | None = None
     by: str = ""
 
@@ -52,9 +53,11 @@ class LocalReleases:
         """Returns the id of an evaluation that a user has named, or given as a file."""
         return transfer.evaluation_or_file(self.store, name).id
 
-    def compare(self, baseline: str, candidate: str, level: str | None, margin: float, alpha: float) -> Comparison:
+    def compare(
+        self, baseline: str, candidate: str, level: str | None, margin: float, alpha: float, about: About
+    ) -> Comparison:
         sides = Evaluation(self.store, baseline), Evaluation(self.store, candidate)
-        return comparisons.compare(*sides, level, margin, alpha)
+        return comparisons.compare(*sides, level, margin, alpha, about)
 
     def gate(self, name: str, profile: Profile, baseline: str | None) -> Scorecard:
         for place, problem in problems_in(profile):
@@ -84,8 +87,10 @@ class RemoteReleases:
         evaluations = RemoteEvaluations(self.server, self.by)
         return (evaluations.add(Path(name), apart=True) if Path(name).is_file() else evaluations.status(name)).id
 
-    def compare(self, baseline: str, candidate: str, level: str | None, margin: float, alpha: float) -> Comparison:
-        options = {"level": level, "margin": margin, "alpha": alpha}
+    def compare(
+        self, baseline: str, candidate: str, level: str | None, margin: float, alpha: float, about: About
+    ) -> Comparison:
+        options = {"level": level, "margin": margin, "alpha": alpha, "about": about}
         return self.server.get(Comparison, "comparison", baseline=baseline, candidate=candidate, **options)
 
     def gate(self, name: str, profile: Profile, baseline: str | None) -> Scorecard:

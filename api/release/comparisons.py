@@ -4,13 +4,17 @@ from ...activities.versions import overlap_of
 from ...common.declared import unknown_name
 from ...common.errors import BadInput
 from ...evaluators.release import comparison
-from ...evaluators.release.definitions import RATES, at_level
+from ...evaluators.release.definitions import RATES, Contribution, at_level
+from ...evaluators.release.suite.rates import Trials, against_baseline, by_scenario
+from ...evaluators.release.suite.scenarios import compare_scenarios
 from ...evidence.findings import Level
+from ...evidence.verdicts import Mode
+from ...scenarios.formats.profile import About
 from ..run.evaluation import Evaluation
 
 
 def compare(
-    baseline: Evaluation, candidate: Evaluation, level: str | None, margin: float, alpha: float
+    baseline: Evaluation, candidate: Evaluation, level: str | None, margin: float, alpha: float, about: About
 ) -> comparison.Comparison:
     if not (0 <= margin <= 1 and 0 < alpha < 1):
         raise BadInput("the margin and alpha lie between 0 and 1")
@@ -26,7 +30,11 @@ def compare(
     good = RATES["success_rate"].contribution if level == "run" else at_level(Level(level))
     before, after = (side.store.results(side.id, by_scenario=True) for side in (baseline, candidate))
     before = overlap.comparable(before) if overlap else before
-    result = comparison.compare(before, after, good, margin, alpha).model_copy(update={"level": level})
+    if about == "suite":
+        result = _on_the_suite(by_scenario(before), by_scenario(after), good, margin, alpha, candidate.mode)
+    else:
+        result = comparison.compare(before, after, good, margin, alpha)
+    result = result.model_copy(update={"level": level})
     cautions = {
         f"no scenario on both sides was judged at the {result.level} level": not result.pairs,
         f"the suites differ; {overlap.summary if overlap else 'a gate would refuse this baseline'}": differ,
@@ -40,4 +48,16 @@ def compare(
 
 def of_two_agents(baseline: Evaluation, candidate: Evaluation) -> comparison.Comparison:
     """Returns the comparison that `run` gives when it is given two agents."""
-    return compare(baseline, candidate, "run", margin=0.05, alpha=0.05)
+    about: About = "suite" if candidate.plan.until_decided else "requests"
+    return compare(baseline, candidate, "run", margin=0.05, alpha=0.05, about=about)
+
+
+def _on_the_suite(
+    baseline: Trials, candidate: Trials, good: Contribution, margin: float, alpha: float, mode: Mode
+) -> comparison.Comparison:
+    test = against_baseline(baseline, candidate, good, margin, alpha)
+    compared = compare_scenarios(baseline, candidate, alpha, exact=mode is Mode.SCRIPTED)
+    named = {
+        standing: tuple(each for each in compared if each.standing == standing) for standing in ("broken", "flaky")
+    }
+    return comparison.compare_on_the_suite(baseline, candidate, good, test).model_copy(update=named)

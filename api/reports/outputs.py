@@ -12,7 +12,7 @@ from ...common.files import write_text
 from ...evaluators.release.scorecard import Scorecard
 from ..client import configured_server
 from ..project.releases import open_releases
-from ..release.profiles import load_profile
+from ..release.profiles import load_profile, profile_at
 from ..run.evaluation import Evaluation
 from ..run.transfer import export
 from . import sweep
@@ -37,9 +37,10 @@ class Outputs:
     save: Path | None = None
     record: Path | None = None
 
-    def check(self, *, detach: bool = False) -> None:
+    def check(self, *, detach: bool = False, until_decided: bool = False) -> None:
         """Refuses a bad profile, baseline, token or output path now, before hours are spent on the runs."""
-        if detach and any((self.junit, self.html, self.profile)):
+        is_gated_later = (self.profile or self.baseline) and not until_decided
+        if detach and any((self.junit, self.html, is_gated_later)):
             raise BadInput("--detach does not wait for results; give the other options to `seatrial resume`")
         if detach and configured_server():
             raise BadInput("with SEATRIAL_SERVER the runs are made here, where the agent is, so leave out --detach")
@@ -59,9 +60,12 @@ class Outputs:
         releases = open_releases()
         for made in (*beside, evaluation):
             releases.publish(made)
-        if self.profile:
-            baseline = releases.stored_id(self.baseline) if self.baseline else next((each.id for each in beside), None)
-            scorecard = releases.gate_own(evaluation, load_profile(self.profile), baseline)
+        rule = evaluation.plan.until_decided
+        if rule or self.profile or self.baseline:
+            profile = rule.profile if rule and not self.profile else profile_at(self.profile)
+            own_baseline = rule.baseline if rule else next((each.id for each in beside), None)
+            baseline = releases.stored_id(self.baseline) if self.baseline else own_baseline
+            scorecard = releases.gate_own(evaluation, profile, baseline)
         suites: dict[str, Callable[[], Iterable[TestCase]]] = {evaluation.id: partial(runs_as_cases, evaluation)}
         if self.junit:
             write_text(self.junit, junit(suites | ({"gate": partial(gates_as_cases, scorecard)} if scorecard else {})))

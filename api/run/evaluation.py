@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from ...activities.load.stages import load_report
-from ...activities.plan import Plan, PlanKind
+from ...activities.plan import Plan, PlanKind, played_together
 from ...activities.run.sweep import SweptScenario, swept_scenarios
 from ...activities.versions import stored_cases
 from ...common.digests import digest
@@ -173,7 +173,8 @@ class Evaluation:
 
     @property
     def has_workflow(self) -> bool:
-        return bool(self.stored.queue) and self.plan.kind is not PlanKind.AUDIT
+        is_its_own = played_together(self.store, self.id)[-1] == self.id
+        return is_its_own and bool(self.stored.queue) and self.plan.kind is not PlanKind.AUDIT
 
     @property
     def runs_have_workflows(self) -> bool:
@@ -199,6 +200,8 @@ class Evaluation:
             unrun.append(f"to make the runs that ended in errors again: seatrial retry {self.id}")
         if self.plan.rejudged:
             unrun.append(f"these are the runs of {self.plan.rejudged}, judged again")
+        if self.plan.until_decided and self.mode is not Mode.SCRIPTED:
+            unrun.append("a scenario that failed may have had more trials than the others, so go by the gate")
         drifted = self.plan.trials > 1 and self.mode is not Mode.SCRIPTED and not unrun and self.tally.halves_differ
         idle = self.tally.never_applied
         unchecked = [f"these never applied in any run, so they checked nothing: {'; '.join(idle)}"] if idle else []

@@ -42,7 +42,8 @@ class InProcessEngine:
 
 async def run_in_process(store: Store, evaluation: str) -> None:
     plan = plan_of(store, evaluation)
-    work = EvaluationInput(evaluation=evaluation, workflow_id="", max_open_runs=plan.concurrency)
+    work = EvaluationInput.of(store, store.evaluation(evaluation))
+    work = work.model_copy(update={"max_open_runs": plan.concurrency})
     async with Connections() as connections:
         steps = run_load_test if plan.kind is PlanKind.LOAD_TEST else run_evaluation
         await steps(InProcessEngine(store, connections), work)

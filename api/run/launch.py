@@ -12,13 +12,14 @@ from ...common.errors import BadInput
 from ...common.formatting import some_of
 from ...evidence.store.evaluations import RunId, Store
 from ...evidence.verdicts import Verdict
-from ...scenarios.formats.config import Config, Options
+from ...scenarios.formats.config import Config, Options, load_config
 from ...scenarios.formats.scenario import Case
 from ...scenarios.loader import Source
 from . import planning
 from .agents import AgentFunction
 from .evaluation import Evaluation
 from .selection import EarlierScenarios, chosen, is_path, paths_of, selected
+from .stopping import DecidedBy, naming_sides, with_stopping_rule
 from .transfer import evaluation_or_file, fetch_if_uploaded, import_file
 
 log = logging.getLogger("seatrial")
@@ -37,12 +38,20 @@ class Launch:
     """A recording's file, or the id of an evaluation or of one run."""
     failed: str | None = None
     debug: bool = False
+    until_decided: DecidedBy | None = None
 
     @property
     def runner(self) -> planning.Runner:
         return runner_for(detach=self.detach, in_process=self.in_process or self.debug)
 
     def templates(self, store: Store) -> list[EvaluationTemplate]:
+        templates = self._first_trials(store)
+        if self.until_decided is None:
+            return templates
+        max_runs = self.options.get("max_runs") or load_config(Path.cwd()).defaults.max_runs
+        return with_stopping_rule(store, templates, self.until_decided, max_runs)
+
+    def _first_trials(self, store: Store) -> list[EvaluationTemplate]:
         if len(self.agents) > (1 if self.debug else 2):
             raise BadInput("give one agent, or two to compare: the baseline, then the candidate; --debug takes one")
         if self.failed:
@@ -127,6 +136,7 @@ async def start(
     """Stores the evaluations, hands them to the shared workers if they are detached, and returns their ids."""
     name = planning.evaluation_id(name, templates[0].plan.worlds[0])
     names = [f"{name}.baseline", name][-len(templates) :]
+    templates = [naming_sides(template, names) for template in templates]
     for each in names:
         fetch_if_uploaded(store, each)
     if runner != "detached":
@@ -136,5 +146,7 @@ async def start(
     await connection.require_worker(store)
     async with connection.connected(store) as client:
         for template, each in zip(templates, names, strict=True):
-            await durable.hand_over(client, store, planning.create(store, template, each, runner))
+            planning.create(store, template, each, runner)
+        for each in names:
+            await durable.hand_over(client, store, each)
     return names

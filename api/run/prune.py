@@ -2,6 +2,7 @@
 
 import time
 
+from ...activities.plan import plan_of
 from ...activities.rollout.rounds import prefix
 from ...activities.rollout.stored import StoredRollout
 from ...common.models import Frozen
@@ -19,13 +20,15 @@ class Pruned(Frozen):
     runs_emptied: int
     evaluations_removed: int
     kept: tuple[str, ...]
-    """Due, but needed by a rollout that is under way or a triaged failure that is not fixed."""
+    """Due, but needed by a rollout or an evaluation that is under way, or by a triaged failure that is not fixed."""
 
 
 def prune(store: Store, payloads: float | None, verdicts: float | None) -> Pruned:
     admitting = [rollout.plan.admitting for rollout in StoredRollout.active(store) if rollout.plan.admitting]
     examples = (f.example.rpartition("/")[0] for f, _ in failures.listed(store) if f.severity and f.state in UNFIXED)
     needed = {*examples, *(name for each in admitting for name in (each.evaluation, each.baseline))}
+    rules = (plan_of(store, name).until_decided for name in store.unfinished())
+    needed |= {rule.baseline for rule in rules if rule}
     expired, emptied = (
         {*retention.finished_before(store, time.time() - age)} if age is not None else set()
         for age in (verdicts, payloads)

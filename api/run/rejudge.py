@@ -57,7 +57,7 @@ def plan_rejudging(earlier: Evaluation, sources: Sequence[Source], given: dict[s
     assignments = [Assignment(each, documents[each], trial) for each, trial in runs if each in documents]
     changes = {
         **how_judged(written, options, config),
-        **dict.fromkeys(("imported", "replay", "scenarios", "swept", "uploaded_by")),
+        **dict.fromkeys(("imported", "replay", "scenarios", "swept", "uploaded_by", "until_decided")),
         "rejudged": earlier.id,
         "sweep": sweep,
         "record": False,

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...activities.plan import Plan, PlanKind, load_case, plan_of
+from ...activities.plan import Plan, PlanKind, load_case, plan_of, played_together
 from ...activities.run.preflight import obstacle
 from ...common.errors import BadInput
 from ...evaluators.run import judge
@@ -34,19 +34,29 @@ def retry(store: Store, evaluation: str, given: dict[str, Any]) -> Reopened:
 
     A finished evaluation with no run to open is left as it was.
     """
+    sides = played_together(store, evaluation)
+    caps = {side: _raised(plan_of(store, side), Options().overridden(given)) for side in sides}
+    left = Counter[str]()
+    has_more = [_can_go_on(store, side, caps[side], left) for side in sides]
+    if not any(has_more):
+        return Reopened(0, left)
+    for side in sides:
+        integrity.unseal(store, side, caps[side].model_dump_json())
+    reopened = [reopen_runs(store, side, UNDECIDED) for side in sides]
+    return Reopened(sum(each.runs for each in reopened), sum((Counter(each.left) for each in reopened), Counter()))
+
+
+def _can_go_on(store: Store, evaluation: str, caps: Caps, left: Counter[str]) -> bool:
+    """Whether an evaluation has anything left to do under these caps. It refuses one that cannot be retried."""
     stored, plan = store.evaluation(evaluation), plan_of(store, evaluation)
-    caps = _raised(plan, Options().overridden(given))
     if problem := next(_refusals(store, stored, plan, caps), None):
         raise BadInput(problem)
-    left = Counter[str]()
     first = next(_openable(store, evaluation, UNDECIDED, left), None)
-    if first is None and stored.finished:
-        return Reopened(0, left)
     local = stored.queue != store.shared_queue
     if first and local and (problem := obstacle(plan, load_case(store, first[0].row.document))):
         raise BadInput(f"{evaluation} cannot go on from here: {problem}")
-    integrity.unseal(store, evaluation, caps.model_dump_json())
-    return reopen_runs(store, evaluation, UNDECIDED)
+    is_undecided = plan.until_decided is not None and reached_cap(stored) is not None
+    return first is not None or not stored.finished or is_undecided
 
 
 def reopen_runs(store: Store, evaluation: str, verdicts: Collection[Verdict]) -> Reopened:

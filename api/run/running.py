@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Literal
 
 from ...activities.connections import Connections
-from ...activities.plan import PlanKind, load_case, plan_of
+from ...activities.plan import PlanKind, load_case, owner_of_workflow, plan_of, played_together
 from ...activities.run.preflight import obstacle
 from ...activities.run.runner import EvaluationRunner
 from ...activities.threads import in_thread
@@ -40,21 +40,27 @@ def own_queue() -> str:
 
 async def run_evaluation(store: Store, evaluation: str) -> None:
     """Returns when the evaluation has finished, whoever does the work, or has stopped itself for some trouble."""
-    if (stored := store.evaluation(evaluation)).finished:
+    stored, sides = owner_of_workflow(store, evaluation), played_together(store, evaluation)
+    if stored.finished:
         return
-    _require_open(store, evaluation)
-    require_no_obstacle(store, evaluation)
-    if stored.stopped:
-        await unpause(store, evaluation)
+
+    def has_stopped() -> bool:
+        return any(store.evaluation(side).stopped for side in sides)
 
     def has_come_to_rest() -> bool:
-        return store.evaluation(evaluation).stopped and not store.runs_in_progress(evaluation)
+        return has_stopped() and not any(map(store.runs_in_progress, sides))
+
+    _require_open(store, stored.id)
+    require_no_obstacle(store, evaluation)
+    if has_stopped():
+        await unpause(store, evaluation)
 
     await finishes_before(_carry_out(store, stored), has_come_to_rest)
 
 
 async def run_together(store: Store, evaluations: Sequence[str]) -> None:
-    await asyncio.gather(*(run_evaluation(store, name) for name in evaluations))
+    owners = dict.fromkeys(owner_of_workflow(store, name).id for name in evaluations)
+    await asyncio.gather(*(run_evaluation(store, name) for name in owners))
 
 
 async def _carry_out(store: Store, stored: StoredEvaluation) -> None:
@@ -69,29 +75,33 @@ async def _carry_out(store: Store, stored: StoredEvaluation) -> None:
 
 def require_no_obstacle(store: Store, evaluation: str) -> None:
     """Refuses to go on with a local evaluation from the wrong setting. Shared workers check their own."""
-    stored, pending = store.evaluation(evaluation), store.unjudged(evaluation, limit=1)
-    if pending and not stored.queue.startswith(store.shared_queue):
-        case = load_case(store, store.run(RunId(evaluation, pending[0])).document)
-        if problem := obstacle(plan_of(store, evaluation), case):
-            raise BadInput(f"{evaluation} cannot go on from here: {problem}")
+    for side in played_together(store, evaluation):
+        plan = plan_of(store, side)
+        pending = store.unjudged(side, limit=1) or ([1] if plan.until_decided else [])
+        if pending and not store.evaluation(side).queue.startswith(store.shared_queue):
+            case = load_case(store, store.run(RunId(side, pending[0])).document)
+            if problem := obstacle(plan, case):
+                raise BadInput(f"{side} cannot go on from here: {problem}")
 
 
 async def pause(store: Store, evaluation: str, by: str | None = None) -> None:
     _require_open(store, evaluation)
-    store.move(evaluation, EvaluationState.PAUSED, start=[EvaluationState.RUNNING], by=by or login_name())
+    for side in played_together(store, evaluation):
+        store.move(side, EvaluationState.PAUSED, start=[EvaluationState.RUNNING], by=by or login_name())
 
 
 async def unpause(store: Store, evaluation: str, by: str | None = None) -> None:
     """Lifts a pause. Where the evaluation had stopped itself, the runs that ended in errors are made again."""
-    if store.evaluation(evaluation).stopped:
-        await in_thread(reopen_runs, store, evaluation, [Verdict.ERROR])
-    store.move(evaluation, EvaluationState.RUNNING, start=[EvaluationState.PAUSED], by=by or login_name())
+    for side in played_together(store, evaluation):
+        if store.evaluation(side).stopped:
+            await in_thread(reopen_runs, store, side, [Verdict.ERROR])
+        store.move(side, EvaluationState.RUNNING, start=[EvaluationState.PAUSED], by=by or login_name())
     await _notify_workflow(store, evaluation, "wake")
 
 
 async def resume_elsewhere(store: Store, evaluation: str, by: str | None = None) -> None:
     """Resumes an evaluation without working on it, and refuses if nothing else would."""
-    if (stored := store.evaluation(evaluation)).finished:
+    if (stored := owner_of_workflow(store, evaluation)).finished:
         return
     _require_open(store, evaluation)
     if not stored.queue.startswith(store.shared_queue):
@@ -148,7 +158,7 @@ async def _notify_workflow(store: Store, evaluation: str, message: Literal["wake
 
     This only saves time: the store already holds the decision, and the workflow will find it there.
     """
-    stored = store.evaluation(evaluation)
+    stored = owner_of_workflow(store, evaluation)
     if stored.queue != IN_PROCESS and embedded.is_up(store.home):
         from ..temporal import connection
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ...activities.plan import Plan
+from ...activities.plan import Plan, owner_of_workflow, played_together
 from ...common.declared import added_field
 from ...common.formatting import timestamp
 from ...common.models import Frozen
@@ -26,6 +26,7 @@ __all__ = [
     "find_evaluations",
     "get_approval",
     "list_evaluations",
+    "played_together",
     "status_of",
     "verify",
     "waiting_approvals",
@@ -110,7 +111,8 @@ def _status(store: Store, stored: StoredEvaluation) -> EvaluationStatus:
     plan, counts = store.get(Plan, stored.plan), store.counts(stored.id)
     ended = Evaluation(store, stored.id) if stored.finished else None
     load = ended and ended.load_report
-    silent = time.time() - max(stored.attended, stored.created) > SILENT_FOR
+    attended = owner_of_workflow(store, stored.id).attended if plan.until_decided else stored.attended
+    silent = time.time() - max(attended, stored.created) > SILENT_FOR
     abandoned = stored.state == EvaluationState.RUNNING and not stored.queue.startswith(store.shared_queue) and silent
     return EvaluationStatus(
         id=stored.id,

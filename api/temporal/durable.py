@@ -9,7 +9,7 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from ...activities.messages import EvaluationInput
-from ...activities.plan import PlanKind, plan_of
+from ...activities.plan import PlanKind, owner_of_workflow, plan_of
 from ...common.errors import BadInput
 from ...common.formatting import plural
 from ...evidence.store.evaluations import Store, StoredEvaluation
@@ -50,6 +50,7 @@ async def _finishes(handle: WorkflowHandle[Any, Any], store: Store, stored: Stor
 
 async def start(client: Client, store: Store, stored: StoredEvaluation) -> WorkflowHandle[Any, Any]:
     """Starts an evaluation's workflow, or attaches to it and wakes it if it is already running."""
+    stored = owner_of_workflow(store, stored.id)
     plan = plan_of(store, stored.id)
     return await client.start_workflow(
         "LoadTest" if plan.kind is PlanKind.LOAD_TEST else "Evaluation",

@@ -7,6 +7,7 @@ import time
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
+from ...activities.plan import owner_of_workflow
 from ...activities.threads import in_thread
 from ...evidence.store.evaluations import Store, StoredEvaluation
 from . import durable, schedules
@@ -31,7 +32,7 @@ async def keep_restoring(client: Client, store: Store) -> None:
 
 async def _restore_evaluations(client: Client, store: Store) -> None:
     for name in await in_thread(store.unfinished, queue=store.shared_queue):
-        stored = await in_thread(store.evaluation, name)
+        stored = await in_thread(owner_of_workflow, store, name)
         lost = time.time() - stored.created > NEW_FOR and not await _is_running(client, stored)
         if lost and not (await in_thread(store.evaluation, name)).finished:
             await durable.start(client, store, stored)

@@ -1,7 +1,7 @@
 """From evidence to a release decision."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -73,6 +73,9 @@ def compare(
     level: Annotated[
         str | None, Option(help="One of the five levels, to compare it alone. By default run, the whole verdict.")
     ] = None,
+    about: Annotated[
+        Literal["requests", "suite"], Option(help="Ask about requests like these scenarios, or about this very suite.")
+    ] = "requests",
     verbose: o.Verbose = False,
     as_json: o.AsJson = False,
 ) -> None:
@@ -80,7 +83,7 @@ def compare(
     from ... import public
     from .report import show_comparison
 
-    paired = public.compare(baseline, candidate, margin=margin, alpha=alpha, level=level)
+    paired = public.compare(baseline, candidate, margin=margin, alpha=alpha, level=level, about=about)
     print_json(paired) if as_json else show_comparison(paired)
     raise typer.Exit(exit_code(paired.verdict))
 
@@ -88,7 +91,7 @@ def compare(
 @app.command()
 def gate(
     name: o.Id,
-    profile: Annotated[Path, Option(metavar="FILE", help="The evidence that a release needs.")],
+    profile: Annotated[Path | None, Option(metavar="FILE", help="The evidence that a release needs.")] = None,
     baseline: o.Baseline = None,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Write the scorecard for a pull request.")] = None,
     junit: o.Junit = None,

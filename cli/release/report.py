@@ -1,13 +1,18 @@
 """Comparisons, scorecards and calibrations, on the terminal."""
 
+from collections.abc import Sequence
+
 from ...common.formatting import plural
 from ...evaluators.release.calibration import Calibration
 from ...evaluators.release.comparison import Comparison
 from ...evaluators.release.figures import figure, interval
 from ...evaluators.release.metrics import Metric
 from ...evaluators.release.scorecard import Scorecard
+from ...evaluators.release.suite.scenarios import ComparedScenario
 from ...evidence.verdicts import Decision
 from ..terminal import detail, hanging, headline, next_command, out, say, table, text, verdict
+
+FLAKY_SHOWN = 5
 
 
 def show_comparison(paired: Comparison) -> None:
@@ -16,8 +21,9 @@ def show_comparison(paired: Comparison) -> None:
     if paired.delta is not None:
         ends = f"{100 * (1 - paired.alpha):g}% interval {paired.low:+.1%} to {paired.high:+.1%}"
         say(f"The pass rate changed by {paired.delta:+.1%} ({ends}).")
-    if paired.lost:
+    if paired.lost and paired.about == "requests":
         say(f"Worse: {', '.join(paired.lost)}")
+    _show_scenarios(paired.broken, paired.flaky)
     for warning in paired.warnings:
         say(f"warning: {warning}", style="yellow")
     if not detail.wanted:
@@ -43,8 +49,10 @@ def show_scorecard(card: Scorecard) -> None:
     for check in (check for check in checks if detail.wanted or check.decision is not Decision.PASS):
         needs = f" (needs: {check.needs})" if check.needs else ""
         hanging(text("  ") + verdict(check.decision) + text(" "), text(f"{check.name}{needs}: {check.told}"))
-    if card.new_failures:
-        say(f"Passed in the baseline, and fail now: {', '.join(card.new_failures)}", style="yellow")
+    _show_scenarios(card.broken, card.flaky)
+    if card.unexplained_failures:
+        say(f"Passed in the baseline, and fail now: {', '.join(card.unexplained_failures)}", style="yellow")
+    say(card.question, style="dim")
     for line in card.exceptions:
         say(line, style="yellow")
     if card.uploaded_by:
@@ -53,6 +61,16 @@ def show_scorecard(card: Scorecard) -> None:
         say("This does not show:" + "".join(f"\n  {line}" for line in card.does_not_show), style="dim")
     for run in [run for check in blocking for run in check.runs][:1]:
         next_command(f"seatrial show {run}")
+
+
+def _show_scenarios(broken: Sequence[ComparedScenario], flaky: Sequence[ComparedScenario]) -> None:
+    if broken:
+        say("Broken:", *(f"\n  {each}" for each in broken), style="red")
+    shown = flaky if detail.wanted else flaky[:FLAKY_SHOWN]
+    if shown:
+        say("Flaky, which blocks nothing:", *(f"\n  {each}" for each in shown), style="dim")
+    if len(flaky) > len(shown):
+        say(f"  and {len(flaky) - len(shown):,} more, which --verbose lists", style="dim")
 
 
 def show_calibration(result: Calibration) -> None:

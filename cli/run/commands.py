@@ -57,6 +57,9 @@ def run(
     requests_per_minute: Annotated[float | None, Option(help="Pace model calls, across workers.")] = None,
     profile: o.ProfileFile = None,
     baseline: o.Baseline = None,
+    until_decided: Annotated[
+        bool, Option("--until-decided", help="Play further trials until the gate passes, fails or reaches a cap.")
+    ] = False,
     junit: o.Junit = None,
     html: o.Html = None,
     verbose: o.Verbose = False,
@@ -64,6 +67,7 @@ def run(
 ) -> None:
     """Run scenarios against an agent, and judge each run."""
     from ...api.run.launch import Launch
+    from ...api.run.stopping import DecidedBy
     from .launching import launch
     from .outputs import Outputs
 
@@ -86,7 +90,8 @@ def run(
         "judge_model": judge_model,
         "reader": reader,
     }
-    asked = Launch(paths or [], agent or [], given, detach, in_process, replay, failed, debug)
+    decided_by = DecidedBy(profile, baseline) if until_decided else None
+    asked = Launch(paths or [], agent or [], given, detach, in_process, replay, failed, debug, decided_by)
     raise typer.Exit(launch(asked, name, Outputs(junit, html, profile, baseline, save, record), as_json))
 
 

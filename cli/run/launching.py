@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from ...api.client import configured_server
-from ...api.home import login_name, open_store
+from ...api.home import Store, login_name, open_store
 from ...api.project.evaluations import RemoteEvaluations
 from ...api.run import running
 from ...api.run.evaluation import Evaluation
@@ -13,7 +13,7 @@ from ...api.run.launch import Launch, start
 from ...api.run.planning import EvaluationTemplate, Runner
 from ...api.run.rejudge import plan_rejudging
 from ...api.run.retry import retry
-from ...api.run.status import EvaluationStatus, status_of
+from ...api.run.status import EvaluationStatus, played_together, status_of
 from ...api.run.transfer import evaluation_or_file
 from ...common.errors import BadInput
 from ...common.formatting import format_duration, plural
@@ -31,7 +31,7 @@ def launch(asked: Launch, name: str | None, outputs: Outputs, as_json: bool) -> 
 def run_templates(
     templates: list[EvaluationTemplate], name: str | None, runner: Runner, outputs: Outputs, as_json: bool
 ) -> int:
-    outputs.check(detach=runner == "detached")
+    outputs.check(detach=runner == "detached", until_decided=templates[-1].plan.until_decided is not None)
     names = asyncio.run(start(store := open_store(), templates, name, runner))
     for template, each in zip(templates, names, strict=True):
         _announce(each, template)
@@ -39,6 +39,11 @@ def run_templates(
         told = f"Started. To wait for it: seatrial resume {names[-1]}"
         print_json({"id": names[-1], "state": status_of(store, names[-1]).state}) if as_json else say(told)
         return 0
+    return _see_through(store, names, outputs, as_json)
+
+
+def _see_through(store: Store, names: list[str], outputs: Outputs, as_json: bool) -> int:
+    """Waits for an evaluation, and for the baseline before it if that is played too, and reports them."""
     wait_for(store, names)
     *baseline, candidate = (Evaluation(store, each) for each in names)
     if not baseline:
@@ -83,8 +88,7 @@ def go_on(
     if status_of(store, name).state == "paused":
         running.require_no_obstacle(store, name)
         asyncio.run(running.unpause(store, name))
-    wait_for(store, [name])
-    return report(Evaluation(store, name), outputs, as_json)
+    return _see_through(store, played_together(store, name), outputs, as_json)
 
 
 def _go_on_remotely(evaluations: RemoteEvaluations, name: str, outputs: Outputs, as_json: bool, *, detach: bool) -> int:
@@ -107,11 +111,9 @@ def _tell_resumed(status: EvaluationStatus, as_json: bool) -> int:
 
 def _announce(name: str, template: EvaluationTemplate) -> None:
     plan = template.plan
-    say(
-        f"{name}: {'a load test' if plan.load else plural(plan.runs, 'run')} of {plan.agent.name} ({plan.mode})",
-        style="dim",
-        to=err,
-    )
+    work = "a load test" if plan.load else plural(plan.runs, "run")
+    further = ", and then more until the gate decides" if plan.until_decided else ""
+    say(f"{name}: {work} of {plan.agent.name} ({plan.mode}){further}", style="dim", to=err)
     if caps := plan.caps.model_dump(exclude_none=True):
         shown = (
             f"{cap.replace('_', ' ')} {format_duration(n) if cap == 'duration' else f'{n:,.10g}'}"

@@ -45,7 +45,7 @@ def report(evaluation: Evaluation, outputs: Outputs, as_json: bool, baseline: Ev
         if saved:
             again = shlex.join(["seatrial", "run", str(folder), "--agent", evaluation.plan.agent.name])
             next_command(again, f"It saved {plural(len(saved), 'failing case')}. To try a fix")
-        if comparison:
+        if comparison and not evaluation.plan.until_decided:
             say("\nAgainst the baseline:")
             show_comparison(comparison)
     return exit_code(scorecard.decision if scorecard else evaluation.verdict)

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from ...api.home import DatabaseUnavailable, Store
 from ...api.run import running
 from ...api.run.evaluation import Evaluation
-from ...api.run.status import status_of, waiting_approvals
+from ...api.run.status import played_together, status_of, waiting_approvals
 from ..terminal import INTERRUPTED, err, say, users_prints_aside
 
 REFRESH, LOGGED_EVERY = 0.3, 30.0
@@ -30,9 +30,10 @@ def wait_for(store: Store, names: Sequence[str]) -> None:
         with users_prints_aside():
             asyncio.run(both())
     except KeyboardInterrupt:
+        to_resume = dict.fromkeys(played_together(store, name)[-1] for name in names)
         say(
             "Interrupted. Nothing is lost. To go on:",
-            *(f"\n  seatrial resume {name}" for name in names),
+            *(f"\n  seatrial resume {name}" for name in to_resume),
             to=err,
         )
         raise typer.Exit(INTERRUPTED) from None

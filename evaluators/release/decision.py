@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from ...common.formatting import format_duration, some_of
 from ...evidence.failures import KnownFailure
 from ...evidence.findings import POLICY_BREACHES, VIOLATIONS, Code, Level
 from ...evidence.verdicts import Decision, Mode, RunResult, Verdict
-from ...scenarios.formats.profile import Profile
+from ...scenarios.formats.profile import BROKEN_SCENARIOS, Profile
 from ..feedback.failures import failure_in
 from .advice import with_advice
 from .gate_evidence import GateEvidence
 from .gates import FAIL, INCONCLUSIVE, PASS, decide
 from .overlap import Overlap
 from .scorecard import LINKED, Check
+from .suite.scenarios import ComparedScenario
 from .waivers import apply_exceptions, apply_on_missing, is_quarantined
 
 SIGNALS = ("evidence", "evaluation", "policy", "failure registry", "online results", "new failures", "scenarios")
@@ -79,6 +80,15 @@ def advised(profile: Profile, evidence: GateEvidence, made: Sequence[Check]) -> 
     gates = zip(made, profile.gates, strict=False)
     with_it = [with_advice(check, gate, evidence, profile.alpha_of(gate)) for check, gate in gates]
     return (*with_it, *made[len(with_it) :])
+
+
+def compared_scenarios(profile: Profile, evidence: GateEvidence) -> list[ComparedScenario]:
+    """Returns how each scenario stands against the baseline, where the profile asks about the suite or its breaks."""
+    gates = [gate for gate in profile.gates if gate.metric == BROKEN_SCENARIOS]
+    if not gates:
+        return evidence.compared_scenarios(profile.alpha or 0.05) if profile.about == "suite" else []
+    compared = (evidence.within(gate.slice).compared_scenarios(profile.alpha_of(gate)) for gate in gates)
+    return list({each.scenario: each for each in chain.from_iterable(compared)}.values())
 
 
 def new_failures(evidence: GateEvidence) -> Iterator[RunResult]:

@@ -93,6 +93,12 @@ class Scorecard(RegisterEntry):
         return f"It is about {QUESTIONS[self.about]}."
 
     @property
+    def unexplained_failures(self) -> tuple[str, ...]:
+        """The new failures that it lists neither as broken nor as flaky."""
+        listed = {each.scenario for each in (*self.broken, *self.flaky)}
+        return tuple(name for name in self.new_failures if name not in listed)
+
+    @property
     def provenance(self) -> str:
         return "; ".join(f"{name} was uploaded by {by}" for name, by in self.uploaded_by.items())
 

@@ -53,7 +53,7 @@ class Side:
 
 
 def play(profile, baseline, candidate, seed, *, trials=None, stored_trials=None, most_runs=1000):
-    """Plays until the gate decides, or a fixed number of `trials`. With `stored_trials`, the baseline has just those."""
+    """Plays until the gate decides, or a fixed number of `trials`. A baseline with `stored_trials` gets no more."""
     chance, now = random.Random(seed), time.time()
     old, new = Side(baseline, chance, stored_trials or trials or 1), Side(candidate, chance, trials or 1)
     context = decision.ReleaseContext(Mode.LIVE, now)

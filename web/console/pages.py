@@ -25,6 +25,7 @@ from ...api.tokens import Identity, Permission
 from ...common.formatting import clock_time, plural
 from ...evaluators.release import figures
 from ...evidence.findings import Layer
+from ...scenarios.formats.profile import About
 from .plots import load_charts, rollout_charts
 
 T = TypeVar("T")
@@ -175,12 +176,12 @@ class Pages:
         )
         return Page(name, content, self._run_url(name), None if of.stored.finished else 2)
 
-    def comparison(self, baseline: str, candidate: str, level: str, margin: float) -> Page:
+    def comparison(self, baseline: str, candidate: str, level: str, margin: float, about: About) -> Page:
         title, sides = f"{candidate} against {baseline}", {"baseline": baseline, "candidate": candidate}
-        address = url("compare", **sides, level=level, margin=str(margin))
+        address = url("compare", **sides, level=level, margin=str(margin), about=about)
         if unfinished := [each for name in sides.values() if not (each := status_of(self.store, name)).finished]:
             return Page(title, self.section("unfinished", title=title, unfinished=unfinished), address, 5)
-        paired = comparisons.compare(self.stored(baseline), self.stored(candidate), level or None, margin, 0.05)
+        paired = comparisons.compare(self.stored(baseline), self.stored(candidate), level or None, margin, 0.05, about)
         return Page(title, self.section("comparison", paired=paired, title=title, sides=sides), address)
 
     def side_by_side(self, baseline: str, candidate: str, scenario: str) -> Page:

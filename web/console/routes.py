@@ -10,6 +10,7 @@ from fastapi.responses import FileResponse, HTMLResponse
 from ...api.rollout.status import get_rollout
 from ...common.errors import BadInput, NotFound
 from ...evidence.verdicts import Verdict
+from ...scenarios.formats.profile import About
 from ..requesters import Requester, Viewer
 from .pages import Page, Pages, RefusedForm
 
@@ -68,12 +69,18 @@ def run(name: str, number: str, pages: Rendering) -> Response:
 
 @router.get("/compare")
 def compare(
-    baseline: str, candidate: str, pages: Rendering, level: str = "", margin: float = 0.05, scenario: str = ""
+    baseline: str,
+    candidate: str,
+    pages: Rendering,
+    level: str = "",
+    margin: float = 0.05,
+    scenario: str = "",
+    about: About = "requests",
 ) -> Response:
     if scenario:
         return respond(pages, pages.side_by_side(baseline, candidate, scenario))
     try:
-        return respond(pages, pages.comparison(baseline, candidate, level, margin))
+        return respond(pages, pages.comparison(baseline, candidate, level, margin, about))
     except (BadInput, NotFound) as refusal:
         typed = {"baseline": [baseline], "candidate": [candidate], "level": [level]}
         pages = replace(pages, refused=RefusedForm("compare", str(refusal), typed))

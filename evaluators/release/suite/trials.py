@@ -36,6 +36,13 @@ class WantedTrials:
         return bool(self.baseline or self.candidate)
 
 
+def unsafe_checks(profile: Profile, checks: Sequence[Check]) -> list[Check]:
+    """Returns the failed checks that count events. Unlike those that estimate a rate, they need no whole round."""
+    rates = {gate.title for gate in profile.gates if not gate.safety and gate.metric != NEW_VIOLATIONS}
+    failed = (check for check in checks if check.blocks and check.decision is Decision.FAIL)
+    return [check for check in failed if check.safety and check.name not in rates]
+
+
 def further_trials(profile: Profile, checks: Sequence[Check], evidence: GateEvidence) -> WantedTrials:
     """Returns what to play next, which is nothing once the gate has decided or no trial can decide it."""
     blocking = [check for check in checks if check.blocks]
@@ -43,7 +50,8 @@ def further_trials(profile: Profile, checks: Sequence[Check], evidence: GateEvid
     baseline, candidate = evidence.baseline_trials, evidence.trials
     wanted = WantedTrials()
     if failed and all(check.metric == NEW_VIOLATIONS for check in failed) and not evidence.exact:
-        wanted.baseline = dict.fromkeys(baseline, min(whole_rounds(baseline) + 1, ROUNDS_FOR_A_VIOLATION))
+        rounds = whole_rounds({name: baseline.get(name, ()) for name in (*baseline, *candidate)})
+        wanted.baseline = dict.fromkeys([*baseline, *candidate], min(rounds + 1, ROUNDS_FOR_A_VIOLATION))
     elif not failed:
         wanted = _next_round(blocking, evidence)
         for gate in profile.gates:
