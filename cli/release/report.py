@@ -65,10 +65,10 @@ def show_scorecard(card: Scorecard) -> None:
 
 def _show_scenarios(broken: Sequence[ComparedScenario], flaky: Sequence[ComparedScenario]) -> None:
     if broken:
-        say("Broken:", *(f"\n  {each}" for each in broken), style="red")
+        say("\n  ".join(["Broken:", *map(str, broken)]), style="red")
     shown = flaky if detail.wanted else flaky[:FLAKY_SHOWN]
     if shown:
-        say("Flaky, which blocks nothing:", *(f"\n  {each}" for each in shown), style="dim")
+        say("\n  ".join(["Flaky, which blocks nothing:", *map(str, shown)]), style="dim")
     if len(flaky) > len(shown):
         say(f"  and {len(flaky) - len(shown):,} more, which --verbose lists", style="dim")
 

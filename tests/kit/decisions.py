@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from seatrial.evaluators.release.gates import GateEvidence
+from seatrial.evaluators.release.gate_evidence import GateEvidence
 from seatrial.evaluators.rollout.evidence import FailureCount, StageEvidence, Streak
 from seatrial.evaluators.rollout.state import RolloutState
 from seatrial.evaluators.rollout.tally import RunningEvidence

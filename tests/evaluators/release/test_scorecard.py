@@ -27,7 +27,7 @@ def test_a_breach_wins_over_missing_evidence_and_a_waived_check_does_not_count(c
     ("fields", "told"),
     [
         ({}, "why"),
-        ({"runs_needed": 2995}, "why; about 2,995 independent runs would settle it"),
+        ({"advice": "more would settle it"}, "why; more would settle it"),
         ({"waived": "on_missing is warn"}, "why (waived: on_missing is warn)"),
     ],
 )

@@ -1,0 +1,116 @@
+"""Gates about one suite, and gates that hold a candidate's breaks, violations and usage against its baseline."""
+
+import pytest
+
+from kit.decisions import run, sampled, scripted
+from kit.suites import EVENLY_FLAKY, MARGIN, play, with_one_broken, worse_by
+from seatrial.api.release.profiles import built_in_profile
+from seatrial.evaluators.release.advice import with_advice
+from seatrial.evaluators.release.gates import decide
+from seatrial.evidence.findings import Code
+from seatrial.scenarios.formats.profile import Gate
+
+BROKEN = Gate(metric="broken_scenarios", at_most=0)
+NEW_VIOLATIONS = Gate(metric="new_violations", at_most=0)
+FIVE_POINTS = Gate(metric="success_rate", no_worse_than_baseline_by=0.05)
+VERDICTS = {"+": "pass", "-": "fail", "?": "indeterminate", "!": "error"}
+
+
+def suite(first, others="+", scenarios=25, **fields):
+    """The first scenario's trials, and those of each other one, with a sign for each verdict."""
+    return [
+        run(f"s{i}", VERDICTS[sign], trial=trial, **fields)
+        for i in range(scenarios)
+        for trial, sign in enumerate(others if i else first, 1)
+    ]
+
+
+def on_the_suite(gate, candidate, baseline, **fields):
+    evidence = sampled(candidate, baseline, about="suite", **fields)
+    return with_advice(decide(gate, evidence, 0.05), gate, evidence, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "decision"),
+    [
+        ("++++++", "------", "fail"),
+        ("+" * 20, "-+--" * 5, "fail"),
+        ("+", "-", "inconclusive"),
+        ("++++++", "??????", "inconclusive"),
+        ("!!!!!!", "------", "inconclusive"),
+        ("++++++", "-+++++", "pass"),
+        ("+-+-+-", "-+-+--", "pass"),
+        ("------", "------", "pass"),
+        ("------", "++++++", "pass"),
+    ],
+)
+def test_a_scenario_is_broken_only_where_a_drop_is_shown(baseline, candidate, decision):
+    assert on_the_suite(BROKEN, suite(candidate), suite(baseline)).decision == decision
+
+
+def test_in_a_scripted_suite_one_failure_is_a_break():
+    assert decide(BROKEN, scripted(suite("-"), suite("+")), 0.05).decision == "fail"
+
+
+def test_the_error_rate_is_shared_among_the_scenarios():
+    decisions = [
+        on_the_suite(BROKEN, suite("----", scenarios=count), suite("++++", scenarios=count)).decision
+        for count in (2, 500)
+    ]
+    assert decisions == ["fail", "inconclusive"]
+
+
+@pytest.mark.parametrize(
+    ("known", "decision"),
+    [(Code.FALSE_SUCCESS, "pass"), (Code.DUPLICATE_EFFECT, "fail"), (Code.OUTCOME_MISMATCH, "fail")],
+)
+def test_a_violation_is_new_unless_the_baseline_has_its_kind(known, decision):
+    check = on_the_suite(NEW_VIOLATIONS, [run("a", "fail", Code.FALSE_SUCCESS)], [run("a", "fail", known)])
+    assert (check.decision, check.safety) == (decision, True)
+
+
+def test_trials_settle_the_suite_and_the_other_question_says_so():
+    runs = suite("+" * 8, "+" * 8)
+    assert on_the_suite(FIVE_POINTS, runs, runs).decision == "pass"
+    evidence = sampled(runs, runs)
+    check = with_advice(decide(FIVE_POINTS, evidence, 0.05), FIVE_POINTS, evidence, 0.05)
+    assert check.decision == "inconclusive"
+    assert "about 86 scenarios would settle it, where there are 25 (122 more runs" in check.advice
+    assert check.advice.endswith("set `about: suite`, and these runs pass it")
+
+
+def test_further_trials_of_one_scenario_do_not_pass_a_rate():
+    runs = suite("+" * 500)
+    check = on_the_suite(FIVE_POINTS, runs, runs, baseline_is_live=True)
+    assert check.decision == "inconclusive"
+    assert "more trials of each scenario would settle it" in check.advice
+
+
+@pytest.mark.parametrize("about", ["suite", "requests"])
+@pytest.mark.parametrize(("metric", "field"), [("cost_per_run", "cost"), ("latency_p50", "seconds")])
+@pytest.mark.parametrize(("factor", "decision"), [(1.0, "pass"), (0.5, "pass"), (1.5, "fail")])
+def test_usage_is_paired_so_that_dear_scenarios_hide_no_change(about, metric, field, factor, decision):
+    def side(factor, jitter):
+        return [
+            run(f"s{i}", trial=trial, tokens=1, **{field: factor * (1 + i) * (1 + jitter * ((i + trial) % 3 - 1))})
+            for i in range(25)
+            for trial in range(1, 5)
+        ]
+
+    gate = Gate(metric=metric, no_worse_than_baseline_by=0.2)
+    assert decide(gate, sampled(side(factor, 0.02), side(1, -0.02), about=about), 0.05).decision == decision
+
+
+def test_a_cost_that_is_not_known_is_no_pass():
+    gate = Gate(metric="cost_per_run", no_worse_than_baseline_by=0.2)
+    assert (
+        on_the_suite(gate, suite("++", "++", tokens=5), suite("++", "++", tokens=5, cost=1)).decision == "inconclusive"
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_playing_until_decided_passes_the_equal_and_stops_the_worse_and_the_broken(seed):
+    assert play(built_in_profile(), EVENLY_FLAKY, EVENLY_FLAKY, seed).decision == "pass"
+    assert play(MARGIN, EVENLY_FLAKY, worse_by(EVENLY_FLAKY, 0.2), seed).decision == "fail"
+    candidate, broken = with_one_broken(EVENLY_FLAKY, seed)
+    assert play(built_in_profile(), EVENLY_FLAKY, candidate, seed).broken == [broken]
