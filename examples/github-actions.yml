@@ -26,16 +26,13 @@ jobs:
           key: seatrial-baseline-${{ github.sha }}
           restore-keys: seatrial-baseline-
 
-      # A failed run is for the gate to weigh. Only bad input, exit code 2, stops the job here.
-      - name: Evaluate
-        run: seatrial run scenarios --agent mine --trials 5 --max-tokens 2000000 --id candidate || test $? -ne 2
-
+      # Trials go on until gate.yaml, which `seatrial init` writes, passes or fails. Push to main once before this.
       - name: Gate
         if: github.event_name == 'pull_request'
         run: |
-          baseline=()
-          if test -f baseline.jsonl; then baseline=(--baseline baseline.jsonl); fi
-          seatrial gate candidate --profile gate.yaml "${baseline[@]}" \
+          seatrial run scenarios --agent mine --baseline baseline.jsonl --profile gate.yaml --until-decided \
+            --max-tokens 2000000 --id candidate || test $? -ne 2
+          seatrial gate candidate --baseline baseline.jsonl --profile gate.yaml \
             --markdown "$GITHUB_STEP_SUMMARY" --junit gate.xml --html report.html
 
       - uses: actions/upload-artifact@v4
@@ -46,9 +43,12 @@ jobs:
             gate.xml
             report.html
 
+      # A baseline may have failed runs. Only bad input, exit code 2, stops the job here.
       - name: Keep the baseline
         if: github.event_name == 'push'
-        run: seatrial export candidate --output baseline.jsonl
+        run: |
+          seatrial run scenarios --agent mine --trials 10 --max-tokens 4000000 --id main || test $? -ne 2
+          seatrial export main --output baseline.jsonl
       - uses: actions/cache/save@v4
         if: github.event_name == 'push'
         with:

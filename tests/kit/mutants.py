@@ -14,11 +14,17 @@ ROOT = Path(__file__).resolve().parents[2]
 COPY = ROOT / "build" / "mutants"
 LEAST_KILLED = 0.9
 MODULES = [
-    *(f"seatrial/evaluators/release/{name}.py" for name in ("gates", "decision", "scorecard", "waivers")),
+    *(
+        f"seatrial/evaluators/release/{name}.py"
+        for name in ("gates", "baseline_gates", "decision", "scorecard", "waivers")
+    ),
     *(f"seatrial/evaluators/rollout/{name}.py" for name in ("decision", "commands", "flagger", "state", "sequential")),
 ]
 TESTS = [
-    *(f"tests/evaluators/release/test_{name}.py" for name in ("gate_decisions", "signals", "scorecard", "waivers")),
+    *(
+        f"tests/evaluators/release/test_{name}.py"
+        for name in ("gate_decisions", "signals", "scorecard", "waivers", "suite_gates")
+    ),
     *(
         f"tests/evaluators/rollout/test_{name}.py"
         for name in ("decision", "commands", "flagger", "state", "sequential")

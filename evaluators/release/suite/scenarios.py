@@ -21,7 +21,7 @@ AFTER_A_DROP: Mixture = ((0.0, 0.7), (0.15, 0.15), (0.4, 0.15))
 ANY_OTHER_RATES = 0.05
 """The weight that is spread over all pairs of rates, so that enough trials show a drop of any size."""
 UNCHANGED: Mixture = ((1.0, 0.3), (0.95, 0.25), (0.8, 0.15), (0.5, 0.1), (0.2, 0.05), (0.0, 0.15))
-DISMISSED_AT = 5.0
+DISMISSED_AT = 3.0
 """A scenario is no longer suspect once its runs are this many times likelier with no change than with a drop."""
 RUNS_NAMED = 5
 
