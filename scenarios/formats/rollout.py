@@ -17,6 +17,7 @@ from ...gateway.routers.external import External
 from ...gateway.webhooks import Webhook
 from .config import Options
 from .guards import Guard, Period
+from .traces import Traces
 
 Proportion = Annotated[float, Field(gt=0, lt=1)]
 
@@ -112,17 +113,6 @@ class Budgets(Declared):
                 f"{value!r} is no budget; write a ratio to the control like 1.5x, or a limit like {example}"
             )
         return limit
-
-
-class Traces(Declared):
-    """How the traces of real traffic are judged and turned into outcomes."""
-
-    rules: str | None = None
-    """The file of audit rules that judges each trace."""
-    clean: Literal["success", "pending"]
-    """Whether a trace that breaks no rule is a success, or awaits a label."""
-    service: Many[str] = added_field(())
-    """The `service.name` of the agent. It is needed where another service's traces carry the same version."""
 
 
 class Probes(Declared):
