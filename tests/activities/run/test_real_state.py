@@ -247,6 +247,12 @@ def test_changed_rows_are_shown_replayed_and_rejudged_with_their_masks(inn, serv
     assert len(written(inn)) == 2
 
 
+def test_an_html_report_shows_the_changed_rows_and_what_decided(inn, service):
+    inn.run(scenario(inn, service.tool, expect=SEVEN_IS_TAKEN, script=[book(8), DONE]), html="report.html")
+    page = (inn.path / "report.html").read_text()
+    assert [text for text in ("committed, by the state", "taken: 0 → 1", "rooms 8, before") if text not in page] == []
+
+
 @pytest.mark.slow
 def test_after_a_kill_no_reference_call_or_write_is_made_again_and_the_rows_are_followed(inn, service):
     wait = {"tool": "book", "call": 2, "effect": "delay", "seconds": 4}
