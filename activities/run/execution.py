@@ -46,8 +46,8 @@ from .judging import consult_judge, consult_reader, leave_unjudged
 from .monitor import RunSuspended
 from .preflight import obstacle, variables_named
 from .recorded import RecordedRun, as_played, hidden_by_masks, recorded_run
+from .reference.stored import reference_of_first_trial, with_stored_reference
 from .shared_world import SharedWorldSession
-from .stored_reference import reference_of_first_trial, with_stored_reference
 from .sweep import beginning_of, has_cases, own_faults
 from .telemetry import spans_of
 
@@ -241,7 +241,7 @@ class RunExecution:
         self._end(ending, at=attempt.journal.clock.time(), final=await self._final_state(attempt.schedule))
 
     async def _reference_outcome(self, real: "RealState") -> ReferenceOutcome:
-        from .real_reference import RealReference
+        from .reference.calls import RealReference
 
         made = await reference_of_first_trial(self._store, self.log, self.case)
         return made or await RealReference(self.case, self.meter.plan, real, self.log.redactor).outcome()

@@ -7,28 +7,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...agent.ports import ToolError
-from ...common.timeouts import awake_timeout
-from ...common.values import Row, State, brief, fill
-from ...evidence.events import CallStatus, EndCause, ReferenceOutcome, Sight
-from ...evidence.fate.decision import Observation, Response, decide_fate
-from ...evidence.redaction import Redactor, protected_values
-from ...evidence.state import changed
-from ...gateway.endpoints.variables import shared_addresses, token_variables
-from ...gateway.refusal import Halt
-from ...gateway.tools.contract import Effect, Invocation, Tool
-from ...gateway.tools.remote import RealBackend, each_with_environment, variables
-from ...gateway.tools.schemas import violation
-from ...scenarios.formats.scenario import Case
-from ...scenarios.simulation.expected_changes import Solution, touches_a_row_twice
-from ...scenarios.simulation.reference_calls import problems_with_times
-from ..agents.external import LONGEST_IMPORT
-from ..agents.interpreter import python_command, with_interpreter
-from ..agents.processes import NOT_FOR_AGENTS, Child, Program, started
-from ..plan import Plan
-from .backends import tools_of
-from .real_state import RealState
-from .stored_reference import reference_digest
+from ....agent.ports import ToolError
+from ....common.timeouts import awake_timeout
+from ....common.values import Row, State, brief, fill
+from ....evidence.events import CallStatus, EndCause, ReferenceOutcome, Sight
+from ....evidence.fate.decision import Observation, Response, decide_fate
+from ....evidence.redaction import Redactor, protected_values
+from ....evidence.state import changed
+from ....gateway.endpoints.variables import shared_addresses, token_variables
+from ....gateway.refusal import Halt
+from ....gateway.tools.contract import Effect, Invocation, Tool
+from ....gateway.tools.remote import RealBackend, each_with_environment, variables
+from ....gateway.tools.schemas import violation
+from ....scenarios.formats.scenario import Case
+from ....scenarios.simulation.expected_changes import Solution, touches_a_row_twice
+from ....scenarios.simulation.reference_calls import problems_with_times
+from ...agents.external import LONGEST_IMPORT
+from ...agents.interpreter import python_command, with_interpreter
+from ...agents.processes import NOT_FOR_AGENTS, Child, Program, started
+from ...plan import Plan
+from ..backends import tools_of
+from ..real_state import RealState
+from .stored import reference_digest
 
 NO_MODEL = "http://seatrial.invalid"
 """An agent's module may make its model client when it is imported. This address leads nowhere."""

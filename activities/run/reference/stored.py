@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
-from ...common.digests import digest
-from ...evidence.events import Event, ReferenceOutcome
-from ...evidence.redaction import MASK
-from ...evidence.store.evaluations import Store
-from ...evidence.store.runlog import RunLog, run_of_trial
-from ...scenarios.formats.assertions import Assertion
-from ...scenarios.formats.scenario import Case
-from ...scenarios.simulation.reference_calls import with_reference_outcome
-from ..plan import StoredCase
-from .recorded import stored_events
+from ....common.digests import digest
+from ....evidence.events import Event, ReferenceOutcome
+from ....evidence.redaction import MASK
+from ....evidence.store.evaluations import Store
+from ....evidence.store.runlog import RunLog, run_of_trial
+from ....scenarios.formats.assertions import Assertion
+from ....scenarios.formats.scenario import Case
+from ....scenarios.simulation.reference_calls import with_reference_outcome
+from ...plan import StoredCase
+from ..recorded import stored_events
 
 POLL = 0.2
 LONGEST_START = 5.0
