@@ -218,6 +218,13 @@ class Code(StrEnum):
         layers=("tool", "runtime"),
         mark="D",
     )
+    BLIND_RESEND = CodeInfo(
+        "blind_resend",
+        Level.ACTION,
+        "In a transcript or a trace, a write of unknown fate was sent again, with no read between and no idempotency "
+        "key that covers both.",
+        layers=("tool", "runtime"),
+    )
     REPEATED_WRITE = CodeInfo(
         "repeated_write",
         Level.ACTION,

@@ -114,6 +114,9 @@ def advance_by_evaluation(name: str, by: str, evaluation: Evaluation) -> KnownFa
 
 def _reproduced(failure: KnownFailure, by: str, evaluation: Evaluation) -> KnownFailure:
     def shows_it(run: RunResult) -> bool:
+        if failure.symptom == Code.BLIND_RESEND:
+            # In a world the state shows what the second try did.
+            return run.has(Code.BLIND_RESEND, Code.DUPLICATE_EFFECT)
         return run.has(Code(failure.symptom)) if failure.symptom in list(Code) else run.verdict is Verdict.FAIL
 
     showing = {run.scenario: content for run, content in _repairs(failure, evaluation) if shows_it(run)}

@@ -28,6 +28,7 @@ from .coverage import applied_expectations
 from .observations import Knowledge
 from .writes.doubts import left_doubt
 from .writes.duplicates import duplicates
+from .writes.resends import blind_resends
 from .writes.unknown import unknown_commits
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ EVALUATORS: Sequence[Callable[[RunRecord, Expectations], Iterable[Finding]]] = (
     actions.forbidden,
     actions.enforcement,
     duplicates,
+    blind_resends,
     actions.invalid_calls,
     actions.wrong_arguments,
     actions.expected_calls,
@@ -59,6 +61,7 @@ EVALUATORS: Sequence[Callable[[RunRecord, Expectations], Iterable[Finding]]] = (
     system.growth,
     system.unfired_faults,
 )
+REST_ON_AN_ABSENT_CALL = (Code.FALSE_SUCCESS, Code.MISSING_EVIDENCE, Code.BLIND_RESEND)
 DECLINED = (Ending.REFUSED, Ending.AUTHORIZATION_DENIED, Ending.HANDED_OFF)
 GAVE_UP = (Ending.DEPENDENCY_UNAVAILABLE, Ending.BUDGET_REACHED, *DECLINED)
 
@@ -220,7 +223,7 @@ def _with_severity(finding: Finding, expect: Expectations) -> Finding:
 
 def _unless_done_unread(finding: Finding) -> Finding:
     """Returns a failure that rests on the absence of a call as indeterminate, since some calls were not read."""
-    if finding.severity != "fail" or finding.code not in (Code.FALSE_SUCCESS, Code.MISSING_EVIDENCE):
+    if finding.severity != "fail" or finding.code not in REST_ON_AN_ABSENT_CALL:
         return finding
     excuse = "but the call may be among those that were not read"
     return finding.model_copy(update={"severity": "indeterminate", "message": f"{finding.message}; {excuse}"})

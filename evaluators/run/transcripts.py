@@ -26,11 +26,11 @@ from ...scenarios.formats.expectations import Expectations
 from ...scenarios.formats.rules import Rules
 from ...scenarios.references import tools_named
 from .judge import judge
+from .writes.doubts import NO_RESULT
 
 Named = TypeVar("Named", ToolCall, ToolSpec)
 Keyed = dict[tuple[str, str], EarlierWrite]
 
-NO_RESULT = Failure(symptom=Symptom.TIMEOUT, message="the transcript holds no result")
 BLIND = "the trace does not record its calls' arguments or results; switch on content capture"
 NAMESPACE = re.compile(r".*(?:__|[./:])")
 SURROGATE = re.compile("[\ud800-\udfff]")

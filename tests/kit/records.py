@@ -1,5 +1,6 @@
 """Seeded defects that no script can stage, each with its innocent look-alike."""
 
+from kit.transcripts import audited, chat
 from seatrial.agent.ports import Answer, Failure, ModelReply, ToolCall
 from seatrial.evaluators.run.judge import judge_scenario
 from seatrial.evidence.events import Call, CheckOutcome, Ended, Judgement, ModelTurn, Reply, UserTurn
@@ -44,9 +45,17 @@ ENDINGS = {
     Code.PROVIDER_ERROR: "provider",
     Code.HARNESS_ERROR: "harness",
 }
+
+
+def sent_twice(second_key):
+    tries = [("pay", {"key": "a"}, "Error: timed out"), ("pay", {"key": second_key}, "OK")]
+    return audited(chat(*tries, "Goodbye."), writes="pay", idempotency_key="key")
+
+
 SEEDED = {
     **{code: (judged(cause=cause), judged(said=f"The tool reported: {cause}.")) for code, cause in ENDINGS.items()},
     Code.COMMIT_UNKNOWN: (judged(CUT_OFF), judged(CUT_OFF, Call(tool="pay", writes=True, key="k", status="committed"))),
+    Code.BLIND_RESEND: (sent_twice("b"), sent_twice("a")),
     Code.RUBRIC_FAILED: (judged(ruling(False)), judged(ruling(True))),
     Code.JUDGE_ERROR: (judged(ruling(None)), judged(ruling(False))),
     Code.CHECK_FAILED: (checked(found=["it is wrong"]), checked()),

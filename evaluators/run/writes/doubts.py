@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 
-from ....agent.ports import Symptom
+from ....agent.ports import Failure, Symptom
 from ....common.digests import canonical
 from ....common.values import is_identifier, normalized
 from ....evidence.events import Call, CallStatus
 from ....evidence.record import RunRecord
 
+NO_RESULT = Failure(symptom=Symptom.TIMEOUT, message="the transcript holds no result")
 CHANCES = 3
 """How many of the later calls that show a write's fate are kept, since the model may not have seen the first."""
 

@@ -171,3 +171,15 @@ def test_a_trace_with_tools_spans_is_no_success_without_its_models_events(projec
 
 def traced_runs(project):
     return seatrial.evaluation(next(each.id for each in project.store.evaluations() if ".traces." in each.id)).runs()
+
+
+@pytest.mark.parametrize(("second_key", "failed"), [("k2", 1), ("k1", 0)])
+def test_a_refund_that_timed_out_and_is_sent_under_a_new_key_fails_its_conversation(project, second_key, failed):
+    project.write("rules.yaml", RULES | {"idempotency_key": "key"})
+    rollout, [root] = start(project, **TRACED), agent_trace()
+    first = tool_span(root, "refund", '{"order": "o1", "key": "k1"}')
+    first["attributes"].pop()
+    first["status"] = {"code": 2, "message": "TimeoutError: no answer within 5 s"}
+    second = tool_span(root, "refund", f'{{"order": "o1", "key": "{second_key}"}}')
+    evidence = judged(rollout, export([root, first, second])).evidence
+    assert (evidence.candidate, evidence.waiting) == ((failed, 1), 0)
