@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from ...common.declared import added_field
 from ...common.errors import NotFound
 from ...common.logs import log_event
 from ...common.models import Frozen
@@ -22,6 +23,7 @@ from ...scenarios.formats.rollout import RolloutPolicy
 from ...scenarios.formats.rules import Rules
 from ..plan import EvaluationTemplate
 from .log import CHART_POINT, SEATRIAL, DecisionEntry, entries_for
+from .trace_models import ModelSample
 
 LONGEST_ECHO = 86400.0
 """How long after a rollout's end a trace is still looked at, whatever its `label_deadline`."""
@@ -46,6 +48,7 @@ class RolloutPlan(Frozen):
     rules: Rules = Rules()
     probes: dict[str, EvaluationTemplate] = {}
     shadow: dict[str, EvaluationTemplate] = {}
+    model_sample: ModelSample | None = added_field()
 
     @property
     def split(self) -> Split:

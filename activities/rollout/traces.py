@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
-from ...agent.providers import Providers
 from ...common.digests import digest
 from ...common.errors import SHAPE_ERRORS, Undecidable
 from ...common.values import brief
@@ -18,20 +17,18 @@ from ...evidence.outcomes import ReportedEffect
 from ...evidence.store.database import DatabaseUnavailable
 from ...evidence.store.evaluations import RunId, result_of
 from ...evidence.store.rollout import inbox, outcomes
-from ...evidence.store.spend import Budget
 from ...evidence.transcripts.spans import Span
 from ...evidence.transcripts.traces import read_trace
 from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.verdicts import Mode, RunResult, Verdict
 from ...scenarios.formats.config import NamedAgent
 from ..failures import record_failures
-from ..models.metering import Meter
 from ..plan import AUDIT, AgentVersion, Plan
-from ..run.transcripts import store_transcript
 from .intake import note_ignored, record_outcomes
 from .rounds import prefix
 from .spans import ArmTrace, arm_trace_in, flaw_in, stray_version, with_whole_characters
 from .stored import StoredRollout
+from .trace_models import TraceModels
 from .troubles import cause_of
 
 
@@ -40,21 +37,27 @@ def judge_traces(rollout: StoredRollout) -> bool:
 
     A trace that cannot be judged is put aside with an alert. It stays unlabelled, and so counts against promotion.
     """
-    judged = False
+    judged, models = False, models_of(rollout)
     with asyncio.Runner() as runner:
         for sent in inbox.whole_traces(rollout.store, rollout.id, rollout.policy.label_deadline):
             judged = True
             try:
                 spans = list(map(with_whole_characters, sent))
                 if seen := arm_trace_in(rollout.policy, spans):
-                    runner.run(_judge(rollout, seen, spans, flawed=any(map(flaw_in, sent))))
+                    runner.run(_judge(rollout, seen, spans, models, flawed=any(map(flaw_in, sent))))
                 elif why := stray_version(rollout.policy, spans, _own_services(rollout.fresh())):
                     note_ignored(rollout, {"version": f"the trace {spans[0].trace}: {why}"})
             except DatabaseUnavailable:
                 raise
             except Exception as error:
                 note_ignored(rollout, {"trace": f"the trace {sent[0].trace}, since {cause_of(rollout, error)}"})
+    if models.trouble:
+        note_ignored(rollout, {"models": f"the words of {models.trouble}"})
     return judged
+
+
+def models_of(rollout: StoredRollout) -> TraceModels:
+    return TraceModels(rollout.store, prefix(rollout), rollout.plan.model_sample)
 
 
 def judge_last_traces(rollout: StoredRollout) -> None:
@@ -86,7 +89,9 @@ def _shows_violation(rollout: StoredRollout, spans: list[Span]) -> bool:
         return False
 
 
-async def _judge(rollout: StoredRollout, seen: ArmTrace, spans: list[Span], *, flawed: bool) -> None:
+async def _judge(
+    rollout: StoredRollout, seen: ArmTrace, spans: list[Span], models: TraceModels, *, flawed: bool
+) -> None:
     store, policy, versions, pending = rollout.store, rollout.policy, rollout.plan.versions, seen.pending
     if (read := _read(spans)) is None:
         outcomes.withdraw(store, rollout.id, pending.id)
@@ -99,9 +104,10 @@ async def _judge(rollout: StoredRollout, seen: ArmTrace, spans: list[Span], *, f
     if late := first.run is not None:
         pending = pending.model_copy(update={"id": f"{pending.id}+{min(span.id for span in spans)}"})
         outcomes.record(store, rollout.id, versions, [pending], part_of=first, now=rollout.now)
-    meter = _meter(rollout, pending.arm)
-    run = RunId(meter.budget.evaluation, outcomes.find(store, rollout.id, versions, pending).number)
-    result = await store_transcript(meter, run, read, rollout.plan.rules) or result_of(store.run(run))
+    evaluation, plan = _evaluation_for(rollout, pending.arm)
+    run = RunId(evaluation, outcomes.find(store, rollout.id, versions, pending).number)
+    sampled_by = pending.conversation if counts and not late else None
+    result = await models.store_trace(plan, run, read, rollout.plan.rules, sampled_by) or result_of(store.run(run))
     unsafe = result.has(*policy.safety)
     if not counts and not unsafe:
         outcomes.withdraw(store, rollout.id, pending.id)
@@ -116,7 +122,7 @@ async def _judge(rollout: StoredRollout, seen: ArmTrace, spans: list[Span], *, f
     }
     # Late spans may not name their conversation, and as one of their own they would count as a further success.
     record_outcomes(rollout, [pending.model_copy(update=judged)], str(run), part_of=first if late else None)
-    record_failures(store, meter.plan, [result])
+    record_failures(store, plan, [result])
     if result.blind and not late:
         why = next((finding.message for finding in result.findings), "it has no verdict")
         note_ignored(rollout, {"unjudged trace": f"the trace {pending.id}, which cannot be judged: {brief(why, 300)}"})
@@ -158,7 +164,7 @@ def _effects(result: RunResult) -> tuple[ReportedEffect, ...]:
     )
 
 
-def _meter(rollout: StoredRollout, arm: str) -> Meter:
+def _evaluation_for(rollout: StoredRollout, arm: str) -> tuple[str, Plan]:
     store, version, admitting = rollout.store, rollout.plan.versions[arm], rollout.plan.admitting
     identity = admitting.agent if admitting and arm == "candidate" else version
     plan = Plan(
@@ -169,4 +175,4 @@ def _meter(rollout: StoredRollout, arm: str) -> Meter:
         rules=store.put(rollout.plan.rules),
     )
     stored = store.create(f"{prefix(rollout)}.traces.{arm}", store.put(plan), store.shared_queue)
-    return Meter(plan, Budget(store, stored.id, plan.caps), Providers())
+    return stored.id, plan

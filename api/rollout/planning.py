@@ -24,6 +24,7 @@ from ..run.planning import runnable, templates_for
 from ..run.selection import selected
 from ..run.transfer import evaluation_or_file
 from .files import Locator, in_file, load_policy
+from .trace_models import plan_sample, uncalibrated
 
 
 class AdmissionSources(NamedTuple):
@@ -66,18 +67,15 @@ def plan_policy(
         templates = templates_for(store, partial(selected, [_beside(directory, name) for name in runs.suite]), arms)
         return dict(zip(("control", "candidate"), templates, strict=True))
 
-    plan = RolloutPlan(
+    return RolloutPlan(
         policy=policy,
         directory=str(directory),
         admitting=sources and _admitting(store, policy, sources),
         rules=rules,
         probes=both_arms(policy.probes),
         shadow=both_arms(policy.shadow),
+        model_sample=plan_sample(policy.traces, rules, where),
     )
-    if plan.rules.needs_judge or not all(claim.says for claim in plan.rules.claims):
-        limit = "rules for live traces cannot use a model, so they take no rubric, and each claim needs `says`"
-        raise BadInput(f"{where(['traces'])}: {limit}")
-    return plan
 
 
 def check_sources(plan: RolloutPlan, where: Locator) -> None:
@@ -123,6 +121,7 @@ def warnings_for(store: Store, plan: RolloutPlan) -> Iterator[str]:
         *runnable(load_config(Path.cwd()), store.project)[0],
     ):
         yield f"{plan.admitting.evaluation} evaluated {name}, and nothing shows that this is {policy.candidate}"
+    yield from uncalibrated(store, plan.model_sample, plan.rules)
     router = policy.router.chosen
     if not router.sends_traffic_by_version:
         for last in StoredRollout.all(store, route=router.route(plan.split))[:1]:

@@ -80,6 +80,9 @@ def _refusals(policy: RolloutPolicy, request: RolloutRequest, project: str) -> I
         yield from ((["rules", *problem.place], problem.message) for problem in pattern_problems(rules))
         if rules.checks:
             yield ["rules", "checks"], "the service runs no code that a request names, so it takes no checks in Python"
+    if policy.traces and policy.traces.models:
+        for option in sorted(policy.traces.models.model_fields_set - {"sample"}):
+            yield ["traces", "models", option], "only the service's own `defaults` can set this"
     agents, suites = runnable(load_config(Path.cwd()), project)
     for key, runs in (("probes", policy.probes), ("shadow", policy.shadow)):
         if runs:

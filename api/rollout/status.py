@@ -11,6 +11,8 @@ from ...activities.rollout.log import CHART_POINT, DecisionEntry
 from ...activities.rollout.outage import read_or_recall_one, unsaved
 from ...activities.rollout.safety import UNWEIGHED_ALERT, WEIGHING
 from ...activities.rollout.stored import StoredRollout
+from ...activities.rollout.trace_models import ModelUse
+from ...activities.rollout.traces import models_of
 from ...common.digests import digest
 from ...common.formatting import timestamp
 from ...common.models import Frozen
@@ -73,6 +75,8 @@ class RolloutStatus(Frozen):
     """What was left behind, and has been settled."""
     banned: bool = False
     """Whether the candidate may have no traffic again until an operator lifts its ban."""
+    models: ModelUse | None = None
+    """How many of its traces models have read, and at what cost."""
 
 
 def by_outcome(left: Iterable[LeftBehind]) -> dict[str, list[LeftBehind]]:
@@ -138,6 +142,7 @@ def rollout_status(
         dealt_with=tuple(_left_behind(rollout, owner, outcomes.settled(*which, LISTED) if stopped else ())),
         router_failing=bool(state.router_error),
         banned=bool(state.ending and bans.in_force(rollout.store, policy.candidate)),
+        models=models_of(rollout).use() if whole else None,
     )
 
 

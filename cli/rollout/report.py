@@ -23,6 +23,8 @@ def show_rollout(status: RolloutStatus, *, as_json: bool) -> None:
     if (evidence := status.evidence).candidate.of and not cause:
         control = f", and the control {evidence.control}" if evidence.control.of else ""
         say(f"At {status.stage}, the candidate failed {evidence.candidate}{control}.")
+    if status.models:
+        say(status.models.summary)
     if (shadow := status.shadow) and shadow.requests:
         known = shadow.candidate_cost is not None and shadow.control_cost is not None
         cost = f" It cost {shadow.candidate_cost:.4g}, and the control {shadow.control_cost:.4g}." if known else ""

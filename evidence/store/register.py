@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import TypeVar
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, func, select, update
 
 from ...common.models import RegisterEntry
 from .database import insert_new
@@ -38,6 +38,12 @@ def entries(
     with store.engine.connect() as db:
         documents = db.scalars(query if subject is None else query.where(register.c.subject == subject)).all()
     return (store.get(kind, document) for document in documents if store.can_open(document))
+
+
+def count(store: Store, kind: type[RegisterEntry], subject: str) -> int:
+    chosen = (register.c.kind == kind.stored_as, register.c.subject == subject)
+    with store.engine.connect() as db:
+        return db.scalar(select(func.count()).where(*chosen)) or 0
 
 
 def subjects(store: Store, kind: type[RegisterEntry], prefix: str) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from ...agent.ports import Usage
 from ...common.declared import Declared, Duration, Many, Regex, added_field, unknown_name, validation_error
@@ -17,6 +17,15 @@ from .projects import PROJECT_NAME, ProjectConfig
 FILE = "seatrial.yaml"
 MODEL_NAME = r"^(openai|anthropic):.+"
 ModelName = Annotated[str, Field(pattern=MODEL_NAME)]
+
+
+def _is_a_reader(name: str) -> str:
+    if name not in (PATTERNS, LOCAL) and not re.match(MODEL_NAME, name):
+        raise ValueError(f"{name!r} is no reader; give patterns, local, openai:MODEL or anthropic:MODEL")
+    return name
+
+
+ReaderName = Annotated[str, AfterValidator(_is_a_reader)]
 
 
 class NamedAgent(Declared):
@@ -108,7 +117,7 @@ class Options(Declared):
     """Plays the user where a scenario asks for that."""
     judge_model: ModelName | None = None
     """Grades rubrics, such as openai:MODEL."""
-    reader: str = PATTERNS
+    reader: ReaderName = PATTERNS
     """What reads the agent's words: `patterns`, `local` (an entailment model), or a model such as openai:MODEL."""
     max_runs: int | None = Field(None, ge=1)
     """A cap on runs."""
@@ -124,13 +133,6 @@ class Options(Declared):
     """Paces the model calls of all workers together."""
     model_timeout: Annotated[Duration, Field(gt=0)] = 120.0
     """How long one try may take to bring a model's whole reply."""
-
-    @field_validator("reader")
-    @classmethod
-    def _is_a_reader(cls, name: str) -> str:
-        if name not in (PATTERNS, LOCAL) and not re.match(MODEL_NAME, name):
-            raise ValueError(f"{name!r} is no reader; give patterns, local, openai:MODEL or anthropic:MODEL")
-        return name
 
     def overridden(self, given: dict[str, Any]) -> "Options":
         try:
