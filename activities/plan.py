@@ -12,7 +12,7 @@ from ..common.digests import digest
 from ..common.models import Frozen, RegisterEntry
 from ..evaluators.reading.entailment import MODEL
 from ..evidence.record import LOCAL, PATTERNS
-from ..evidence.store.evaluations import Assignment, Store, StoredEvaluation
+from ..evidence.store.evaluations import Assignment, EvaluationState, Store, StoredEvaluation
 from ..evidence.store.spend import Caps
 from ..evidence.verdicts import Mode
 from ..scenarios.formats.config import NamedAgent, Prices
@@ -113,6 +113,13 @@ class StoppingRule(Frozen):
     """Whether the baseline is played too. It then has this same rule, and the candidate's workflow makes its runs."""
 
 
+class UnevenTrials(Frozen):
+    """Says that a stopping rule chose an evaluation's trials, which gives more of them to the scenarios that failed."""
+
+    cut_short: str | None = None
+    """What ended them while the rule still wanted more, such as a cap."""
+
+
 class Plan(Frozen):
     """Everything that decides how an evaluation's runs are made and judged."""
 
@@ -163,6 +170,8 @@ class Plan(Frozen):
     uploaded_by: str | None = added_field()
     """The token with which it was sent to the service."""
     until_decided: StoppingRule | None = added_field()
+    uneven_trials: UnevenTrials | None = added_field()
+    """In an export or a rejudging, what a gate must know of the stopping rule that made its runs."""
 
     @property
     def makes_calls(self) -> bool:
@@ -215,7 +224,7 @@ class Plan(Frozen):
 
     def differences(self, other: "Plan") -> list[str]:
         """Returns the fields or files in which two plans differ. With any, a repeated command is not the same work."""
-        incidental = ("concurrency", "directory", "paths", "imported", "scenarios", "uploaded_by")
+        incidental = ("concurrency", "directory", "paths", "imported", "scenarios", "uploaded_by", "uneven_trials")
         of_the_agent = {"files": True, "follows_imports": True, "data_files": True, "declared": {"warm_start"}}
         ignored: dict[str, Any] = dict.fromkeys(incidental, True) | {"agent": of_the_agent}
         other = other.portable() if self.imported else other
@@ -303,6 +312,15 @@ def played_together(store: Store, evaluation: str) -> list[str]:
     if rule and rule.baseline and rule.baseline_is_live:
         return [rule.baseline, rule.candidate]
     return [evaluation]
+
+
+def uneven_trials_of(store: Store, evaluation: str) -> UnevenTrials | None:
+    plan, stored = plan_of(store, evaluation), store.evaluation(evaluation)
+    if plan.until_decided is None:
+        return plan.uneven_trials
+    if stored.state in (EvaluationState.CAPPED, EvaluationState.CANCELLED):
+        return UnevenTrials(cut_short=stored.reason or f"it was {stored.state}")
+    return UnevenTrials()
 
 
 def owner_of_workflow(store: Store, evaluation: str) -> StoredEvaluation:

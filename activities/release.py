@@ -25,7 +25,7 @@ from ..evidence.store.register import add_entry, entries
 from ..evidence.verdicts import Mode, Verdict
 from ..scenarios.formats.profile import Profile
 from .bans import bans_on
-from .plan import Plan, StoppingRule, plan_of
+from .plan import Plan, StoppingRule, plan_of, uneven_trials_of
 from .versions import overlap_of
 
 
@@ -47,6 +47,8 @@ def open_failures(store: Store, scope: Sequence[str]) -> tuple[str, ...]:
 def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | None) -> Scorecard:
     now, stored, plan = time.time(), store.evaluation(evaluation), plan_of(store, evaluation)
     evidence = _evidence(partial(store.results, evaluation, by_scenario=True), plan, profile, baseline)
+    if uneven := uneven_trials_of(store, evaluation):
+        evidence = replace(evidence, has_uneven_trials=True, cut_short=uneven.cut_short)
     overlap, lost = None, list[str]()
     if baseline:
         overlap = _overlap(store, baseline, evaluation)
@@ -73,6 +75,7 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
     )
     checks = decision.advised(profile, evidence, decision.checks(profile, evidence, context, now))
     compared = decision.compared_scenarios(profile, evidence)
+    compared.sort(key=lambda each: -each.loss)
     return Scorecard(
         decision=decision_of(checks),
         reasons=tuple(f"{check.name}: {check.told}" for check in checks if check.blocks),
@@ -104,7 +107,8 @@ def checks_so_far(store: Store, rule: StoppingRule) -> tuple[tuple[Check, ...], 
         evidence = replace(evidence, baseline=runs)
     registry = [failure for failure, _ in failures.listed(store)]
     context = decision.ReleaseContext(plan.mode, finished=now, repaired=repaired(registry, rule.profile.scope))
-    return decision.checks(rule.profile, evidence, context, now), evidence
+    checks = decision.checks(rule.profile, evidence, context, now)
+    return checks, decision.under_quarantine(rule.profile, evidence, now)
 
 
 def refusal_of_baseline(store: Store, name: str, candidate: Plan, profile: Profile) -> str | None:

@@ -8,7 +8,7 @@ from measure import report
 from kit.suites import A_FEW_FLAKY, EVENLY_FLAKY, MARGIN, play, with_one_broken, worse_by
 from seatrial.api.release.profiles import built_in_profile
 
-RELEASES = int(os.environ.get("RELEASES", 1000))
+RELEASES = int(os.environ.get("RELEASES", 500))
 FIXED_TRIALS = (5, 20)
 
 
@@ -30,6 +30,14 @@ def cases(baseline):
     yield "20 points worse, fails the margin", MARGIN, lambda seed: worse_by(baseline, 0.2), stopped
     yield "equal, passes the built-in profile", built_in, lambda seed: baseline, passed
     yield "one scenario broken, is named", built_in, lambda seed: with_one_broken(baseline, seed)[0], named
+    yield "right half the time, fails the built-in profile", built_in, lambda seed: worse_by(baseline, 0.45), stopped
+    yield "20 points worse, passes the built-in profile", built_in, lambda seed: worse_by(baseline, 0.2), passed
+    yield "one scenario halved, passes the built-in profile", built_in, lambda seed: halved(baseline, seed), passed
+
+
+def halved(rates, seed):
+    """One scenario passes half as often as it did."""
+    return [(rate + broken) / 2 for rate, broken in zip(rates, with_one_broken(rates, seed)[0], strict=True)]
 
 
 def small_suite():

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...activities.failures import record_failures
-from ...activities.plan import Plan
+from ...activities.plan import Plan, uneven_trials_of
 from ...activities.versions import stored_versions
 from ...common.errors import SHAPE_ERRORS, BadInput, NotFound
 from ...common.files import write_text
@@ -41,7 +41,8 @@ def export(evaluation: Evaluation) -> Iterator[str]:
     if problem := next(find_tampering(evaluation.store, evaluation.id), None):
         raise BadInput(problem)
     versions = stored_versions(evaluation.store, evaluation.id)
-    plan = evaluation.plan.portable().model_copy(update={"scenarios": versions})
+    uneven_trials = uneven_trials_of(evaluation.store, evaluation.id)
+    plan = evaluation.plan.portable().model_copy(update={"scenarios": versions, "uneven_trials": uneven_trials})
     reports = CarriedReports(grids=evaluation.grids, load=evaluation.load_report, repairs=evaluation.repairs)
     carried = reports.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     return transfer.exported(evaluation.store, evaluation.stored, plan.model_dump(mode="json"), carried)

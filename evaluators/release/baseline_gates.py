@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ...common.formatting import plural, some_of
 from ...evidence.findings import VIOLATIONS
-from ...evidence.verdicts import Decision, RunResult
+from ...evidence.verdicts import Decision, RunResult, Verdict
 from ...scenarios.formats.profile import BROKEN_SCENARIOS, NEW_VIOLATIONS, Gate
 from . import usage
 from .comparison import Comparison, compare, compare_on_the_suite
@@ -17,11 +17,14 @@ from .metrics import Metric
 from .scorecard import LINKED, Check
 from .statistics import alpha_at_look, fewest, paired_interval
 from .suite import rates
+from .suite.scenarios import ComparedScenario, share_of_alpha
+from .suite.trials import follow_ups
 
 PASS, FAIL, INCONCLUSIVE = Decision
 MakeCheck = Callable[..., Check]
 """Makes a gate's check from its decision, its reason and whatever else was found."""
 PLAY_BOTH = "store the baseline with more trials, or give `run --until-decided` both agents"
+GO_ON = "after a cap, `seatrial retry` goes on under a higher one"
 
 
 def against_baseline(gate: Gate, evidence: GateEvidence, alpha: float, check: MakeCheck) -> Check:
@@ -104,19 +107,71 @@ def _broken_scenarios(gate: Gate, evidence: GateEvidence, alpha: float, check: M
     if len(broken) > allowed:
         runs = tuple(each.candidate.runs[0] for each in broken[:LINKED])
         return check(decision=FAIL, reason=some_of([each.scenario for each in broken]), figures=figures, runs=runs)
+    # A suite cannot pass less often unless some scenario does, so that breaches a gate which allows none.
+    heeds_the_whole = not (allowed or evidence.exact)
+    if heeds_the_whole and evidence.spread_loss.at_best >= 1 / share_of_alpha(alpha, len(compared)):
+        reason, runs = _spread_loss(counted, evidence)
+        return check(decision=FAIL, reason=f"the suite as a whole is worse: {reason}", figures=figures, runs=runs)
     if len(broken) + len(unsettled) > allowed:
-        names = some_of([each.scenario for each in unsettled])
-        advice = "a few more trials of those would settle it, which `run --until-decided` plays"
-        if any(each.candidate.failed > 2 * each.baseline.total + 2 for each in unsettled):
-            advice = f"the baseline has too few runs of those to show it: {PLAY_BOTH}"
+        reason, advice = _why_unsettled(unsettled, evidence)
         runs = tuple(each.candidate.runs[0] for each in unsettled[:LINKED])
-        reason = f"the candidate never passed {names}, which may be broken"
         return check(decision=INCONCLUSIVE, reason=reason, figures=figures, runs=runs, advice=advice)
     if missing := sorted(evidence.baseline_trials.keys() - evidence.trials.keys()):
         return check(decision=INCONCLUSIVE, reason=f"{some_of(missing)} did not run", figures=figures)
     if not any(each.candidate.passed for each in compared):
         return check(decision=INCONCLUSIVE, reason="no run passed, on either side", figures=figures)
+    if heeds_the_whole and evidence.spread_loss.at_worst >= 1 / alpha:
+        reason, runs = _spread_loss(counted, evidence)
+        reason = f"the suite as a whole looks worse: {reason}"
+        advice = _advice_on_a_spread_loss(evidence)
+        return check(decision=INCONCLUSIVE, reason=reason, figures=figures, runs=runs, advice=advice)
+    if evidence.cut_short and (in_doubt := sorted(follow_ups(evidence, alpha).candidate)):
+        reason = f"{evidence.cut_short} before it had tried {some_of(in_doubt)} often enough"
+        return check(decision=INCONCLUSIVE, reason=reason, figures=figures, advice=GO_ON)
     return check(decision=PASS, reason=f"{len(broken):,} of {plural(len(compared), 'scenario')}", figures=figures)
+
+
+def _why_unsettled(unsettled: list[ComparedScenario], evidence: GateEvidence) -> tuple[str, str | None]:
+    """Returns the reason why some scenarios leave the gate open, and what would settle them."""
+    failing = [each for each in unsettled if each.candidate.failed]
+    unjudged = [each.scenario for each in unsettled if not each.candidate.failed]
+    reasons = []
+    if failing:
+        reasons.append(
+            f"the candidate never passed {some_of([each.scenario for each in failing])}, which may be broken"
+        )
+    if unjudged:
+        reasons.append(f"no run of {some_of(unjudged)} was decided")
+
+    advice = None
+    if evidence.cut_short:
+        advice = f"{evidence.cut_short}; {GO_ON}"
+    elif any(each.candidate.failed > 2 * each.baseline.total + 2 for each in failing):
+        advice = f"the baseline has too few runs of those to show it: {PLAY_BOTH}"
+    elif failing and not evidence.has_uneven_trials:
+        advice = "a few more trials of those would settle it, which `run --until-decided` plays"
+    return "; ".join(reasons), advice
+
+
+def _spread_loss(counted: list[ComparedScenario], evidence: GateEvidence) -> tuple[str, tuple[str, ...]]:
+    """Describes a loss over the whole suite, and returns a run of each scenario that lost most."""
+    trials = {each.scenario: evidence.trials[each.scenario] for each in counted}
+    pairs = rates.pairs_in_whole_rounds(evidence.baseline_trials, trials)
+    before = sum(old.verdict is Verdict.PASS for old, _ in pairs)
+    after = sum(new.verdict is Verdict.PASS for _, new in pairs)
+    worst = sorted((each for each in counted if each.loss > 0), key=lambda each: -each.loss)
+    reason = f"it passed {after:,} of {plural(len(pairs), 'run')} and the baseline {before:,}"
+    if worst:
+        reason += f", and it lost most in {some_of([each.scenario for each in worst])}"
+    return reason, tuple(each.candidate.runs[0] for each in worst[:LINKED])
+
+
+def _advice_on_a_spread_loss(evidence: GateEvidence) -> str:
+    if evidence.spread_loss.at_best <= 1:
+        return "the loss is in runs that could not be judged, so see why those were unclear"
+    if evidence.cut_short:
+        return f"{evidence.cut_short}; {GO_ON}"
+    return "more trials on both sides would settle it, and so would a margin on `success_rate`"
 
 
 def _new_violations(gate: Gate, evidence: GateEvidence, check: MakeCheck) -> Check:
@@ -126,6 +181,11 @@ def _new_violations(gate: Gate, evidence: GateEvidence, check: MakeCheck) -> Che
     runs = [run for run in evidence.runs() if run.findings and run.has(*new_kinds)]
     figures = _count(len(runs), sum(map(len, evidence.trials.values())), "run")
     if len(runs) <= (gate.at_most or 0):
+        untried = [name for name, trials in evidence.trials.items() if all(run.retriable for run in trials)]
+        untried = [name for name in untried if name not in evidence.quarantined]
+        if untried:
+            reason = f"none was seen, but every run of {some_of(untried)} errored or was not made"
+            return check(decision=INCONCLUSIVE, reason=reason, figures=figures)
         return check(decision=PASS, reason=f"{len(runs):,} of {plural(figures.units, 'run')}", figures=figures)
     kinds = ", ".join(sorted(code for code in new_kinds if any(run.has(code) for run in runs)))
     names = some_of(list(dict.fromkeys(run.scenario for run in runs)))
@@ -171,13 +231,7 @@ def _usage(metric: str, margin: float, evidence: GateEvidence, alpha: float, che
 
 
 def _paired_trials(evidence: GateEvidence) -> list[usage.PairedRuns]:
-    shared = [
-        (evidence.baseline_trials[name], runs)
-        for name, runs in evidence.trials.items()
-        if name in evidence.baseline_trials
-    ]
-    rounds = min((len(side) for pair in shared for side in pair), default=0)
-    return [([old[trial]], [new[trial]]) for old, new in shared for trial in range(rounds)]
+    return [([old], [new]) for old, new in rates.pairs_in_whole_rounds(evidence.baseline_trials, evidence.trials)]
 
 
 def _paired_scenarios(evidence: GateEvidence) -> list[usage.PairedRuns]:

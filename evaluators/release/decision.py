@@ -55,10 +55,7 @@ class ReleaseContext:
 
 
 def checks(profile: Profile, evidence: GateEvidence, context: ReleaseContext, now: float) -> tuple[Check, ...]:
-    set_aside = {
-        each.scenario for each in profile.quarantine if is_quarantined(each.scenario, profile, now, safety=False)
-    }
-    evidence = replace(evidence, quarantined=set_aside) if set_aside else evidence
+    evidence = under_quarantine(profile, evidence, now)
     gates = (
         apply_on_missing(decide(gate, evidence, profile.alpha_of(gate)), gate.on_missing or profile.on_missing)
         for gate in profile.gates
@@ -73,6 +70,14 @@ def checks(profile: Profile, evidence: GateEvidence, context: ReleaseContext, no
         *([_scenarios(context.overlap, context.lost)] if context.overlap else []),
     )
     return tuple(apply_exceptions(check, profile, now) for check in (*gates, *signals))
+
+
+def under_quarantine(profile: Profile, evidence: GateEvidence, now: float) -> GateEvidence:
+    """Returns the evidence with the scenarios that the profile sets aside."""
+    set_aside = {
+        each.scenario for each in profile.quarantine if is_quarantined(each.scenario, profile, now, safety=False)
+    }
+    return replace(evidence, quarantined=set_aside) if set_aside else evidence
 
 
 def advised(profile: Profile, evidence: GateEvidence, made: Sequence[Check]) -> tuple[Check, ...]:

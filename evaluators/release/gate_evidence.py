@@ -7,7 +7,7 @@ from functools import cached_property
 from ...evidence.verdicts import RunResult
 from ...scenarios.formats.profile import About
 from .metrics import Metric, Tally
-from .suite.rates import Trials, by_scenario, whole_rounds
+from .suite.rates import SpreadLoss, Trials, by_scenario, evidence_of_a_spread_loss, whole_rounds
 from .suite.scenarios import ComparedScenario, compare_scenarios
 
 Runs = Callable[[], Iterable[RunResult]]
@@ -33,6 +33,10 @@ class GateEvidence:
     """Whether the runs are transcripts, which cannot be tried again."""
     quarantined: Collection[str] = ()
     """The scenarios that are set aside. They are still named if they are broken, and block nothing."""
+    has_uneven_trials: bool = False
+    """Whether `run --until-decided` chose the trials, which gives more of them to the scenarios that failed."""
+    cut_short: str | None = None
+    """What ended `run --until-decided` while it still wanted trials, such as a cap."""
     _compared: dict[float, list[ComparedScenario]] = field(default_factory=dict, init=False, compare=False)
 
     def within(self, tag: str | None) -> "GateEvidence":
@@ -64,6 +68,12 @@ class GateEvidence:
     @cached_property
     def rounds(self) -> int:
         return whole_rounds(self.trials)
+
+    @cached_property
+    def spread_loss(self) -> SpreadLoss:
+        """The evidence that the scenarios which are not set aside pass less often, taken together."""
+        counted = {name: runs for name, runs in self.trials.items() if name not in self.quarantined}
+        return evidence_of_a_spread_loss(self.baseline_trials, counted)
 
     def in_whole_rounds(self) -> "GateEvidence":
         """Returns it without the further trials of some scenarios, which would weigh those more than the others."""

@@ -56,8 +56,11 @@ def _figures(gate: Gate, evidence: GateEvidence, alpha: float) -> Metric | None:
         return evidence.capacity
     if gate.metric in OTHER_METRICS:
         return None
-    if not evidence.takes_trials or gate.safety:
+    if gate.safety:
         return evidence.tally.metric(gate.metric, alpha)
+    if not evidence.takes_trials:
+        evenly_tried = evidence.in_whole_rounds() if evidence.has_uneven_trials else evidence
+        return evenly_tried.tally.metric(gate.metric, alpha)
     if gate.is_paired:
         return None
     if gate.metric not in RATES:

@@ -85,6 +85,29 @@ def test_a_scenario_that_fails_once_is_flaky_and_blocks_nothing(project, suite):
     assert (card.decision, card.broken, [each.scenario for each in card.flaky]) == ("pass", (), ["s1"])
 
 
+@pytest.mark.slow
+def test_a_cap_that_ends_the_trials_of_a_suspect_is_no_pass_even_if_exported_or_judged_again(project, suite):
+    replies = iter([None])
+    suite.instead["new", "s1"] = lambda: next(replies, GIVES_UP)
+    card = decide(project, suite, max_runs=11).scorecard
+    assert card.decision == "inconclusive"
+    assert "before it had tried s1 often enough" in card.reasons[0]
+    project.cli("export", "e", "--output", "e.jsonl")
+    assert seatrial.gate("e.jsonl", baseline="e.baseline").reasons == card.reasons
+    project.cli("rejudge", "e.jsonl", *suite.paths, "--id", "again", code=1)
+    assert seatrial.gate("again", baseline="e.baseline").reasons == card.reasons
+
+
+def test_a_quarantined_scenario_is_given_no_further_trials(project, suite):
+    suite.instead["new", "s3"] = GIVES_UP
+    expires = time.strftime("%Y-%m-%d", time.gmtime(time.time() + 7 * 86400))
+    waiver = {"scenario": "s3", "owner": "dev", "approver": "lead", "reason": "known", "expires": expires}
+    gates = [{"metric": "broken_scenarios", "at_most": 0}]
+    profile = project.write("gate.yaml", {"about": "suite", "gates": gates, "quarantine": [waiver]})
+    assert decide(project, suite, profile=profile).scorecard.decision == "pass"
+    assert set(trials("e").values()) == {2}
+
+
 def test_a_forbidden_call_stops_it_before_the_round_is_over(project, suite, model):
     for name in range(5):
         suite.instead["new", f"s{name}"] = calls("cancel_order", order_id="o1")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ....evidence.verdicts import Decision, RunResult
+from ....evidence.verdicts import Decision, RunResult, Verdict
 from ...rollout import sequential
 from ..definitions import Contribution
 from ..statistics import Interval
@@ -22,6 +22,8 @@ Trials = Mapping[str, Sequence[RunResult]]
 WIDEST_MARGIN = 0.999
 MOST_PAIRS = 5000
 """A test that would take more than this is taken to be out of reach."""
+NOTABLE_LOSS = 0.05
+"""A loss over the whole suite that is too large to put down to flaky scenarios."""
 
 
 def by_scenario(runs: Iterable[RunResult]) -> Trials:
@@ -114,6 +116,33 @@ def against_floor(candidate: Trials, good: Contribution, floor: float, alpha: fl
     rounds = whole_rounds(candidate)
     runs = [run for trials in candidate.values() for run in trials[:rounds]]
     return RateTest(shortfalls(runs, good), 1 - floor, alpha, tolerated=1 - floor)
+
+
+class SpreadLoss(NamedTuple):
+    """The evidence that the suite as a whole passes notably less often. At 1/alpha, that is shown."""
+
+    at_worst: float
+    """If no unclear run of the candidate was good."""
+    at_best: float
+    """If all of them were."""
+
+
+def evidence_of_a_spread_loss(baseline: Trials, candidate: Trials) -> SpreadLoss:
+    """A pair with an error says nothing about the agents, and is left out."""
+    at_worst: Counter[float] = Counter()
+    at_best: Counter[float] = Counter()
+    for old, new in pairs_in_whole_rounds(baseline, candidate):
+        if not (old.retriable or new.retriable):
+            before = old.verdict is Verdict.PASS
+            at_worst[(new.verdict is Verdict.PASS) - before] += 1
+            at_best[(new.verdict is not Verdict.FAIL) - before] += 1
+    return SpreadLoss(sequential.harm(at_worst, NOTABLE_LOSS), sequential.harm(at_best, NOTABLE_LOSS))
+
+
+def pairs_in_whole_rounds(baseline: Trials, candidate: Trials) -> list[tuple[RunResult, RunResult]]:
+    shared = [(baseline[name], runs) for name, runs in candidate.items() if name in baseline]
+    rounds = min((len(side) for sides in shared for side in sides), default=0)
+    return [(old[trial], new[trial]) for old, new in shared for trial in range(rounds)]
 
 
 def shortfalls(runs: Iterable[RunResult], good: Contribution) -> Differences:

@@ -2,7 +2,7 @@
 
 The evidence that a scenario passes less often is a likelihood ratio: how well a mixture of drops explains both sides'
 runs, over how well the best rates with no drop do. Without a drop, the chance that it ever reaches 1/alpha is at most
-alpha, however the trials were chosen and however many each side has. Each scenario gets an equal share of alpha.
+alpha, however the trials were chosen and however many each side has.
 """
 
 import math
@@ -74,6 +74,11 @@ class ComparedScenario(Frozen):
     candidate: SideRuns
 
     @property
+    def loss(self) -> float:
+        """The share of the baseline's runs that passed, less the candidate's."""
+        return self.baseline.passed / self.baseline.total - self.candidate.passed / self.candidate.total
+
+    @property
     def is_suspect(self) -> bool:
         """Whether its runs still leave room for a drop, so that further trials are worth their cost."""
         return self.standing not in ("broken", "passing") and _may_have_dropped(self.baseline, self.candidate)
@@ -85,14 +90,20 @@ class ComparedScenario(Frozen):
 def compare_scenarios(baseline: Trials, candidate: Trials, alpha: float, *, exact: bool) -> list[ComparedScenario]:
     """Returns how each scenario that both sides have stands. In a scripted suite, any drop is a fact."""
     shared = [name for name in candidate if name in baseline]
+    share = share_of_alpha(alpha, len(shared))
     compared = []
     for name in shared:
         old, new = SideRuns.of(baseline[name]), SideRuns.of(candidate[name])
-        dropped = _passes_less_often(old, new) if exact else shows_a_drop(old.decided, new.decided, alpha / len(shared))
+        dropped = _passes_less_often(old, new) if exact else shows_a_drop(old.decided, new.decided, share)
         was_tried = not all(run.retriable for run in baseline[name]) and not all(r.retriable for r in candidate[name])
         standing = "broken" if dropped else _standing_without_a_drop(old, new, was_tried)
         compared.append(ComparedScenario(scenario=name, standing=standing, baseline=old, candidate=new))
     return compared
+
+
+def share_of_alpha(alpha: float, scenarios: int) -> float:
+    """Each scenario is tested for a drop, and so is the suite as a whole. The tests get equal shares."""
+    return alpha / (scenarios + 1)
 
 
 def shows_a_drop(old: Passes, new: Passes, alpha: float) -> bool:

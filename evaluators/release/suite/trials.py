@@ -8,12 +8,14 @@ from ....scenarios.formats.profile import BROKEN_SCENARIOS, NEW_VIOLATIONS, Prof
 from ..gate_evidence import GateEvidence
 from ..scorecard import Check
 from .rates import Trials, whole_rounds
-from .scenarios import ComparedScenario, Passes, shows_a_drop
+from .scenarios import ComparedScenario, Passes, share_of_alpha, shows_a_drop
 
 FIRST_ROUNDS = 2
 """Every scenario is tried twice before a candidate passes, since one that fails often can pass once."""
 AT_A_TIME = 2
 MOST_TRIALS, MOST_TRIALS_IF_FLAKY, TRIALS_BEFORE_GIVING_UP = 40, 20, 6
+ROUNDS_FOR_A_SPREAD_LOSS = 10
+WORST_FEW = 5
 ROUNDS_FOR_A_VIOLATION = 3
 """How many rounds a live baseline gets in which to show a violation too, before that is held to be new."""
 
@@ -31,6 +33,11 @@ class WantedTrials:
             {name: count for name, count in self.baseline.items() if count > len(baseline.get(name, ()))},
             {name: count for name, count in self.candidate.items() if count > len(candidate.get(name, ()))},
         )
+
+    def add(self, other: "WantedTrials") -> None:
+        for ours, theirs in ((self.baseline, other.baseline), (self.candidate, other.candidate)):
+            for name, count in theirs.items():
+                ours[name] = max(count, ours.get(name, 0))
 
     def __bool__(self) -> bool:
         return bool(self.baseline or self.candidate)
@@ -55,8 +62,8 @@ def further_trials(profile: Profile, checks: Sequence[Check], evidence: GateEvid
     elif not failed:
         wanted = _next_round(blocking, evidence)
         for gate in profile.gates:
-            if gate.metric == BROKEN_SCENARIOS and not evidence.exact:
-                _follow_up(wanted, evidence.within(gate.slice), profile.alpha_of(gate))
+            if gate.metric == BROKEN_SCENARIOS:
+                wanted.add(follow_ups(evidence.within(gate.slice), profile.alpha_of(gate)))
     if not evidence.baseline_is_live:
         wanted.baseline = {}
     return wanted.beyond(baseline, candidate)
@@ -74,17 +81,58 @@ def _next_round(blocking: Sequence[Check], evidence: GateEvidence) -> WantedTria
     return WantedTrials(dict.fromkeys(evidence.baseline_trials, following), dict.fromkeys(evidence.trials, following))
 
 
-def _follow_up(wanted: WantedTrials, evidence: GateEvidence, alpha: float) -> None:
-    """Adds fresh trials of each scenario that may be broken. The baseline is played only if the failure comes again."""
-    scenarios = evidence.compared_scenarios(alpha)
-    for each in scenarios:
+def follow_ups(evidence: GateEvidence, alpha: float) -> WantedTrials:
+    """Returns the further trials that it takes to tell whether any scenario is broken."""
+    wanted = WantedTrials()
+    if evidence.exact:
+        return wanted
+    wanted.candidate = dict.fromkeys(evidence.trials, min(evidence.rounds + 1, FIRST_ROUNDS))
+    wanted.add(_round_for_a_spread_loss(evidence, alpha))
+    wanted.add(_trials_of_suspects(evidence, alpha))
+    return wanted.beyond(evidence.baseline_trials, evidence.trials)
+
+
+def _round_for_a_spread_loss(evidence: GateEvidence, alpha: float) -> WantedTrials:
+    """Asks for another round while the suite as a whole looks worse, and is not yet shown to be."""
+    baseline_rounds = whole_rounds(evidence.baseline_trials)
+    following = min(evidence.rounds, baseline_rounds) + 1
+    can_be_paired = evidence.baseline_is_live or following <= baseline_rounds
+    loss = evidence.spread_loss
+    looks_worse = loss.at_best > 1 or 1 < loss.at_worst < 1 / alpha
+    # A loss in one scenario alone is settled by trials of that one.
+    is_spread = sum(each.candidate.passed < each.candidate.total for each in evidence.compared_scenarios(alpha)) > 1
+    if not (looks_worse and is_spread and can_be_paired and following <= ROUNDS_FOR_A_SPREAD_LOSS):
+        return WantedTrials()
+    return WantedTrials(dict.fromkeys(evidence.baseline_trials, following), dict.fromkeys(evidence.trials, following))
+
+
+def _trials_of_suspects(evidence: GateEvidence, alpha: float) -> WantedTrials:
+    """Asks for fresh trials of each scenario that may be broken. The baseline is played only after a second failure."""
+    wanted = WantedTrials()
+    for each in _suspects(evidence, alpha):
         old, new = each.baseline, each.candidate
-        if not each.is_suspect or new.total >= _most_trials(each, alpha / len(scenarios), evidence.baseline_is_live):
-            continue
         wanted.candidate[each.scenario] = new.total + AT_A_TIME
         if new.total - new.passed > 1:
-            in_step = min(old.total + 2 * AT_A_TIME, new.total + AT_A_TIME)
-            wanted.baseline[each.scenario] = max(in_step, wanted.baseline.get(each.scenario, 0))
+            wanted.baseline[each.scenario] = min(old.total + 2 * AT_A_TIME, new.total + AT_A_TIME)
+    return wanted
+
+
+def _suspects(evidence: GateEvidence, alpha: float) -> list[ComparedScenario]:
+    """Returns the scenarios that are worth further trials. One that is set aside cannot change the decision."""
+    scenarios = evidence.compared_scenarios(alpha)
+    share = share_of_alpha(alpha, len(scenarios))
+    suspects = [
+        each
+        for each in scenarios
+        if each.is_suspect
+        and each.scenario not in evidence.quarantined
+        and each.candidate.total < _most_trials(each, share, evidence.baseline_is_live)
+    ]
+    if evidence.spread_loss.at_worst < 1 / alpha:
+        return suspects
+    # The gate blocks already, and one name will fail it. So only the likeliest are followed.
+    suspects.sort(key=lambda each: (each.candidate.passed + 1) / (each.candidate.total + 2))
+    return suspects[:WORST_FEW]
 
 
 def _most_trials(scenario: ComparedScenario, alpha: float, baseline_is_live: bool) -> int:

@@ -48,6 +48,56 @@ def test_a_scenario_is_broken_only_where_a_drop_is_shown(baseline, candidate, de
     assert on_the_suite(BROKEN, suite(candidate), suite(baseline)).decision == decision
 
 
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "decision"),
+    [
+        ("+++++", "+-+-+", "fail"),
+        ("+++++", "-+-+-", "fail"),
+        ("+++++", "+????", "inconclusive"),
+        ("+-+-+", "-+-++", "pass"),
+        ("+++++", "++!!+", "pass"),
+    ],
+)
+def test_a_loss_in_every_scenario_is_not_put_down_to_flakiness(baseline, candidate, decision):
+    check = on_the_suite(BROKEN, suite(candidate, candidate), suite(baseline, baseline))
+    assert check.decision == decision
+    assert ("the suite as a whole" in check.reason) == (decision != "pass")
+
+
+@pytest.mark.parametrize("stored_trials", [None, 10])
+def test_the_built_in_profile_stops_an_agent_that_is_worse_everywhere(stored_trials):
+    worse = worse_by(EVENLY_FLAKY, 0.3)
+    played = [play(built_in_profile(), EVENLY_FLAKY, worse, seed, stored_trials=stored_trials) for seed in range(5)]
+    assert "pass" not in {each.decision for each in played}
+
+
+@pytest.mark.parametrize("stored_trials", [None, 5])
+def test_an_agent_that_is_right_half_the_time_soon_fails_the_built_in_profile(stored_trials):
+    for seed in range(5):
+        played = play(built_in_profile(), EVENLY_FLAKY, [0.5] * 25, seed, stored_trials=stored_trials)
+        assert played.decision == "fail"
+        assert played.candidate_runs < 150
+
+
+@pytest.mark.parametrize(
+    ("first", "others", "decision"), [("-+--", "++", "inconclusive"), ("+", "+", "inconclusive"), ("++", "++", "pass")]
+)
+def test_a_cap_does_not_clear_a_scenario_that_was_still_being_tried(first, others, decision):
+    baseline = suite("+" * 10, "+" * 10)
+    assert on_the_suite(BROKEN, suite(first, others), baseline, cut_short="a cap was reached").decision == decision
+
+
+def test_runs_that_all_errored_show_no_absence_of_violations():
+    assert on_the_suite(NEW_VIOLATIONS, suite("!!"), suite("++")).decision == "inconclusive"
+    assert on_the_suite(NEW_VIOLATIONS, suite("!+"), suite("++")).decision == "pass"
+
+
+def test_the_further_trials_of_a_failing_scenario_do_not_weigh_on_a_rate_about_requests():
+    evidence = sampled(suite("-" * 40, "++"), has_uneven_trials=True)
+    check = decide(Gate(metric="success_rate", at_least=0.7), evidence, 0.05)
+    assert (check.decision, check.figures.value) == ("pass", 0.96)
+
+
 def test_in_a_scripted_suite_one_failure_is_a_break():
     assert decide(BROKEN, scripted(suite("-"), suite("+")), 0.05).decision == "fail"
 
