@@ -32,10 +32,12 @@ def _profile(path: Path) -> Iterable[str]:
 
 
 def _rollout(path: Path) -> Iterable[str]:
+    from ..evaluators.rollout.proposal import proposal
     from ..evaluators.rollout.simulation import traffic_needed
     from .rollout.files import load_unresolved
 
-    return list(traffic_needed(load_unresolved(path)[0]))
+    policy, _ = load_unresolved(path)
+    return [*traffic_needed(policy), *proposal(policy)]
 
 
 def _load(path: Path) -> Iterable[str]:

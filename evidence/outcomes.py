@@ -1,6 +1,8 @@
 """A rollout learns about real traffic from outcomes, which it groups into conversations."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from types import MappingProxyType
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, StrictBool
@@ -9,6 +11,12 @@ from ..common.models import Frozen
 
 Identifier = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$", coerce_numbers_to_str=True)]
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+SignalName = Annotated[str, Field(pattern=r"^[\w.-]{1,60}$")]
+SignalValue = StrictBool | Annotated[float, Field(strict=True, ge=-1e15, le=1e15)]
+Signals = Mapping[str, bool | float]
+MOST_SIGNALS = 20
+LATE_PART = "+"
+"""Joins a trace's id to that of spans which came after it was judged. Their outcome's success is no label."""
 
 
 class ReportedEffect(Frozen):
@@ -37,6 +45,10 @@ class Outcome(Frozen):
     tenant: Identifier | None = None
     task: Identifier | None = None
     effects: Annotated[tuple[ReportedEffect, ...], Field(max_length=100)] | None = None
+    signals: Annotated[dict[SignalName, SignalValue | None], Field(max_length=MOST_SIGNALS)] | None = None
+    """Flags and numbers on which the arms are compared, such as whether the agent gave up."""
+    reason: str | None = Field(None, max_length=1000)
+    """Why it failed."""
 
     @property
     def started(self) -> float | None:
@@ -57,3 +69,13 @@ class Conversation(NamedTuple):
     cost: float | None = None
     latencies: tuple[float, ...] = ()
     """In seconds, one for each outcome that reports it."""
+    tenant: str | None = None
+    task: str | None = None
+    signals: Signals = MappingProxyType({})
+    """A flag is set if any outcome sets it, and a number is the sum over the outcomes."""
+    succeeded_in_part: bool = False
+    """Whether some outcome is a success. Many teams label only a conversation's last turn."""
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.failed or self.succeeded_in_part or not self.unlabelled

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import repeat
+from typing import NamedTuple
 
 from ...common.errors import SHAPE_ERRORS
 from ...evaluators.rollout.decision import GUARD_GRACE
@@ -23,6 +24,13 @@ TIMEOUT = 10.0
 
 class NoData(Exception):
     """Raised when Prometheus gives no usable answer to a guard's query."""
+
+
+class GuardReading(NamedTuple):
+    """What one reading of a guard showed, with the control's value if the guard is a ratio to it."""
+
+    measure: Measure
+    control: float | None = None
 
 
 def query(guard: Guard, version: str) -> list[float]:
@@ -54,12 +62,16 @@ def read_due_guards(rollout: StoredRollout) -> ChoreResult:
         return ChoreResult()
     due = [guard for guard in policy.guards if _due_at(guard, before) <= time.time()]
     with ThreadPoolExecutor(max(len(due), 1)) as pool:
-        readings = dict(zip((guard.name for guard in due), pool.map(read_guard, due, repeat(policy)), strict=True))
+        read = pool.map(read_guard, due, repeat(policy), repeat(before))
+        readings = dict(zip((guard.name for guard in due), read, strict=True))
+    controls = {name: reading.control for name, reading in readings.items() if reading.control is not None}
 
     def with_readings(now: StoredRollout) -> RolloutState:
         state, at = now.state, time.time()
-        streaks = {name: state.guards.get(name, Streak()).after(reading, at) for name, reading in readings.items()}
-        return replace(state, guards=state.guards | streaks) if state.since == before.since else state
+        if state.since != before.since:
+            return state
+        streaks = {name: state.guards.get(name, Streak()).after(each.measure, at) for name, each in readings.items()}
+        return replace(state, guards=state.guards | streaks, guard_controls=state.guard_controls | controls)
 
     def what_counts(state: RolloutState) -> object:
         return [(min(s.clean, policy.promote_after), s.breaches, s.last) for s in state.guards.values()]
@@ -79,10 +91,30 @@ def _due_at(guard: Guard, state: RolloutState) -> float:
     return max(state.guards.get(guard.name, Streak()).at, state.since or time.time()) + guard.every
 
 
-def read_guard(guard: Guard, policy: RolloutPolicy) -> Measure:
+def read_guard(guard: Guard, policy: RolloutPolicy, state: RolloutState) -> GuardReading:
+    if guard.is_ratio:
+        return _read_ratio(guard, policy, state)
     candidate = _reading(guard, policy.candidate)
     shared = candidate == "breach" and "$version" in guard.query and _reading(guard, policy.control) == "breach"
-    return "shared" if shared else candidate
+    return GuardReading("shared" if shared else candidate)
+
+
+def _read_ratio(guard: Guard, policy: RolloutPolicy, state: RolloutState) -> GuardReading:
+    control = state.guard_controls.get(guard.name) if state.weight(policy) == 100 else None
+    if control is None:
+        control = _single_value(guard, policy.control)
+    candidate = _single_value(guard, policy.candidate)
+    if control is None or candidate is None:
+        return GuardReading("unknown", control)
+    return GuardReading("clean" if guard.allows(candidate, control) else "breach", control)
+
+
+def _single_value(guard: Guard, version: str) -> float | None:
+    try:
+        values = query(guard, version)
+    except NoData:
+        return None
+    return values[0] if len(values) == 1 and math.isfinite(values[0]) else None
 
 
 def _reading(guard: Guard, version: str) -> Measure:

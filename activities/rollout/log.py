@@ -71,5 +71,5 @@ def _events(policy: RolloutPolicy, old: RolloutState, new: RolloutState, reason:
 
 def _chart_point(old: RolloutState, new: RolloutState) -> list[tuple[str, str]]:
     """The chart gets a point each time that the evidence has grown by about a tenth."""
-    grown = [int(10 * math.log1p(state.evidence.candidate.of)) for state in (old, new)]
+    grown = [int(10 * math.log1p(state.evidence.candidate_conversations)) for state in (old, new)]
     return [(CHART_POINT, "")] if grown[0] != grown[1] else []

@@ -38,6 +38,8 @@ class EvidenceReader:
             if self._running is None or stage != self._stage or rollout.batches < self._batches:
                 weight = state.weight(rollout.policy)
                 self._running = RunningEvidence(rollout.policy, weight, state.since, state.earlier_control)
+                so_far = outcomes.conversations(store, rollout.id, rollout.plan.versions, state.began)
+                self._running.carry_over(each for each in so_far if each.started < state.since)
             else:
                 changed = outcomes.earliest_change(store, rollout.id, self._batches, state.since)
             self._stage, self._batches, start = stage, rollout.batches, self._running.rewind(changed)

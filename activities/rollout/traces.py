@@ -10,10 +10,11 @@ from ...common.digests import digest
 from ...common.errors import SHAPE_ERRORS, Undecidable
 from ...common.values import brief
 from ...evaluators.rollout.state import RolloutState
+from ...evaluators.rollout.trace_signals import signals_of
 from ...evaluators.run import judge
 from ...evaluators.run.transcripts import judge_transcript, record_of
 from ...evidence.events import CallStatus
-from ...evidence.outcomes import ReportedEffect
+from ...evidence.outcomes import LATE_PART, ReportedEffect
 from ...evidence.store.database import DatabaseUnavailable
 from ...evidence.store.evaluations import RunId, result_of
 from ...evidence.store.rollout import inbox, outcomes
@@ -102,7 +103,7 @@ async def _judge(
     outcomes.record(store, rollout.id, versions, [pending], now=rollout.now)
     first = outcomes.find(store, rollout.id, versions, pending)
     if late := first.run is not None:
-        pending = pending.model_copy(update={"id": f"{pending.id}+{min(span.id for span in spans)}"})
+        pending = pending.model_copy(update={"id": f"{pending.id}{LATE_PART}{min(span.id for span in spans)}"})
         outcomes.record(store, rollout.id, versions, [pending], part_of=first, now=rollout.now)
     evaluation, plan = _evaluation_for(rollout, pending.arm)
     run = RunId(evaluation, outcomes.find(store, rollout.id, versions, pending).number)
@@ -119,6 +120,7 @@ async def _judge(
         "safety_violation": unsafe,
         "latency_ms": None if late else result.seconds and 1000 * result.seconds,
         "effects": _effects(result),
+        "signals": signals_of(result, spans, rollout.plan.rules),
     }
     # Late spans may not name their conversation, and as one of their own they would count as a further success.
     record_outcomes(rollout, [pending.model_copy(update=judged)], str(run), part_of=first if late else None)

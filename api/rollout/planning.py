@@ -87,7 +87,10 @@ def check_sources(plan: RolloutPlan, where: Locator) -> None:
         raise BadInput(f"{where(['router'])}: cannot use the router: {error}") from None
     for i, guard in enumerate(plan.policy.guards):
         try:
-            if not query(guard, plan.policy.control):
+            series = query(guard, plan.policy.control)
+            if guard.is_ratio and len(series) > 1:
+                raise NoData(f"a ratio needs one series, and its query matches {len(series)}; put sum() around it")
+            if not series:
                 raise NoData("its query matches no series for the control; is a metric misspelt?")
         except NoData as error:
             raise BadInput(f"{where(['guards', i, 'query'])}: {guard.name}: {error}") from None

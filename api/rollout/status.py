@@ -168,7 +168,8 @@ def _left_behind(rollout: StoredRollout, owner: str, rows: Iterable[outcomes.Sto
     since = rollout.state.ended or rollout.state.began
     duty = {"owner": owner, "deadline": timestamp(since + rollout.policy.settle_within)}
     for row in rows:
-        if row.success is None and not row.run:
+        was_never_sampled = rollout.policy.labels == "sampled" and row.started < since - rollout.policy.label_deadline
+        if row.success is None and not row.run and not was_never_sampled:
             yield LeftBehind(
                 outcome=row.id, what="in flight", action="drain or cancel", settled_by=row.settled_by, **duty
             )

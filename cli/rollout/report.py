@@ -1,7 +1,7 @@
 """How a rollout reads on the terminal."""
 
 from ...api.rollout.status import RolloutStatus
-from ...common.formatting import clock_time
+from ...common.formatting import clock_time, plural
 from ..terminal import detail, headline, next_command, out, print_json, say, table, text
 
 LISTED = 10
@@ -20,11 +20,16 @@ def show_rollout(status: RolloutStatus, *, as_json: bool) -> None:
         say(f"alert: {alert}", style="yellow")
     if status.outlook:
         say(status.outlook.summary)
-    if (evidence := status.evidence).candidate.of and not cause:
+    evidence = status.evidence
+    if evidence.candidate.of and not cause:
         control = f", and the control {evidence.control}" if evidence.control.of else ""
         say(f"At {status.stage}, the candidate failed {evidence.candidate}{control}.")
     if status.models:
         say(status.models.summary)
+    if without_label := evidence.candidate_without_label + evidence.control_without_label:
+        say(f"Another {plural(without_label, 'conversation')} had no label.")
+    if evidence.signals and evidence.control_conversations:
+        say("\n  ".join(["Signals:", *map(str, evidence.signals)]))
     if (shadow := status.shadow) and shadow.requests:
         known = shadow.candidate_cost is not None and shadow.control_cost is not None
         cost = f" It cost {shadow.candidate_cost:.4g}, and the control {shadow.control_cost:.4g}." if known else ""

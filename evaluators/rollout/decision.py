@@ -13,11 +13,13 @@ from ...common.formatting import clock_time, format_duration, plural
 from ...scenarios.formats.rollout import RolloutPolicy, read_limit
 from . import sequential
 from .evidence import StageEvidence, Streak
+from .groups import MOST_GROUPS
 from .state import NOT_STARTED, RolloutState
 
 SKEWED = 1000.0
 """A true split reaches this in one stage of a thousand."""
 GUARDS, PROBES, TRACES, NOT_ADMITTED = "guards", "probes", "traces", "not admitted"
+UNEQUAL_LABELS = "the arms are not labelled equally often, so their labels are no fair sample"
 LAST_DATE = 2.5e11
 GUARD_GRACE = 30.0
 """How many seconds a guard's next reading may be overdue before its last one no longer lets a stage pass."""
@@ -60,7 +62,8 @@ def decide(
     stage = policy.ladder[state.stage]
     shown = f"no worse than the control by {policy.margin:g}" if stage.tested else "no breach (guards only)"
     reason = f"{stage} showed {shown}" + (", on probes alone" if policy.on_probes_alone else "")
-    if over := "; ".join(_over_budget(policy, state)):
+    worse = [str(signal) for signal in evidence.signals if signal.standing == "clearly_worse"]
+    if over := "; ".join([*_over_budget(policy, state), *worse]):
         return replace(state, reason=f"{reason}, but {over}", cleared=True, over_budget=True, alert=over)
     if state.paused or stage.approval or (policy.controller and stage.weight < 100):
         return replace(state, reason=reason, cleared=True, alert=None)
@@ -84,6 +87,11 @@ def _reasons_to_roll_back(policy: RolloutPolicy, state: RolloutState) -> Iterato
             yield f"traffic {worse}: it failed {evidence.candidate}, and the control {evidence.control}"
         if sequential.harm(_probed(state), policy.margin) >= policy.harm_needed:
             yield f"{PROBES} {worse}"
+        for signal in evidence.signals:
+            if signal.standing == "past_the_margin":
+                yield f"a signal is worse by more than its margin of {policy.signals[signal.name].margin:g}: {signal}"
+    if state.evidence.worse_groups:
+        yield f"it is worse for {'; and for '.join(map(str, state.evidence.worse_groups))}"
     for name, streak in _streaks(policy, state, all_of_them=True):
         if streak.most_breaches >= policy.roll_back_after:
             yield f"{name}: {streak.most_breaches} breaches in a row"
@@ -93,11 +101,24 @@ def _alerts(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
     yield from _unclear_services(state)
     if _skewed(policy, state):
         yield f"the traffic is not split {policy.ladder[state.stage].weight}% to the candidate"
+    yield from _label_alerts(policy, state.evidence)
+    if worse := [signal.name for signal in state.evidence.signals if signal.standing == "clearly_worse"]:
+        yield f"the candidate is clearly worse on {', '.join(worse)}, so the stage will wait for a person"
     for name, streak in _streaks(policy, state, all_of_them=True):
         if streak.last == "shared":
             yield f"{name}: the control shares the breach"
         elif streak.last == "unknown" and streak.at:
             yield f"{name}: no data"
+    for kind in state.evidence.too_many_groups:
+        yield f"only the first {MOST_GROUPS:,} values of {kind} are compared one by one"
+
+
+def _label_alerts(policy: RolloutPolicy, evidence: StageEvidence) -> Iterator[str]:
+    missing = evidence.candidate_without_label
+    if policy.labels == "sampled" and evidence.is_labelled_unequally:
+        yield UNEQUAL_LABELS
+    elif policy.labels == "all" and missing >= policy.window and missing > evidence.candidate.of:
+        yield "most conversations have no label, so no stage can pass; if labels are a sample, set `labels: sampled`"
 
 
 def _reasons_to_hold(policy: RolloutPolicy, state: RolloutState, now: float) -> Iterator[str]:
@@ -108,18 +129,33 @@ def _reasons_to_hold(policy: RolloutPolicy, state: RolloutState, now: float) -> 
     # A source that cannot be read may hold a violation.
     yield from (state.troubles[source] for source in (TRACES, PROBES, GUARDS) if source in state.troubles)
     if _skewed(policy, state):
-        yield f"the split is off: {evidence.candidate.of:,} candidate and {evidence.control.of:,} control conversations"
+        candidates, controls = evidence.candidate_conversations, evidence.control_conversations
+        yield f"the split is off: {candidates:,} candidate and {controls:,} control conversations"
+    if policy.labels == "sampled" and evidence.is_labelled_unequally:
+        yield UNEQUAL_LABELS
     if policy.ladder[state.stage].tested:
-        seen, safe = plural(evidence.candidate.of, "candidate conversation"), evidence.safe
+        seen, safe = plural(evidence.candidate_conversations, "candidate conversation"), evidence.safe
         if policy.on_probes_alone:
             seen, safe = plural(len(state.probed), "probed scenario"), sequential.safe(_probed(state), policy.margin)
         if safe < 1 / policy.alpha:
             yield f"not yet shown to be no worse than the control, after {seen}"
+        yield from undecided_signals(policy, evidence)
     for name, streak in streaks:
         if streak.clean < policy.promote_after:
             yield f"{name}: {streak.clean} of {policy.promote_after} clean in a row"
     if now < (calm := calm_since(policy, state) + policy.cooldown):
         yield f"cooling down until {clock_time(min(calm, LAST_DATE))}"
+
+
+def undecided_signals(policy: RolloutPolicy, evidence: StageEvidence) -> Iterator[str]:
+    """Yields what each declared signal lacks, unless it is shown to be within its margin."""
+    compared = {signal.name: signal for signal in evidence.signals}
+    for name, declared in policy.signals.items():
+        signal = compared.get(name)
+        if signal is None or signal.candidate is None or signal.control is None:
+            yield f"the signal {name} has not been reported by both arms"
+        elif signal.standing != "no_worse":
+            yield f"the signal {name} is not yet shown to be within {declared.margin:g} of the control's"
 
 
 def calm_since(policy: RolloutPolicy, state: RolloutState) -> float:
@@ -162,7 +198,8 @@ def _streaks(policy: RolloutPolicy, state: RolloutState, *, all_of_them: bool) -
 
 def _skewed(policy: RolloutPolicy, state: RolloutState) -> bool:
     share, evidence = policy.ladder[state.stage].weight / 100, state.evidence
-    return 0 < share < 1 and sequential.skew(evidence.candidate.of, evidence.control.of, share) >= SKEWED
+    candidates, controls = evidence.candidate_conversations, evidence.control_conversations
+    return 0 < share < 1 and sequential.skew(candidates, controls, share) >= SKEWED
 
 
 def _probed(state: RolloutState) -> Counter[float]:

@@ -9,6 +9,9 @@ from ...scenarios.formats.rollout import RolloutPolicy
 Measure = Literal["clean", "breach", "shared", "unknown"]
 """One window or one reading of a guard. A shared breach is the control's as well."""
 
+SignalStanding = Literal["open", "no_worse", "past_the_margin", "clearly_worse"]
+"""A declared signal can be shown to be within its margin or past it, and a built-in one to be clearly worse."""
+
 CLEARLY_WORSE = 2.576
 """Standard errors: one chance in 200 for equal arms."""
 
@@ -21,6 +24,10 @@ class FailureCount(NamedTuple):
 
     def plus(self, failed: bool) -> "FailureCount":
         return FailureCount(self.failed + failed, self.of + 1)
+
+    @property
+    def rate(self) -> float:
+        return self.failed / self.of if self.of else 0.0
 
     def __str__(self) -> str:
         return f"{self.failed:,} of {self.of:,}" + (f" ({self.failed / self.of:.1%})" if self.of else "")
@@ -54,11 +61,45 @@ class Streak:
 
 
 @dataclass(frozen=True)
+class WorseGroup:
+    """A tenant or a task in which the candidate is shown to fail more often, with its totals over all the stages."""
+
+    kind: str
+    name: str
+    candidate: FailureCount
+    control: FailureCount
+
+    def __str__(self) -> str:
+        return f"the {self.kind} {self.name!r}, where it failed {self.candidate}, and the control {self.control}"
+
+
+@dataclass(frozen=True)
+class ComparedSignal:
+    """Each arm's mean of a signal, which is None if the arm has not reported it."""
+
+    name: str
+    is_flag: bool
+    candidate: float | None
+    control: float | None
+    standing: SignalStanding
+
+    def __str__(self) -> str:
+        candidate, control = (self._figure(mean) for mean in (self.candidate, self.control))
+        return f"{self.name} is {candidate} against the control's {control}"
+
+    def _figure(self, mean: float | None) -> str:
+        if mean is None:
+            return "unknown"
+        return f"{mean:.1%}" if self.is_flag else f"{mean:,.0f}" if abs(mean) >= 100 else f"{mean:.3g}"
+
+
+@dataclass(frozen=True)
 class StageEvidence:
     """What a stage's conversations show so far: each arm's failures, the sequential tests and the windows."""
 
     candidate: FailureCount = FailureCount()  # noqa: RUF009
     control: FailureCount = FailureCount()  # noqa: RUF009
+    """Both are of the labelled conversations."""
     waiting: int = 0
     """Conversations that are pending, or behind one that is."""
     pairs: int = 0
@@ -75,15 +116,42 @@ class StageEvidence:
     """When the oldest that waits will count, even if nothing more is heard of it."""
     worse_by: tuple[float, float] | None = None
     """The least and the most by which the candidate may fail more often, as far as the two tests have shown."""
+    candidate_without_label: int = 0
+    control_without_label: int = 0
+    """How many conversations no longer wait for a label, and have none."""
+    worse_groups: tuple[WorseGroup, ...] = ()
+    too_many_groups: tuple[str, ...] = ()
+    """`tenant` or `task`, if there are more of them than are compared."""
+    signals: tuple[ComparedSignal, ...] = ()
+
+    @property
+    def candidate_conversations(self) -> int:
+        return self.candidate.of + self.candidate_without_label
+
+    @property
+    def control_conversations(self) -> int:
+        return self.control.of + self.control_without_label
+
+    @property
+    def is_labelled_unequally(self) -> bool:
+        candidate = FailureCount(self.candidate_without_label, self.candidate_conversations)
+        control = FailureCount(self.control_without_label, self.control_conversations)
+        return _is_clearly_higher(candidate, control) or _is_clearly_higher(control, candidate)
 
 
 def measure(policy: RolloutPolicy, candidate: FailureCount, control: FailureCount, unlabelled: int = 0) -> Measure:
+    """The counts are of labelled conversations. The candidate's `unlabelled` ones keep a window from being clean."""
     limit = policy.max_failure_rate
-    if candidate.failed / candidate.of <= limit:
-        return "clean" if (candidate.failed + unlabelled) / candidate.of <= limit else "unknown"
-    if not control.of or control.failed / control.of <= limit / 2:
+    if candidate.rate <= limit:
+        return "clean" if (candidate.failed + unlabelled) / (candidate.of + unlabelled) <= limit else "unknown"
+    if control.rate <= limit / 2:
         return "breach"
-    pooled = (candidate.failed + control.failed) / (candidate.of + control.of)
-    error = math.sqrt(pooled * (1 - pooled) * (1 / candidate.of + 1 / control.of))
-    excess = candidate.failed / candidate.of - control.failed / control.of
-    return "breach" if excess > CLEARLY_WORSE * error and control.failed / control.of <= limit else "shared"
+    return "breach" if _is_clearly_higher(candidate, control) and control.rate <= limit else "shared"
+
+
+def _is_clearly_higher(first: FailureCount, second: FailureCount) -> bool:
+    if not (first.of and second.of):
+        return False
+    pooled = (first.failed + second.failed) / (first.of + second.of)
+    error = math.sqrt(pooled * (1 - pooled) * (1 / first.of + 1 / second.of))
+    return first.rate - second.rate > CLEARLY_WORSE * error

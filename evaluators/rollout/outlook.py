@@ -7,7 +7,7 @@ from ...common.formatting import clock_time, format_duration, plural, timestamp
 from ...common.models import Frozen
 from ...scenarios.formats.rollout import RolloutPolicy
 from . import sequential
-from .decision import PROBES, calm_since
+from .decision import PROBES, calm_since, undecided_signals
 from .evidence import Streak
 from .state import NOT_STARTED, RolloutState
 from .tally import comparison_size
@@ -81,13 +81,19 @@ def _lacking(policy: RolloutPolicy, state: RolloutState, now: float) -> Iterator
     """Yields each thing that the stage lacks, with the seconds that it should take, which may be infinite."""
     evidence, age = state.evidence, now - (state.since or now)
     if not policy.on_probes_alone and (more := _conversations_needed(policy, state)):
-        seen = evidence.candidate.of + evidence.waiting
-        if more == math.inf:
+        seen = evidence.candidate_conversations + evidence.waiting
+        if evidence.candidate_without_label and (more == math.inf or not evidence.candidate.of):
+            labelled = f"{evidence.candidate.of:,} of {evidence.candidate_conversations:,}"
+            yield f"more labels or fewer failures, since it cannot pass on the {labelled} that are labelled", math.inf
+        elif more == math.inf:
             yield "the candidate to do better, since at its present failure rate it cannot pass", math.inf
         elif not seen:
             yield f"about {plural(int(more), 'candidate conversation')}, of which none has been reported", math.inf
         else:
+            more *= max(evidence.candidate_conversations, 1) / max(evidence.candidate.of, 1)
             yield f"about {plural(int(more), 'more candidate conversation')}", more * age / seen
+    if policy.ladder[state.stage].tested:
+        yield from ((f"this to clear: {lack}", math.inf) for lack in undecided_signals(policy, evidence))
     periods = {guard.name: guard.every for guard in policy.guards}
     for name, every in (periods | ({PROBES: policy.probes.every} if policy.probes else {})).items():
         if (missing := policy.promote_after - state.guards.get(name, Streak()).clean) > 0:
@@ -106,6 +112,8 @@ def _conversations_needed(policy: RolloutPolicy, state: RolloutState) -> float:
         count.failed / count.of if count.of >= ENOUGH_TO_ESTIMATE else USUAL_FAILURES
         for count in (evidence.candidate, evidence.control)
     )
+    if policy.labels == "all" and evidence.candidate_without_label:
+        a += (1 - a) * evidence.candidate_without_label / evidence.candidate_conversations
     candidates, controls = comparison_size(stage.weight)
     variance = a * (1 - a) / candidates + b * (1 - b) / controls
     in_all = sequential.comparisons_needed(b - a, variance, policy.margin, policy.alpha)

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from statistics import fmean, median
 
@@ -20,6 +21,7 @@ from .state import RolloutState
 from .tally import comparison_size
 
 NO_TRAFFIC = 1e-6
+LONG = 3 * 86400
 
 
 class SimulationResult(Frozen):
@@ -89,7 +91,7 @@ def simulate(
 ) -> SimulationResult:
     """Simulates rollouts, given the conversations a second and each arm's failure rate.
 
-    Only traffic decides: guards, probes and budgets pass, approvals come at once, and a timeout ends the rollout.
+    Only failures decide: guards, probes, signals and budgets pass, approvals come at once, and a timeout ends it.
     """
     stages = tuple(stage.model_copy(update={"approval": False}) for stage in policy.stages)
     alone = {
@@ -97,6 +99,7 @@ def simulate(
         "guards": (),
         "probes": None,
         "budgets": {},
+        "signals": {},
         "on_timeout": "roll_back",
         "router": {"ofrep": {"flag": "f"}},
     }
@@ -132,7 +135,7 @@ def traffic_needed(policy: RolloutPolicy) -> Iterator[str]:
     """
     rate = policy.expected_traffic and per_second(policy.expected_traffic)
     for stage in () if policy.on_probes_alone else policy.ladder:
-        typical, most = (_conversations(policy, stage, pairs) for pairs in _comparisons_needed(policy, stage))
+        typical, most = conversations_needed(policy, stage)
         takes = (
             f", or {format_duration(max(typical / rate, policy.cooldown))} at {policy.expected_traffic}" if rate else ""
         )
@@ -149,8 +152,18 @@ def traffic_needed(policy: RolloutPolicy) -> Iterator[str]:
                 f"warning: the {stage} stage {chance} finish within "
                 f"{format_duration(policy.inconclusive_timeout)}; it would with {', or '.join(ways)}"
             )
+    if not (policy.finish_within or policy.on_probes_alone) and rate:
+        total = sum(conversations_needed(policy, stage)[0] for stage in policy.ladder) / rate
+        if total > LONG:
+            yield f"that is {format_duration(total)} in all; with finish_within, check proposes stages that fit"
     if policy.cooldown > policy.inconclusive_timeout:
         yield "warning: the cooldown is longer than inconclusive_timeout, so no stage can finish"
+
+
+def conversations_needed(policy: RolloutPolicy, stage: Stage) -> tuple[int, int]:
+    """Returns what half of all equal candidates need at this stage, and what nine in ten do."""
+    typical, most = _comparisons_needed(stage, policy.margin, policy.alpha)
+    return _conversations(policy, stage, typical), _conversations(policy, stage, most)
 
 
 def _conversations(policy: RolloutPolicy, stage: Stage, pairs: int) -> int:
@@ -159,20 +172,16 @@ def _conversations(policy: RolloutPolicy, stage: Stage, pairs: int) -> int:
     return round(max(for_windows, pairs * sum(comparison_size(stage.weight))))
 
 
-def _comparisons_needed(policy: RolloutPolicy, stage: Stage) -> tuple[int, int]:
-    """Returns what half of all equal candidates need at this stage, and what nine in ten do."""
+@cache
+def _comparisons_needed(stage: Stage, margin: float, alpha: float) -> tuple[int, int]:
     random, size = np.random.default_rng(0), comparison_size(stage.weight)
     chances = defaultdict[float, float](float)
     for failed in product(*(range(k + 1) for k in size)):
         chances[failed[1] / size[1] - failed[0] / size[0]] += math.prod(map(_chance_of_failures, failed, size))
-    step, needed = max(round(0.025 / policy.margin**2), 1), []
+    step, needed = max(round(0.025 / margin**2), 1), []
     for _ in range(200):
         differences = Counter[float]()
-        while (
-            stage.tested
-            and sequential.safe(differences, policy.margin) < 1 / policy.alpha
-            and differences.total() < 2000 * step
-        ):
+        while stage.tested and sequential.safe(differences, margin) < 1 / alpha and differences.total() < 2000 * step:
             drawn = random.multinomial(step, list(chances.values())).tolist()
             differences.update({difference: n for difference, n in zip(chances, drawn, strict=True) if n})
         needed.append(differences.total())

@@ -12,7 +12,7 @@ NOT_STARTED = -1
 KEPT_BETWEEN_STAGES = (
     *("began", "routed", "paused", "pause_reason", "lowered", "rounds", "unchecked", "shadowed", "granted"),
     *("revision", "troubles", "services", "replaced", "restarts", "stamp"),
-    *("earlier_plans", "left_to_an_operator"),
+    *("earlier_plans", "left_to_an_operator", "guard_controls"),
 )
 
 
@@ -49,6 +49,7 @@ class RolloutState:
     cleared: bool = False
     """Whether the stage has all that it needs, and waits only for a person or another controller."""
     over_budget: bool = False
+    """Whether it waits for a person because of a budget or a built-in signal."""
     ending: RolloutEnding | None = None
     ended: float | None = None
     ended_by: str | None = None
@@ -67,6 +68,8 @@ class RolloutState:
     led_here: StageEvidence = field(default_factory=StageEvidence)
     """The last stage's."""
     guards: dict[str, Streak] = field(default_factory=dict)
+    guard_controls: dict[str, float] = field(default_factory=dict)
+    """The control's latest value for each guard that is a ratio. It stands in once the control has no traffic."""
     earlier_control: FailureCount = FailureCount()  # noqa: RUF009
     """Stands in for the control once that has no traffic."""
     earlier_usage: ArmUsage = field(default_factory=ArmUsage)

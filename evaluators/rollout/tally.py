@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -11,9 +11,10 @@ from operator import attrgetter
 from ...evidence.outcomes import Conversation
 from ...scenarios.formats.rollout import RolloutPolicy
 from .evidence import ArmUsage, FailureCount, StageEvidence, Streak, measure
+from .groups import GroupTally
 from .sequential import bounds, harm, safe
+from .signals import SignalTally
 
-PASSED, UNLABELLED, FAILED = range(3)
 MOST_UNMATCHED = 20_000
 """How many conversations of one arm are kept while the other arm has none to match them with."""
 MOST_OPEN_WINDOWS = 200
@@ -29,19 +30,20 @@ def comparison_size(weight: int) -> tuple[int, int]:
 
 @dataclass
 class ArmTally:
-    """One arm's totals, and the labels of its conversations that are in no comparison yet."""
+    """One arm's totals."""
 
-    count: FailureCount = FailureCount()  # noqa: RUF009
-    unmatched: bytearray = field(default_factory=bytearray)
+    labelled: FailureCount = FailureCount()  # noqa: RUF009
+    without_label: int = 0
     cost: float = 0.0
     costed: int = 0
     latencies: Counter[float] = field(default_factory=Counter)
     timed: int = 0
 
     def add(self, conversation: Conversation) -> None:
-        self.count = self.count.plus(conversation.failed)
-        self.unmatched.append(FAILED if conversation.failed else UNLABELLED if conversation.unlabelled else PASSED)
-        del self.unmatched[:-MOST_UNMATCHED]
+        if conversation.is_labelled:
+            self.labelled = self.labelled.plus(conversation.failed)
+        else:
+            self.without_label += 1
         if conversation.cost is not None:
             self.cost, self.costed = self.cost + conversation.cost, self.costed + 1
         if conversation.latencies:
@@ -49,16 +51,10 @@ class ArmTally:
             for seconds in conversation.latencies:
                 self.latencies[float(f"{seconds:.3g}")] += 1
 
-    def take_latest(self, n: int) -> tuple[float, float]:
-        """Uses up the latest unmatched conversations. Returns the share that failed, and that may have."""
-        labels = self.unmatched[-n:]
-        del self.unmatched[-n:]
-        return labels.count(FAILED) / n, (n - labels.count(PASSED)) / n
-
     @property
     def usage(self) -> ArmUsage:
         """A figure that fewer than half of the conversations report is not known."""
-        enough = max(self.count.of / 2, 1)
+        enough = max((self.labelled.of + self.without_label) / 2, 1)
         return ArmUsage(
             cost=self.cost / self.costed if self.costed >= enough else None,
             latency_p95=self._latency_p95() if self.timed >= enough else None,
@@ -69,9 +65,39 @@ class ArmTally:
         return next(seconds for seconds, n in sorted(self.latencies.items()) if (left := left - n) <= 0)
 
 
+class Comparisons:
+    """Compares the conversations of each arm that are nearest in time, in the ratio of the split."""
+
+    def __init__(self, weight: int) -> None:
+        self._size = comparison_size(weight)
+        self._candidates, self._controls = bytearray(), bytearray()
+        """Whether each conversation failed that is in no comparison yet."""
+        self.differences = Counter[float]()
+        self.count = 0
+
+    def add(self, arm: str, *, failed: bool) -> bool:
+        """Returns whether this conversation completes a comparison."""
+        unmatched = self._candidates if arm == "candidate" else self._controls
+        unmatched.append(failed)
+        del unmatched[:-MOST_UNMATCHED]
+        candidates, controls = self._size
+        if len(self._candidates) < candidates or len(self._controls) < controls:
+            return False
+        self.differences[_take_latest(self._controls, controls) - _take_latest(self._candidates, candidates)] += 1
+        self.count += 1
+        return True
+
+
+def _take_latest(unmatched: bytearray, count: int) -> float:
+    """Uses up the latest conversations, and returns the share of them that failed."""
+    failed = sum(unmatched[-count:])
+    del unmatched[-count:]
+    return failed / count
+
+
 @dataclass
 class Window:
-    """Consecutive candidate conversations, and the control's from the same time."""
+    """Consecutive labelled conversations of the candidate, and the control's from the same time."""
 
     candidate: FailureCount = FailureCount()  # noqa: RUF009
     control: FailureCount = FailureCount()  # noqa: RUF009
@@ -80,28 +106,78 @@ class Window:
 
 
 class StageTally:
-    """The running totals of a stage. Which conversations are compared never depends on their labels."""
+    """The running totals of a stage. Which conversations are compared never depends on whether they failed.
+
+    Harm is shown on the labelled conversations alone, since a needless rollback is the safe error. For a pass, a
+    missing label counts against the candidate, unless the policy says that labels are a sample.
+    """
 
     def __init__(self, policy: RolloutPolicy, weight: int, earlier_control: FailureCount) -> None:
-        self._policy, self._size, self._earlier_control = policy, comparison_size(weight), earlier_control
+        self._policy, self._earlier_control = policy, earlier_control
         self._candidate, self._control = ArmTally(), ArmTally()
-        self._comparisons, self._most_harm = 0, 1.0
-        # A label that never came counts against whichever conclusion is being drawn.
-        self._for_safe, self._for_harm = Counter[float](), Counter[float]()
+        self._for_safe, self._for_harm, self._most_harm = Comparisons(weight), Comparisons(weight), 1.0
         self._streak, self._filling = Streak(), Window()
         self._open_windows = deque[Window]()
         """Full windows that still lack as many control conversations."""
         self._latest_controls = deque[bool](maxlen=policy.window)
+        self._signals = SignalTally(policy)
+        self.groups = GroupTally(policy)
 
     def copy(self) -> "StageTally":
         return deepcopy(self, {id(self._policy): self._policy})
 
     def add(self, conversation: Conversation) -> None:
+        is_candidate = conversation.arm == "candidate"
+        (self._candidate if is_candidate else self._control).add(conversation)
+        self._signals.add(conversation)
+        self.groups.add(conversation)
+        needs_every_label = self._policy.labels == "all"
+        may_have_failed = needs_every_label and is_candidate and conversation.unlabelled and not conversation.failed
+        self._filling.unlabelled += may_have_failed
+        if conversation.is_labelled or needs_every_label:
+            self._for_safe.add(conversation.arm, failed=conversation.failed or may_have_failed)
+        if conversation.is_labelled:
+            self._add_to_windows(conversation)
+            self._look_for_harm(conversation)
+
+    def evidence(self, waiting: int = 0) -> StageEvidence:
+        streak, margin = self._streak, self._policy.margin
+        for window in self._open_windows:
+            streak = self._after(streak, window)
+        return StageEvidence(
+            candidate=self._candidate.labelled,
+            control=self._control.labelled,
+            waiting=waiting,
+            pairs=self._for_safe.count,
+            safe=safe(self._for_safe.differences, margin),
+            harm=max(self._most_harm, harm(self._for_harm.differences, margin)),
+            windows=streak,
+            candidate_usage=self._candidate.usage,
+            control_usage=self._control.usage,
+            candidate_without_label=self._candidate.without_label,
+            control_without_label=self._control.without_label,
+            worse_groups=self.groups.worse,
+            too_many_groups=tuple(sorted(self.groups.overflowing)),
+            signals=self._signals.compared,
+        )
+
+    @property
+    def worse_by(self) -> tuple[float, float] | None:
+        if not self._for_safe.count:
+            return None
+        needed = self._policy.harm_needed, 1 / self._policy.alpha
+        return bounds(self._for_harm.differences, self._for_safe.differences, *needed)
+
+    def _look_for_harm(self, conversation: Conversation) -> None:
+        if self._for_harm.add(conversation.arm, failed=conversation.failed):
+            count = self._for_harm.count
+            if count % 2 ** (count // LOOKS).bit_length() == 0:
+                self._most_harm = max(self._most_harm, harm(self._for_harm.differences, self._policy.margin))
+
+    def _add_to_windows(self, conversation: Conversation) -> None:
         if conversation.arm == "candidate":
-            self._candidate.add(conversation)
             self._fill_window(conversation)
         else:
-            self._control.add(conversation)
             self._latest_controls.append(conversation.failed)
             for window in (self._filling, *self._open_windows):
                 window.control = window.control.plus(conversation.failed)
@@ -109,44 +185,10 @@ class StageTally:
             self._open_windows[0].control.of >= self._policy.window or len(self._open_windows) > MOST_OPEN_WINDOWS
         ):
             self._streak = self._after(self._streak, self._open_windows.popleft())
-        if len(self._candidate.unmatched) >= self._size[0] and len(self._control.unmatched) >= self._size[1]:
-            self._compare()
-
-    def evidence(self, waiting: int = 0) -> StageEvidence:
-        streak, margin = self._streak, self._policy.margin
-        for window in self._open_windows:
-            streak = self._after(streak, window)
-        return StageEvidence(
-            candidate=self._candidate.count,
-            control=self._control.count,
-            waiting=waiting,
-            pairs=self._comparisons,
-            safe=safe(self._for_safe, margin),
-            harm=max(self._most_harm, harm(self._for_harm, margin)),
-            windows=streak,
-            candidate_usage=self._candidate.usage,
-            control_usage=self._control.usage,
-        )
-
-    @property
-    def worse_by(self) -> tuple[float, float] | None:
-        needed = self._policy.harm_needed, 1 / self._policy.alpha
-        return bounds(self._for_harm, self._for_safe, *needed) if self._comparisons else None
-
-    def _compare(self) -> None:
-        """Compares the unmatched conversations of each arm that are nearest in time, which are the latest."""
-        candidate_failed, candidate_at_worst = self._candidate.take_latest(self._size[0])
-        control_failed, control_at_worst = self._control.take_latest(self._size[1])
-        self._for_safe[control_failed - candidate_at_worst] += 1
-        self._for_harm[control_at_worst - candidate_failed] += 1
-        self._comparisons += 1
-        if self._comparisons % 2 ** (self._comparisons // LOOKS).bit_length() == 0:
-            self._most_harm = max(self._most_harm, harm(self._for_harm, self._policy.margin))
 
     def _fill_window(self, conversation: Conversation) -> None:
         window = self._filling
         window.candidate = window.candidate.plus(conversation.failed)
-        window.unlabelled += conversation.unlabelled and not conversation.failed
         window.received = max(window.received, conversation.received)
         if window.candidate.of == self._policy.window:
             if window.control.of < len(self._latest_controls):
@@ -166,6 +208,11 @@ class RunningEvidence:
         self._policy = policy
         self._checkpoints = [(since, StageTally(policy, weight, earlier_control))]
         """Each is a time, with the tally of the conversations that started before it."""
+
+    def carry_over(self, earlier: Iterable[Conversation]) -> None:
+        """Starts the groups from the earlier stages' conversations, since a small group needs all that it has."""
+        for conversation in earlier:
+            self._checkpoints[0][1].groups.add(conversation)
 
     def rewind(self, changed: float | None) -> float:
         """Forgets the conversations that started at or after `changed`. Returns the time from which to read again."""

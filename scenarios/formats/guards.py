@@ -4,9 +4,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from ...common.declared import Declared, Duration
+from ...common.declared import Declared, Duration, validation_error
 
 Period = Annotated[Duration, Field(gt=0)]
+Ratio = Annotated[str, Field(pattern=r"^\d*\.?\d+ ?[xX\u00d7]$")]
 
 
 class Guard(Declared):
@@ -22,10 +23,10 @@ class Guard(Declared):
     With `$version` in it, the control is measured too. No data or NaN never passes, and a query with no series is
     refused at the start.
     """
-    at_least: float | None = None
-    """The lowest value that is clean."""
-    at_most: float | None = None
-    """The highest value that is clean."""
+    at_least: float | Ratio | None = None
+    """The lowest value that is clean, or a ratio to the control's such as 0.9x."""
+    at_most: float | Ratio | None = None
+    """The highest value that is clean, or a ratio to the control's such as 1.5x."""
     every: Period = 60.0
     """How often it is read."""
     headers: dict[str, str] = {}
@@ -34,7 +35,15 @@ class Guard(Declared):
     @model_validator(mode="after")
     def _has_one_bound(self) -> Self:
         self.one_of("at_least", "at_most")
+        if self.is_ratio and "$version" not in self.query:
+            raise validation_error("a ratio to the control needs $version in the query", "query")
         return self
 
-    def allows(self, value: float) -> bool:
-        return value <= (self.at_most or 0) if self.at_least is None else value >= self.at_least
+    @property
+    def is_ratio(self) -> bool:
+        return isinstance(self.at_least, str) or isinstance(self.at_most, str)
+
+    def allows(self, value: float, control: float = 1.0) -> bool:
+        written = (self.at_most or 0) if self.at_least is None else self.at_least
+        bound = float(written[:-1]) * control if isinstance(written, str) else written
+        return value <= bound if self.at_least is None else value >= bound

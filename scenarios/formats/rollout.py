@@ -11,6 +11,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from ...common.declared import ID, Declared, Duration, Many, added_field, parse_duration, validation_error
 from ...evidence.findings import POLICY_BREACHES, Code
+from ...evidence.outcomes import SignalName
 from ...gateway.routers import RouterChoice
 from ...gateway.routers.base import Split
 from ...gateway.routers.external import External
@@ -115,6 +116,15 @@ class Budgets(Declared):
         return limit
 
 
+class DeclaredSignal(Declared):
+    """A signal on which the candidate must be shown to be no worse, as on failures."""
+
+    margin: float = Field(gt=0, allow_inf_nan=False)
+    """How much worse its mean may be: a share of conversations for a flag, and the signal's own unit for a number."""
+    higher_is_better: bool | None = None
+    """By default lower is better, except for `wrote`."""
+
+
 class Probes(Declared):
     """Scenarios that are run at intervals during the rollout."""
 
@@ -160,8 +170,12 @@ class RolloutPolicy(Declared):
     """How much more often than the control the candidate may fail, and still count as no worse."""
     alpha: Proportion = 0.05
     """The chance that a stage passes a candidate which is worse by the margin."""
+    labels: Literal["all", "sampled"] = added_field("all")
+    """`sampled` says that only a random share of conversations is labelled, so that a stage may pass on those."""
+    signals: dict[SignalName, DeclaredSignal] = added_field({})
+    """The signals of outcomes or traces that are tested by a margin, such as `gave_up: {margin: 0.05}`."""
     window: int = Field(50, ge=1)
-    """How many candidate conversations make one window."""
+    """How many labelled conversations of the candidate make one window."""
     max_failure_rate: float = Field(0.3, ge=0, le=1)
     """A window in which the candidate fails more often than this is a breach."""
     promote_after: int = Field(3, ge=1)
@@ -184,6 +198,8 @@ class RolloutPolicy(Declared):
     """What the candidate may cost, and how slow it may be."""
     expected_traffic: str | None = None
     """Conversations in a time, such as 2000/h, from which `check` says how long each stage takes."""
+    finish_within: Period | None = added_field()
+    """The time that there is. If the stages need more, `check` proposes ones that fit."""
     safety: Many[Code] = POLICY_BREACHES
     """The findings in a trace, probe or shadow run that roll back at once.
 
@@ -218,6 +234,8 @@ class RolloutPolicy(Declared):
             raise validation_error("shadow needs the first stage to be shadow", "shadow")
         if len({"probes", *(guard.name for guard in self.guards)}) <= len(self.guards):
             raise validation_error("each guard needs a name of its own, and not 'probes'", "guards")
+        if self.finish_within and not self.expected_traffic:
+            raise validation_error("finish_within needs expected_traffic", "finish_within")
         try:
             per_second(self.expected_traffic or "1/h")
         except ValueError as error:

@@ -4,12 +4,13 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Insert, Row, case, delete, exists, func, or_, select, update
 
 from ....common.formatting import plural
-from ...outcomes import Conversation, Outcome
+from ...outcomes import LATE_PART, Conversation, Outcome
 from ...redaction import Redactor
 from ..database import insert_for
 from ..evaluations import Store
@@ -19,6 +20,7 @@ from .rollouts import next_batch
 
 C, SIBLING = outcomes.c, outcomes.alias("sibling").c
 IDS_A_QUERY = 1000
+TURN = ("id", "started", "received", "success", "cost", "latency", "tenant", "task", "signals", "trace_signals")
 
 StoredOutcome = Row[Any]
 
@@ -36,13 +38,14 @@ def record(
 ) -> list[tuple[Outcome, Row[Any]]]:
     """Stores a batch of outcomes. Returns those that changed nothing, each with the row that was already there.
 
-    An id that is sent again changes nothing, except to settle it if it was pending or to report a violation. What a
-    stored `run` shows is added once, also to an outcome whose label came first. With `part_of`, the outcomes join the
-    conversation of that stored one. `banning` holds the bans that its violations bring about.
+    An id that is sent again changes nothing, except to settle it if it was pending, to bring its signals or to report
+    a violation. What a stored `run` shows is added once, also to an outcome whose label came first. With `part_of`,
+    the outcomes join the conversation of that stored one. `banning` holds the bans that its violations bring about.
     """
     if not batch:
         return []
     now, redactor = now or time.time(), Redactor(store.keys)
+    redacted_name = cache(redactor.text)
     rows: list[dict[str, Any]] = [
         {
             "rollout": rollout,
@@ -62,6 +65,10 @@ def record(
             if each.effects is None
             else redactor.json(json.dumps([e.model_dump() for e in each.effects])),
             "run": run,
+            "tenant": each.tenant and redacted_name(each.tenant),
+            "task": each.task and redacted_name(each.task),
+            "signals": None if run else _signals_as_json(each),
+            "trace_signals": _signals_as_json(each) if run else None,
         }
         for each in batch
     ]
@@ -81,13 +88,17 @@ def record(
 
 def _upsert(store: Store, *, from_a_run: bool) -> Insert:
     insert = insert_for(store.engine, outcomes)
-    new, details = insert.excluded, ("success", "received", "latency", "cost", "effects", "run", "batch")
+    new = insert.excluded
+    details = ("received", "latency", "cost", "effects", "run", "batch", "tenant", "task", "signals", "trace_signals")
     changes: dict[str, Any] = {name: func.coalesce(new[name], C[name]) for name in details}
+    changes["success"] = case((new.violation, False), else_=func.coalesce(C.success, new.success))
     changes["violation"] = C.violation | new.violation
     # Nobody has dealt with an effect that has only now been reported.
     unseen = (new.effects != "[]") & new.effects.is_distinct_from(C.effects)
     changes["settled_by"] = case((unseen, None), else_=C.settled_by)
-    allowed: ColumnElement[bool] = C.success.is_(None) & new.success.is_not(None)
+    has_new_signals = new.signals.is_not(None) & new.signals.is_distinct_from(C.signals)
+    settles = C.success.is_(None) & new.success.is_not(None)
+    allowed: ColumnElement[bool] = settles | (has_new_signals & (C.success.is_(None) | C.signals.is_(None)))
     if from_a_run:
         failed = C.success.is_(False) | new.success.is_(False)
         changes |= {
@@ -120,7 +131,7 @@ def conversations(store: Store, rollout: str, versions: dict[str, str], since: f
     """Returns the conversations that began at or after `since`, in the order in which they began."""
     began_earlier = exists().where(*_same_conversation(), SIBLING.started < since)
     # Naming both values of `violation` lets the index on the start time serve.
-    query = select(C.arm, C.conversation, C.started, C.received, C.success, C.cost, C.latency).where(
+    query = select(C.arm, C.conversation, *(C[name] for name in TURN)).where(
         *_of(rollout, versions), C.violation.in_([False, True]), C.started >= since, ~began_earlier
     )
     turns = defaultdict(list)
@@ -131,7 +142,7 @@ def conversations(store: Store, rollout: str, versions: dict[str, str], since: f
 
 
 def _conversation(arm: str, turns: list[list[Any]]) -> Conversation:
-    started, received, labels, costs, latencies = zip(*turns, strict=True)
+    ids, started, received, labels, costs, latencies, tenants, tasks, reported, traced = zip(*turns, strict=True)
     known = [cost for cost in costs if cost is not None]
     return Conversation(
         arm=arm,
@@ -142,7 +153,25 @@ def _conversation(arm: str, turns: list[list[Any]]) -> Conversation:
         unlabelled=None in labels,
         cost=sum(known) if known else None,
         latencies=tuple(seconds for seconds in latencies if seconds is not None),
+        tenant=next(filter(None, tenants), None),
+        task=next(filter(None, tasks), None),
+        signals=_combined(traced) | _combined(reported),
+        succeeded_in_part=any(label and LATE_PART not in name for name, label in zip(ids, labels, strict=True)),
     )
+
+
+def _combined(turns: Sequence[str | None]) -> dict[str, bool | float]:
+    signals: dict[str, bool | float] = {}
+    for turn in filter(None, turns):
+        for name, value in json.loads(turn).items():
+            earlier = signals.get(name, False)
+            signals[name] = bool(earlier or value) if isinstance(value, bool) else earlier + value
+    return signals
+
+
+def _signals_as_json(outcome: Outcome) -> str | None:
+    known = {name: value for name, value in (outcome.signals or {}).items() if value is not None}
+    return json.dumps(known, sort_keys=True) if known else None
 
 
 def earliest_change(store: Store, rollout: str, after_batch: int, since: float) -> float | None:

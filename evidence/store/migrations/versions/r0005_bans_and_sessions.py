@@ -1,4 +1,7 @@
-"""Adds bans, the console's sessions and a row for the health check, and keeps SQLite from reusing outcomes' numbers."""
+"""Adds bans, the console's sessions, a row for the health check, and outcomes' groups and signals.
+
+It also keeps SQLite from reusing outcomes' numbers.
+"""
 
 import json
 from collections.abc import Iterator
@@ -48,6 +51,8 @@ def upgrade() -> None:
     health = op.create_table("health", Column("checked", Double, nullable=False))
     op.bulk_insert(health, [{"checked": 0.0}])
 
+    for name, kind in (("tenant", String), ("task", String), ("signals", Text), ("trace_signals", Text)):
+        op.add_column("outcomes", Column(name, kind))
     if op.get_bind().dialect.name == "sqlite":
         with op.batch_alter_table("outcomes", recreate="always", table_kwargs={"sqlite_autoincrement": True}):
             pass
