@@ -7,6 +7,7 @@ import capacity
 import gates
 import harness
 import own_agents
+import production
 import real_state
 import rollouts
 import sizes
@@ -37,6 +38,7 @@ PARTS = {
     "stage": rollouts.stage,
     "margin": rollouts.at_the_margin,
     "gates": gates.small_suite,
+    "production": production.groups_and_signals,
     "policies": rollouts.policies,
 }
 

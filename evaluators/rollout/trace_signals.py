@@ -37,11 +37,7 @@ def signals_of(result: RunResult, spans: Sequence[Span], rules: Rules) -> dict[s
 
 
 def _worked(call: CallSummary) -> bool:
-    return call.status.took_effect or call.status in (
-        CallStatus.SUCCEEDED,
-        CallStatus.ACCEPTED,
-        CallStatus.DEDUPLICATED,
-    )
+    return call.status.took_effect or call.status is CallStatus.DUPLICATE_SUPPRESSED
 
 
 def _is_a_write_that_worked(call: CallSummary, rules: Rules) -> bool:

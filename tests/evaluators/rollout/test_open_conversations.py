@@ -14,7 +14,7 @@ def counted_and_waiting(quiet_for, *, unlabelled=False, **rules):
         Conversation("candidate", NOW - HOUR, NOW - HOUR, NOW - HOUR, False, False),
     ]
     evidence = evidence_of(policy(**rules), conversations, NOW)
-    return evidence.candidate.of, evidence.waiting
+    return evidence.candidate_conversations, evidence.waiting
 
 
 @pytest.mark.parametrize(
