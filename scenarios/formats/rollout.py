@@ -185,7 +185,7 @@ class RolloutPolicy(Declared):
     cooldown: Duration = 600.0
     """The least time at a stage, and after a breach."""
     label_deadline: Duration = 1800.0
-    """How long a conversation's label is waited for. After that it counts against whichever conclusion is drawn."""
+    """How long a conversation's label is waited for. After that it counts against a pass, unless labels are sampled."""
     conversation_timeout: Duration = 0.0
     """How long a conversation must be quiet before it counts."""
     inconclusive_timeout: Period = 86400.0

@@ -120,6 +120,7 @@ def test_a_few_huge_values_do_not_pass_a_margin():
     assert evidence_of(policy(signals={"turns": {"margin": 1}}), sent, NOW, 50).signals[0].standing == "open"
 
 
+@pytest.mark.slow
 def test_what_is_proposed_for_thin_traffic_does_finish_in_time():
     lines = list(proposal(policy(expected_traffic="500/d", finish_within="3d")))
     assert lines[0].startswith("warning: it may take")
@@ -129,6 +130,7 @@ def test_what_is_proposed_for_thin_traffic_does_finish_in_time():
     assert (equal.promoted > 0.9, equal.median_seconds < 3 * 86400) == (True, True)
 
 
+@pytest.mark.slow
 def test_nothing_is_proposed_where_all_fits_or_nothing_does():
     assert "finishes within" in next(proposal(policy(expected_traffic="2000/h", finish_within="1d")))
     assert "no margin" in list(proposal(policy(expected_traffic="10/d", finish_within="1d")))[-1]
