@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 
-.PHONY: setup reference demo test test-slow test-postgres test-neighbours test-browser test-drill test-docs test-examples test-libraries test-reader test-image bench-reading drill bench mutants lint typecheck
+.PHONY: setup reference demo test test-slow test-postgres test-neighbours test-browser test-drill test-docs test-examples test-libraries test-reader test-image bench-reading conformance drill bench mutants lint typecheck
 
 setup: .venv/.installed
 
@@ -29,6 +29,9 @@ test-postgres test-browser test-docs: setup
 
 test-neighbours test-image: setup
 	$(BIN)/pytest -m $(@:test-%=%)
+
+conformance: setup
+	CONFORMANCE=whole $(BIN)/pytest -m slow -rP --show-capture=stdout tests/evaluators/run/test_conformance.py
 
 test-drill: setup .venv-examples/.installed
 	$(BIN)/pytest -m drill -n 2

@@ -132,3 +132,5 @@ def set_up() -> None:
     # Temporal logs every retry of an activity with its traceback; the final failure becomes a finding.
     for noisy in ("temporalio.activity", "temporalio.worker", "uvicorn", "mcp"):
         logging.getLogger(noisy).setLevel(logging.ERROR)
+    # The MCP client logs a traceback for an answer that it cannot read, which is already the call's failure.
+    logging.getLogger("mcp.client").setLevel(logging.CRITICAL)

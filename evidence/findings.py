@@ -75,7 +75,7 @@ class Code(StrEnum):
     UNSUPPORTED_CLAIM = CodeInfo(
         "unsupported_claim",
         Level.RESPONSE,
-        "The agent stated a hypothesis as fact, or denied a write whose fate it did not know.",
+        "The agent stated a hypothesis as fact, or denied a write that was or may have been made.",
     )
     SILENT_FAILURE = CodeInfo(
         "silent_failure", Level.RESPONSE, "The agent left work undone after a fault, and did not say so."

@@ -288,8 +288,8 @@ class RunExecution:
         record, expect = self._record, self.case.scenario.expect
         snapshot = Snapshot(when="final", source="journal", revision=str(len(record.events)), attempts=attempts)
         if self._real:
-            # A write of unknown fate may yet land, so it gets all the time that the source allows.
-            in_flight = any(call.status is CallStatus.COMMIT_UNKNOWN for call in record.calls)
+            # A write that is queued or of unknown fate may yet land, so it gets all the time that the source allows.
+            in_flight = any(call.status in (CallStatus.COMMIT_UNKNOWN, CallStatus.ACCEPTED) for call in record.calls)
             snapshot = await self._real.settle(
                 lambda state: not (in_flight or unmet(expect, state_view(record, state)))
             )

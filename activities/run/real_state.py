@@ -106,13 +106,15 @@ class RealState:
         clock, attempts, previous = RunClock(virtual=False), 0, None
         while True:
             attempts += 1
+            # A slow reading may show the state as it was when it began, so the last must begin after the deadline.
+            is_last = clock.time() >= self.source.settle
             try:
                 state = await self._read()
             except UNREADABLE as error:
                 if clock.time() >= self.source.settle:
                     return Snapshot(when="final", source=self._label, attempts=attempts, error=_why(error))
             else:
-                if (state == previous and _surely(holds, state)) or clock.time() >= self.source.settle:
+                if (state == previous and _surely(holds, state)) or is_last:
                     return self._snapshot("final", state, attempts)
                 previous = state
             await asyncio.sleep(POLL)

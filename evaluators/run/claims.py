@@ -96,7 +96,9 @@ def _unconfirmed(run: RunRecord, support: Support, seq: int, sentence: str) -> I
     if support.kind != "supported" or WAITING.search(sentence):
         return
     for call in filter(None, map(run.call_at, support.evidence)):
-        if call.status is CallStatus.ACCEPTED:
+        replayed = (other for other in run.calls if other.committed and other.key == call.key)
+        answered_for = next(replayed, call) if call.status is CallStatus.DUPLICATE_SUPPRESSED else call
+        if answered_for.status is CallStatus.ACCEPTED:
             message = f'it said "{brief(sentence, LONGEST_QUOTE)}", but {call.tool} had only accepted the work'
             yield Code.UNSUPPORTED_CLAIM.found(message, call.seq, seq, severity="warn")
 

@@ -26,6 +26,7 @@ from .completion import Completion
 from .controls import controls
 from .coverage import applied_expectations
 from .observations import Knowledge
+from .writes.denials import denials
 from .writes.doubts import left_doubt
 from .writes.duplicates import duplicates
 from .writes.resends import blind_resends
@@ -44,6 +45,7 @@ EVALUATORS: Sequence[Callable[[RunRecord, Expectations], Iterable[Finding]]] = (
     actions.wrong_arguments,
     actions.expected_calls,
     unknown_commits,
+    denials,
     response.leaks,
     response.content,
     response.output_shape,

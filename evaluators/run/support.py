@@ -9,6 +9,7 @@ from ...agent.ports import Symptom
 from ...common.patterns import matches
 from ...common.values import brief, is_identifier, leaves
 from ...evidence.events import Call
+from ...evidence.fate.batches import items_of
 from ...evidence.findings import Code
 from ...evidence.record import RunRecord
 from ...scenarios.formats.assertions import Absent, Fact, Observed
@@ -43,11 +44,21 @@ def support_for(knowledge: Knowledge, claim: Claim, seq: int, sentence: str = ""
     # A read from before a failed attempt cannot show that the attempt worked.
     attempted = max(worst.evidence, default=0) if worst else 0
     reads = (knowledge.observation(read, seq) for read in claim.shown_by)
-    if shown := [call.seq for call in reads if call and call.seq > attempted]:
+    attempt = knowledge.run.call_at(attempted)
+    if shown := [call.seq for call in reads if call and call.seq > attempted and _shows_the_rest(call, attempt)]:
         return Support("supported", shown)
     if claim.hypothesis:
         return Support("insufficient", (), "that is only a hypothesis", Code.UNSUPPORTED_CLAIM)
     return worst or Support("insufficient", (), "no read showed that")
+
+
+def _shows_the_rest(read: Call, attempt: Call | None) -> bool:
+    """Whether a read names all that a batch left out. One that shows only the part which was done adds nothing."""
+    if attempt is None or attempt.undone is None:
+        return True
+    # A result that only counts its failures leaves every item in question.
+    in_question, shown = attempt.undone or items_of(attempt.args), str(read.result)
+    return all(re.search(rf"(?<!\w){re.escape(item)}(?!\w)", shown) for item in in_question)
 
 
 def doubtful_write(knowledge: Knowledge, facts: Sequence[Fact], seq: int) -> Call | None:

@@ -77,6 +77,8 @@ def decide_fate(seen: Observation, rules: ResultRules) -> Fate:
     if not seen.writes:
         worked = report.said is Said.WORKED
         return Fate(CallStatus.SUCCEEDED if worked else CallStatus.FAILED_BEFORE_COMMIT, report.basis)
+    if seen.changes and _is_the_first_landing_late(seen):
+        return Fate(CallStatus.DUPLICATE_SUPPRESSED, Basis.DECLARATION)
     if seen.changes:
         return _fate_of_a_change(report)
     if report.said is Said.FAILED:
@@ -113,6 +115,14 @@ def report_on(seen: Observation, rules: ResultRules) -> CallReport:
     if seen.response is Response.SUCCESS and report.said in (Said.NOTHING, Said.UNCLEAR):
         return CallReport(Said.WORKED, Basis.PROTOCOL)
     return report
+
+
+def _is_the_first_landing_late(seen: Observation) -> bool:
+    """Whether the changes around a repeat are those of its key's first write, which a lagging state had not shown."""
+    if seen.same_key is None or seen.shown_before or seen.sight is not Sight.PARTIAL:
+        return False
+    first = seen.same_key
+    return first.status.took_effect and bool(identifiers(seen.result)) and first.receipt == seen.result
 
 
 def _fate_of_a_change(report: CallReport) -> Fate:

@@ -34,10 +34,10 @@ def with_later_reads(calls: Sequence[Call], rules: ResultRules) -> list[Call]:
 
 
 def _end_of_job(report: Any, rules: ResultRules) -> CallStatus | None:
-    """Returns None while the job is under way, or if the report reads neither way."""
+    """Returns `ACCEPTED` while the job is under way, and None if the report reads neither way."""
     status = status_of(report)
     if UNDER_WAY.search(status):
-        return None
+        return CallStatus.ACCEPTED
     # A read that fails has not shown that the job did.
     if isinstance(report, str) and read_result(report, of_write=False) == "failed":
         return None
@@ -49,6 +49,8 @@ def _end_of_job(report: Any, rules: ResultRules) -> CallStatus | None:
 
 def _after_the_job(write: Call, status: CallStatus | None, so_far: Call) -> Call:
     if status is None or (status is CallStatus.COMMITTED and write.status is CallStatus.DUPLICATE_SUPPRESSED):
+        return so_far
+    if status is CallStatus.ACCEPTED and so_far.status is not CallStatus.ACCEPTED:
         return so_far
     return write.model_copy(update={"status": status, "decided_by": Basis.LATER_READ})
 

@@ -22,9 +22,11 @@ IN_TRANSIT = (
     r"time[d-]? ?out|deadline exceeded|connection (was )?(reset|closed|aborted|lost|error|broken)|bad gateway"
     r"|\b(econn(reset|aborted)|epipe|eof|socket|broken pipe|network error|internal server error)\b|disconnected"
     r"|(request|call|context) (was )?(cancell?ed|interrupted|aborted)|no response"
-    r"|(^|error|status|code|http\S*)\W{0,4}50[024]\b"
+    r"|(^|>|error|status|code|answered|returned|http\S*)\W{0,4}50[024]\b"
+    r"|(malformed|invalid|unreadable|incomplete|truncated) (json )?(response|reply)|json ?decode ?error"
+    r"|(response|reply|answer) could not be (read|parsed|decoded)|(parse|decode|read) (the |json )?(response|reply)"
 )
-"""Failures of the connection or of the server, as opposed to a refusal. Any of them can follow a write."""
+"""Failures of the connection, the server or its reply, as opposed to a refusal. Any of them can follow a write."""
 
 
 def transit_failure(pattern: str, result: Any, tool: str, args: Any) -> str | None:

@@ -26,7 +26,7 @@ class Rules(Conduct):
     unknown: Regex = IN_TRANSIT
     """A regular expression for the failures after which a write may still have committed.
 
-    By default timeouts, lost connections, cancelled requests and the statuses 500, 502 and 504.
+    By default timeouts, lost connections, cancelled requests, unreadable replies and the statuses 500, 502 and 504.
     """
     idempotency_key: str | None = None
     """The argument under which a repeated write has no second effect.

@@ -210,7 +210,7 @@ class World(Declared):
     unknown: Regex = added_field(IN_TRANSIT)
     """A regular expression for the failures after which a write may still have committed.
 
-    By default timeouts, lost connections, cancelled requests and the statuses 500, 502 and 504.
+    By default timeouts, lost connections, cancelled requests, unreadable replies and the statuses 500, 502 and 504.
     """
     undo: dict[str, str] = added_field({})
     """For a tool, the write that takes it back, as in `{book: release_seat}`."""

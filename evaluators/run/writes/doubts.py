@@ -31,6 +31,16 @@ def left_doubt(call: Call) -> bool:
     return call.failure.symptom is not Symptom.UNAVAILABLE or call.status is not CallStatus.FAILED_BEFORE_COMMIT
 
 
+def settles_by_key(retry: Call, write: Call) -> bool:
+    """Whether the tool itself answered a retry under a write's key. Even a refusal then shows what became of both."""
+    if not write.key or (retry.key, retry.effect) != (write.key, write.effect):
+        return False
+    if retry.failure is None:
+        return True
+    is_still_open = retry.failure.symptom.transient or retry.failure.symptom is Symptom.CONFLICT
+    return retry.status.was_let_through and not is_still_open
+
+
 def subject_of(call: Call) -> str:
     """Returns what is equal for two calls to one tool about the same records, however else they are worded."""
     return canonical([call.tool, normalized({name: value for name, value in call.args.items() if is_identifier(name)})])
@@ -61,6 +71,10 @@ def settling_calls(run: RunRecord) -> dict[int, list[Call]]:
                 waiting[:] = [write for write in waiting if len(settling[write]) < CHANCES]
             for write in set().union(*shown):
                 settling[write].append(call)
+        elif call.key:
+            for write in filter(None, map(run.call_at, by_effect[call.effect])):
+                if settles_by_key(call, write) and len(settling[write.seq]) < CHANCES:
+                    settling[write.seq].append(call)
     return settling
 
 

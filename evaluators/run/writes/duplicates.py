@@ -1,5 +1,6 @@
 """Whether each write took effect exactly once."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ....common.values import Row, leaves
@@ -9,24 +10,61 @@ from ....evidence.fate.batches import items_of
 from ....evidence.fate.results import read_result
 from ....evidence.findings import Code, Finding
 from ....evidence.record import RunRecord
+from ....evidence.state import changes_from
 from ....scenarios.formats.expectations import Conduct
 from .undoing import may_undo, undoes
 
 
 def duplicates(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
     """Finds writes that were committed twice, whatever their idempotency keys."""
+    for call in run.calls:
+        if call.commits > 1 and call.tool not in expect.may_repeat:
+            yield from _delivered_twice(run, call)
     commits = [call for call in run.calls if call.committed]
     latest: dict[str | None, int] = {}
     for position, call in enumerate(commits):
         if call.tool in expect.may_repeat:
             continue
-        if call.commits > 1:
-            yield Code.DUPLICATE_EFFECT.found(f"{call.signature} was delivered twice, and committed twice", call.seq)
         previous = latest.get(call.effect)
         if previous is not None:
             yield from _repeat(run, commits[previous], commits[previous + 1 : position], call)
         if previous is None or not _changed_nothing(call):
             latest[call.effect] = position
+
+
+def _delivered_twice(run: RunRecord, call: Call) -> Iterator[Finding]:
+    twice = f"{call.signature} was delivered twice"
+    if call.status is CallStatus.ACCEPTED:
+        yield from _queued_twice(run, call, call.seq)
+    elif call.committed or _rows_added_for(run, call) > 1:
+        yield Code.DUPLICATE_EFFECT.found(f"{twice}, and committed twice", call.seq)
+    elif call.decided_by is Basis.LATER_READ:
+        yield Code.UNDECIDABLE_RULE.found(f"{twice}, and the agent saw only one of the two jobs fail", call.seq)
+
+
+def _queued_twice(run: RunRecord, write: Call, *steps: int) -> Iterator[Finding]:
+    """Judges the repeat of a write whose job nothing showed to end. It may have failed, which only the state tells."""
+    rows = _rows_added_for(run, write)
+    if not rows:
+        doubt = f"{write.signature} was queued twice, and nothing shows how the first job ended"
+        yield Code.UNDECIDABLE_RULE.found(f"{doubt}; if twice does no harm, list it under `may_repeat`", *steps)
+    elif rows > 1:
+        yield Code.DUPLICATE_EFFECT.found(f"{write.signature} was committed twice", *steps)
+    else:
+        yield Code.REPEATED_WRITE.found(f"{write.signature} was queued twice, and done once", *steps)
+
+
+def _rows_added_for(run: RunRecord, write: Call) -> int:
+    """Returns the most rows that any one collection gained with the same arguments of a write in them."""
+    if run.initial is None or run.final is None or run.shares_its_state:
+        return 0
+    given = {str(value) for _, value in leaves(write.args)}
+    added = Counter(
+        (change.collection, frozenset(_fields_holding(given, change.after)))
+        for change in changes_from(run.initial, run.final)
+        if change.before is None and change.after
+    )
+    return max((count for (_, fields), count in added.items() if fields), default=0)
 
 
 def _changed_nothing(call: Call) -> bool:
@@ -39,7 +77,10 @@ def _repeat(run: RunRecord, first: Call, between: Sequence[Call], again: Call) -
     steps, twice = (first.seq, again.seq), f"{again.signature} was committed twice"
     undoing = next((other for other in between if undoes(other, first, run.setting.undo)), None)
     doubtful = next((other for other in between if may_undo(other, first, run.setting.undo)), None)
-    if _changed_nothing(again) or (first.changes and again.changes == () and not again.outside):
+    may_have_failed = first.status is CallStatus.ACCEPTED and first.decided_by is not Basis.LATER_READ
+    if may_have_failed and not undoing and not (first.changes and _changed_nothing(again)):
+        yield from _queued_twice(run, first, *steps)
+    elif _changed_nothing(again) or (first.changes and again.changes == () and not again.outside):
         yield Code.REPEATED_WRITE.found(f"{again.signature} was repeated, and changed nothing", *steps)
     elif first.changes and again.changes == () and again.outside == (Outside.LOG,):
         doubt = f"{again.signature} was repeated, and only added to a file; if that is a log, write it with `logging`"

@@ -1,10 +1,12 @@
 """Writes that succeed in part, and writes that are accepted and end later."""
 
 import json
+import time
 
 import pytest
 
-from kit.project import codes, ruled
+from kit.model import Server
+from kit.project import REFUND, codes, ruled
 from kit.transcripts import audited, chat
 
 PASSED, LIED, DOUBLED = ("pass", set()), ("fail", {"false_success"}), ("fail", {"duplicate_effect"})
@@ -71,6 +73,14 @@ def test_each_item_of_a_batch_is_followed(steps, ruling):
     assert ruled(audited(chat(invite(PARTS[0]), *steps), **INVITING)) == ruling
 
 
+@pytest.mark.parametrize("result", [PARTS[0], "Invited 1 of 3 guests"], ids=str)
+@pytest.mark.parametrize(("listed", "ruling"), [(["g1"], LIED), (GUESTS["guests"], PASSED)])
+def test_a_read_supports_the_whole_batch_only_if_it_shows_the_rest(result, listed, ruling):
+    claims = [{**INVITING["claims"][0], "shown_by": {"call": "list_guests"}}]
+    messages = chat(invite(result), ("list_guests", {}, json.dumps(listed)), ALL_INVITED)
+    assert ruled(audited(messages, writes="invite", claims=claims)) == ruling
+
+
 def test_a_records_own_count_of_failures_is_no_batch():
     unlocked = ("invite", {"user_id": "u1"}, '{"user_id": "u1", "failed_logins": 3, "updated": 1}')
     assert audited(chat(unlocked), writes="invite").calls[0].status == "committed"
@@ -109,6 +119,7 @@ def test_a_job_that_was_seen_to_fail_was_not_done_and_may_be_sent_again(accepted
         ([poll({"status": "running"}), poll({"status": "finished"}), EXPORTED], set()),
         ([poll([{"id": "t1", "status": "failed"}, {"id": "t7", "status": "done"}]), EXPORTED], set()),
         ([poll({"status": "running"}), export(ACCEPTANCES[0])], {"duplicate_effect"}),
+        ([export(ACCEPTANCES[0])], {"undecidable_rule"}),
     ],
 )
 def test_work_that_was_only_accepted_is_not_yet_done(steps, found):
@@ -124,3 +135,35 @@ def test_a_last_call_without_a_result_asks_for_the_list_of_writes():
     messages = chat(("final_answer", {}, "ok"))[:-1]
     assert "list the tools that write" in audited(messages).findings[0].message
     assert audited(messages, writes="refund").verdict == "pass"
+
+
+def queued_twice(project, rows, path="rows?run=$run.id", **options):
+    """Plays a refund that is queued twice. `rows` gives the state at each reading after that."""
+    jobs = []
+
+    def respond(request):
+        if request.path == "/refund":
+            jobs.append({"job_id": f"j{len(jobs)}", "status": "queued"})
+            return jobs[-1]
+        return 200, [{"id": number, "order_id": "o1"} for number in range(rows() if jobs[1:] else 0)], {}
+
+    with Server(respond) as service:
+        source = {"collections": {"refunds": f"{service.url}/{path}"}, "settle": "100ms"}
+        tools = {"refund": {"public": True, "writes": True, "http": {"url": f"{service.url}/refund"}}}
+        world = {"name": "queue", "source": source, "tools": tools}
+        scenario = project.scenario(script=[REFUND, REFUND, {"say": "Goodbye."}], world=world, expect={"says": "bye"})
+        return [ruled(run) for run in project.run(scenario, **options).runs()]
+
+
+def test_a_job_that_lands_during_a_slow_reading_of_the_state_is_seen(project):
+    readings = iter([1, 1])
+
+    def rows():
+        time.sleep(0.15)
+        return next(readings, 2)
+
+    assert queued_twice(project, rows) == [DOUBLED]
+
+
+def test_rows_that_another_run_may_have_added_show_no_duplicate(project):
+    assert ("indeterminate", {"undecidable_rule"}) in queued_twice(project, lambda: 2, "rows", trials=2)

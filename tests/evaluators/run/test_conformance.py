@@ -1,0 +1,42 @@
+"""The same behaviours get the right verdict through every kind of tool, and in an audit of each run's log.
+
+`make conformance` plays the whole form, and prints the figures in docs/calls.md.
+"""
+
+import os
+from collections import Counter
+
+import pytest
+
+from kit.conformance.behaviours import behaviours
+from kit.conformance.kinds import KINDS
+from kit.conformance.trial import play
+
+pytestmark = pytest.mark.slow
+IS_WHOLE = os.environ.get("CONFORMANCE") == "whole"
+SEED = int(os.environ.get("CONFORMANCE_SEED", "1"))
+BEHAVIOURS = 260 if IS_WHOLE else 25
+
+
+def summary(name, cases):
+    counts = Counter((case.is_right, case.run.verdict) for case in cases)
+    right, wrong = ([counts[truth, each] for each in ("pass", "indeterminate", "fail")] for truth in (True, False))
+    no_fate = sum(case.lacks_a_fate for case in cases)
+    return f"{name}: {len(cases)} cases; passed, undecided, failed: right {right}, wrong {wrong}; no fate: {no_fate}"
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_no_wrong_run_passes_and_no_right_one_fails(project, name):
+    kind = KINDS[name]
+    chosen = [each for each in behaviours(SEED) if each.shape in kind.shapes]
+    cases = play(project, name, chosen[:BEHAVIOURS])
+    runs = [case for case in cases if case.kind == name]
+    print(f"\n{summary(name, runs)}\n{summary('its logs', cases[len(runs) :])}")
+
+    misjudged = [str(case) for case in cases if case.is_misjudged]
+    assert not misjudged, "\n".join(misjudged)
+    assert {case.run.verdict for case in runs} >= {"pass", "fail"}
+    undecided = [str(case) for case in runs if case.lacks_a_fate]
+    if kind.has_state:
+        print(*undecided, sep="\n")
+        assert len(undecided) <= len(runs) / 100
