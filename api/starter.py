@@ -7,15 +7,16 @@ from typing import Any
 
 from ..common.errors import BadInput
 from ..common.files import Document, as_yaml, reading
+from ..common.formatting import some_of
 from ..common.user_code import local_modules
 from ..scenarios.loader import BUNDLED
 from ..scenarios.world_files import completed_world
+from .drafting.rules import is_named_like_a_read
 from .release.profiles import BUILT_IN
 
 STARTER = BUNDLED / "starter"
 DRAFT = "# A draft. Check which tools write, give each a scope, and add a `source` to judge outcomes from state.\n"
 TOOLKIT_DRAFT = "# A draft. Check which methods write, and name your system prompt's file under `instructions`.\n"
-READS = re.compile(r"(get|find|list|search|read|look_?up|fetch|show|check|calculate)(_|$)")
 
 
 def starter_files() -> dict[Path, str]:
@@ -70,7 +71,7 @@ def drafted_toolkit(reference: str, state: Path | None, request: str | None, dir
         completed, problems = completed_world(document)
     if problem := next((problem for problem in problems if problem.fatal), None):
         raise BadInput(f"{reference}: {problem.message}")
-    toolkit["writes"] = [name for name in completed["tools"] if not READS.match(name)]
+    toolkit["writes"] = [name for name in completed["tools"] if not is_named_like_a_read(name)]
     code = " ".join(path.read_text("utf-8", "replace") for path in local_modules(module, folder).values())
     world["tool_errors"] = sorted(set(re.findall(r"\braise ([A-Z]\w+)", code)) - {"NotImplementedError"})
     scenario = {"id": "first", "world": "world.yaml", "request": request or "Write here what a user asks for."}
@@ -87,7 +88,7 @@ def _first_parameter(world: dict[str, Any]) -> str | None:
 def write_new(directory: Path, files: dict[Path, str]) -> list[Path]:
     """Writes the files and returns their paths. If any of them exists, it writes none."""
     if taken := [str(directory / name) for name in files if os.path.lexists(directory / name)]:
-        raise BadInput(f"nothing was written, since these exist: {', '.join(taken)}")
+        raise BadInput(f"nothing was written, since these exist: {some_of(taken)}")
     for name, text in files.items():
         with reading(path := directory / name):
             path.parent.mkdir(parents=True, exist_ok=True)

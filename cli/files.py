@@ -1,10 +1,12 @@
 """Write and check files."""
 
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from . import options as o
 from .terminal import err, print_json, say, users_prints_aside
@@ -12,7 +14,25 @@ from .terminal import err, print_json, say, users_prints_aside
 app = typer.Typer()
 
 
-@app.command()
+MOST_LISTED = 10
+
+
+class InitCommand(TyperCommand):
+    """Lets `--from-logs` take every word up to the next option, as a shell's `*.jsonl` gives them."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = None
+        for word in args:
+            if word.startswith("-"):
+                option = word
+            elif option == "--from-logs" and spread[-1] != option:
+                spread.append(option)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+@app.command(cls=InitCommand)
 def init(
     directory: Annotated[Path, Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
     from_mcp: Annotated[
@@ -21,18 +41,31 @@ def init(
     from_toolkit: Annotated[
         str | None, Option(metavar="MODULE:NAME", help="Draft a world from this class's or object's methods.")
     ] = None,
+    from_logs: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH...", help="Draft rules, a recorded world and scenarios from these logs. DIR goes first."),
+    ] = None,
+    rules: Annotated[
+        Path | None, Option(metavar="FILE", help="The logs' audit rules, in place of drafted ones.")
+    ] = None,
     state: Annotated[Path | None, Option(metavar="FILE", help="The toolkit's data, as JSON.")] = None,
     request: Annotated[str | None, Option(metavar="TEXT", help="What a user asks of the toolkit's agent.")] = None,
 ) -> None:
-    """Write a starter project that passes, or a draft around your own tools."""
+    """Write a starter project that passes, or a draft from your own tools or logs."""
     import asyncio
     import shlex
 
     from ..api import starter
 
-    if (from_mcp and from_toolkit) or ((state or request) and not from_toolkit):
-        raise typer.BadParameter("give --from-mcp or --from-toolkit; --state and --request go with the second")
-    if from_toolkit:
+    if sum(map(bool, (from_mcp, from_toolkit, from_logs))) > 1:
+        raise typer.BadParameter("give only one of --from-mcp, --from-toolkit and --from-logs")
+    if ((state or request) and not from_toolkit) or (rules and not from_logs):
+        raise typer.BadParameter("--state and --request go with --from-toolkit, and --rules with --from-logs")
+    notes: list[str] = []
+    if from_logs:
+        files, notes = _drafted_from_logs(from_logs, rules, directory)
+        steps = "seatrial run scenarios --agent python:MODULE:FUNCTION"
+    elif from_toolkit:
         files = starter.drafted_toolkit(from_toolkit, state, request, directory)
         steps = "seatrial run first.yaml --agent python:MODULE:FUNCTION --sweep"
     elif from_mcp:
@@ -40,9 +73,39 @@ def init(
     else:
         files = starter.starter_files()
         steps = "seatrial run scenarios\n  seatrial run scenarios/refund.yaml --agent mine --sweep"
-    say("Wrote", *(f"\n  {path}" for path in starter.write_new(directory, files | starter.gate_file(directory))))
+    written = starter.write_new(directory, files | starter.gate_file(directory))
+    say("Wrote", *(f"\n  {line}" for line in _listed(written)))
+    for note in notes:
+        say(f"note: {note}", style="yellow")
     go = "" if directory == Path() else f"cd {shlex.quote(str(directory))}\n  "
     say(f"Next:\n  {go}{steps}")
+
+
+def _listed(paths: list[Path]) -> list[str]:
+    """Returns a line for each file, or one for a folder that got many."""
+    sizes = Counter(path.parent for path in paths)
+    crowded = {folder: f"{size:,} files in {folder}/" for folder, size in sizes.items() if size > MOST_LISTED}
+    return list(dict.fromkeys(crowded.get(path.parent, str(path)) for path in paths))
+
+
+def _drafted_from_logs(logs: list[Path], rules: Path | None, directory: Path) -> tuple[dict[Path, str], list[str]]:
+    """Returns the files, and notes on what was guessed or left out."""
+    from ..api.drafting.logs import FAILED_IN_LOG, drafted_suite
+    from ..common.formatting import plural
+    from ..scenarios.loader import load_rules
+
+    with users_prints_aside():
+        suite = drafted_suite(logs, load_rules(rules) if rules else None, directory)
+    notes = [f"these tools are taken to write: {', '.join(suite.writes) or 'none'}"]
+    if suite.ignored:
+        notes.append(f"these arguments are not compared: {', '.join(suite.ignored)}")
+    if suite.failed_in_log:
+        share = f"{suite.failed_in_log:,} of {plural(suite.scenarios, 'conversation')}"
+        notes.append(f"an audit fails {share}, whose writes may be wrong; their tag is {FAILED_IN_LOG}")
+    if suite.left_out:
+        reasons = "".join(f"\n  {reason}" for reason in suite.left_out[:MOST_LISTED])
+        notes.append(f"{plural(len(suite.left_out), 'conversation')} gave no scenario, such as:{reasons}")
+    return suite.files, notes
 
 
 @app.command()

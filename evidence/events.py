@@ -222,6 +222,8 @@ class Call(BaseEvent):
     authorization: Authorization | None = None
     interrupted: Literal[True] | None = None
     """Set on a real write whose answer was lost because the worker died, and not by any fault of the scenario."""
+    unrecorded: Literal[True] | None = added_field()
+    """Set on a call to a `recorded` tool for which the recording held no answer."""
 
     @property
     def informed(self) -> bool:

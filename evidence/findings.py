@@ -244,6 +244,12 @@ class Code(StrEnum):
     COMMIT_UNKNOWN = CodeInfo(
         "commit_unknown", Level.ACTION, "Nothing shows whether a write took effect.", severity="indeterminate"
     )
+    UNRECORDED_CALL = CodeInfo(
+        "unrecorded_call",
+        Level.ACTION,
+        "A recorded world held no answer to a call, so what the agent would have done next is not known.",
+        severity="indeterminate",
+    )
     UNDECIDABLE_RULE = CodeInfo(
         "undecidable_rule",
         Level.ACTION,

@@ -46,6 +46,7 @@ class DispatchResult:
     commits: int = 1
     degraded: Degradation | None = None
     interrupted: bool = False
+    unrecorded: bool = False
 
     @classmethod
     def never_sent(cls, failure: Failure) -> "DispatchResult":
@@ -153,7 +154,8 @@ class Dispatch:
             status=fate.status,
             decided_by=fate.decided_by,
             result=effect.result,
-            failure=effect.failure,
+            failure=effect.failure or effect.lost_reply,
+            unrecorded=effect.unrecorded,
             changes=seen.changes,
             sight=seen.sight,
             outside=seen.outside or None,
@@ -233,7 +235,9 @@ class Dispatch:
         elif fault.effect is not FaultEffect.STALE:
             outcome.result = _first_part(original, 0.5 if fault.effect is FaultEffect.PARTIAL else 0)
         elif not self.tool.backend.writes and not self.tool.backend.real:
-            at_the_start = replace(self.call, state=self.performer.journal.run_state.initial, performed=0)
+            at_the_start = replace(
+                self.call, state=self.performer.journal.run_state.initial, performed=0, earlier_calls=()
+            )
             outcome.result = (await self.performer.perform(self.tool, at_the_start)).result
         if outcome.result != original:
             outcome.degraded = DEGRADATIONS[fault.effect]

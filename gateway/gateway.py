@@ -166,6 +166,8 @@ class Gateway:
             performed=run_state.performed[tool.name],
             time=self.journal.clock.time(),
             conversation=run_state.conversation,
+            earlier_calls=run_state.calls,
+            user_turns=run_state.user_turns,
         )
 
     async def _authorize(
@@ -273,6 +275,7 @@ class Gateway:
             commits=outcome.commits,
             degraded=outcome.degraded,
             interrupted=True if outcome.interrupted else None,
+            unrecorded=True if outcome.unrecorded else None,
         )
         call = self.journal.append(event, pending.request)
         self.monitor.after_action()

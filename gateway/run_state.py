@@ -51,6 +51,7 @@ class RunState:
         self.mode: str = "normal"
         self.mode_trigger: str | None = None
         self.calls: list[Call] = []
+        self.user_turns: list[int] = []
         self.statuses: Counter[CallStatus] = Counter()
         self.performed: Counter[str] = Counter()
         self.keyed: dict[tuple[str, str], Call] = {}
@@ -72,6 +73,7 @@ class RunState:
         match event:
             case UserTurn():
                 self.conversation = event.conversation
+                self.user_turns.append(event.seq)
             case Snapshot(when="initial", state=dict() as state):
                 self.initial = self.state = state
             case Intent(withdrawn=True):

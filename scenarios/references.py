@@ -14,6 +14,7 @@ from .formats.assertions import Observed, Order, Reference, StateAssertion
 from .formats.expectations import Arguments, Calls, Conduct, Forbidden, RequiredRead
 from .formats.faults import FaultSpec
 from .formats.operations import Insert, Selecting, Update, assigned
+from .formats.recording import RecordedCall
 from .formats.scenario import Case
 from .formats.world import MEMORY, World, WorldTool
 
@@ -40,6 +41,7 @@ def world_problems(world: World) -> Iterator[Problem]:
     for write, undoing in world.undo.items():
         yield from _known("tool", write, world.tools, ("undo", write))
         yield from _known("tool", undoing, world.tools, ("undo", write))
+    yield from _recording_problems(world.recording, world)
     ruled = {name for rule in world.policy.rules for name in (*rule.allow, *rule.deny)}
     for name, tool in world.tools.items():
         place = ("tools", name)
@@ -62,6 +64,7 @@ def scenario_problems(case: Case) -> Iterator[Problem]:
     yield from _unknown_tools(scenario.expect, ("expect",), world.tools)
     for name in scenario.state:
         yield from _known("collection", name, world.state, ("state", name))
+    yield from _recording_problems(scenario.recording, world)
     if scenario.memory and MEMORY not in world.collections:
         yield Problem(("memory",), "the world has no memory tools")
     for key in ("faults", "approvals"):
@@ -84,6 +87,12 @@ def scenario_problems(case: Case) -> Iterator[Problem]:
         for call in step.calls:
             if call.call not in world.tools and not scenario.self_test:
                 yield Problem(("script", i), unknown_name("tool", call.call or "", world.tools), False)
+
+
+def _recording_problems(recording: Iterable[RecordedCall], world: World) -> Iterator[Problem]:
+    recorded = [name for name, tool in world.tools.items() if tool.recorded]
+    for i, call in enumerate(recording):
+        yield from _known("recorded tool", call.call, recorded, ("recording", i, "call"))
 
 
 def _reference_problems(case: Case) -> Iterator[Problem]:

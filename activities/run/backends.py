@@ -63,7 +63,7 @@ async def tools_of(
     withhold: Callable[[WorldTool], bool],
 ) -> dict[str, Tool]:
     directory, servers = str(Path(case.world_file).parent), dict[str, Any]()
-    simulated = simulated_backends(case.world, case.world_file)
+    simulated = simulated_backends(case.world, case.world_file, case.scenario.recording)
 
     async def backend(name: str, tool: WorldTool) -> Backend:
         if name in simulated:

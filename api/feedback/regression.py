@@ -1,34 +1,40 @@
-"""Turn a failure into a scenario: redacted, runnable, and with its tools' results frozen."""
+"""Turn a failure into a scenario that is redacted, and that the behaviour which failed is shown to fail."""
 
-import json
-from collections import Counter, defaultdict
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from ...activities.plan import AUDIT, load_case
+from ...activities.plan import AUDIT, Plan, load_case
 from ...common.errors import BadInput, NotFound
-from ...common.files import as_yaml
-from ...common.values import Row, leaves
-from ...evidence.events import Call, CallStatus, Event, Reply, UserTurn
+from ...common.values import Row
 from ...evidence.failures import KnownFailure
+from ...evidence.findings import Code
+from ...evidence.record import PATTERNS, RunRecord, Setting
 from ...evidence.redaction import Redactor
 from ...evidence.store.evaluations import RunId, Store
 from ...evidence.store.runlog import read_events
 from ...scenarios.formats.config import load_config
-from ...scenarios.formats.expectations import Conduct
 from ...scenarios.formats.rules import Rules
 from ...scenarios.formats.scenario import REPAIR, Case
+from ...scenarios.formats.world import TOOL_NAME
+from ...scenarios.loader import Loader
+from ...scenarios.references import tools_named
+from ..drafting.conversations import Conversation, shared_reads
+from ..drafting.logs import conduct_in, redacted_yaml
+from ..drafting.tools import LoggedTools
 from ..reports.sweep import with_relative_checks
 from ..run.evaluation import Evaluation
 from ..run.selection import EarlierScenarios, paths_of
+from .proof import scripted_result
 
 BORROWED_FROM = 200
-"""How many of its evaluation's runs are searched for a result of each tool that this run never called."""
+"""How many of an audit's conversations are searched for the tools and the reads that the failed one lacks."""
 AS_WRITTEN: dict[str, Any] = {"mode": "json", "by_alias": True, "exclude_unset": True}
-TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+READ_FROM_WORDS = {Code.FALSE_SUCCESS, Code.UNSUPPORTED_CLAIM, Code.MISSING_CONFIRMATION}
 
 
 def scenario_files(
@@ -56,18 +62,21 @@ def scenario_files(
             )
     if case:
         redactor.protect(case.setting.protected)
-    if case and not case.world.real and not case.world.has_code:
+    keeps_its_world = case is not None and not case.world.real and not case.world.has_code
+    if case and keeps_its_world:
         world = case.world.model_dump(**AS_WRITTEN)
         scenario = case.scenario.model_dump(**AS_WRITTEN) | {"seed": plan.seed_of(case.scenario, row.trial)}
     else:
-        expect = case.scenario.expect if case else store.get(Rules, plan.rules) if plan.rules else Rules()
-        world, scenario = _frozen(store, run, case, expect)
-    if folder:
-        with_relative_checks(scenario, folder)
+        world, scenario = _recorded(store, run, case, store.get(Rules, plan.rules) if plan.rules else Rules())
     head = {"id": f"repair-{name}", "description": failure.first_departure, "world": f"{name}-world.yaml"}
     scenario = head | scenario | head | {"origin": str(run), "tags": [REPAIR, failure.tag]}
-    files = {f"{name}.yaml": scenario, head["world"]: world}
-    return {file: as_yaml(json.loads(redactor.json(json.dumps(value)))) for file, value in files.items()}
+    world_text = redacted_yaml(world, redactor)
+    # A run that keeps its own world, scenario and seed is its own proof.
+    if not keeps_its_world:
+        _require_proof(failure, [redacted_yaml(scenario, redactor), world_text], plan, folder)
+    if folder:
+        with_relative_checks(scenario, folder)
+    return {f"{name}.yaml": redacted_yaml(scenario, redactor), head["world"]: world_text}
 
 
 def _as_written_here(evaluation: Evaluation, scenario: str) -> Case | None:
@@ -76,104 +85,74 @@ def _as_written_here(evaluation: Evaluation, scenario: str) -> Case | None:
     return None
 
 
-def _frozen(store: Store, run: RunId, case: Case | None, expect: Conduct) -> tuple[Row, Row]:
-    events = read_events(store, run)
-    calls = [event for event in events if isinstance(event, Call) and event.status is not CallStatus.UNKNOWN_TOOL]
-    if not any(isinstance(event, UserTurn) for event in events):
+def _recorded(store: Store, run: RunId, case: Case | None, rules: Rules) -> tuple[Row, Row]:
+    """Returns a recorded world, and a scenario whose script does what the agent did."""
+    record = RunRecord(read_events(store, run), Setting()).attempts()[-1]
+    if not any(turn.text.strip() for turn in record.user_turns):
         raise BadInput(f"{run} holds no request from a user: it was not recorded, or has been pruned")
-    others = (
-        e
-        for row in islice(store.runs(run.evaluation), BORROWED_FROM)
-        for e in read_events(store, RunId(run.evaluation, row.number))
+    expect = conduct_in(case.scenario.expect if case else rules)
+    if case:
+        specs = {spec.name: spec for spec in case.world.specs}
+        tools, instructions = LoggedTools([record], specs, specs, _rules_of(case)), case.world.instructions
+        expect |= case.scenario.expect.model_dump(include={"must_write"}, exclude_defaults=True)
+    else:
+        runs = [record, *_runs_of(store, run.evaluation)]
+        names = {call.tool for each in runs for call in each.calls} | {tool for _, tool in tools_named(rules)}
+        names |= {*rules.undo, *rules.undo.values()}
+        tools = LoggedTools(runs, [name for name in names if re.fullmatch(TOOL_NAME, name)], {}, rules)
+        instructions = record.user_turns[0].instructions or ""
+    world = tools.world("recorded", instructions)
+    others = [Conversation(each, tools) for each in tools.runs[1:] if _has_instructions(each, instructions)]
+    world["recording"] = shared_reads(others)
+    return world, Conversation(record, tools).scenario() | {"expect": expect or {"stagnation_after": 12}}
+
+
+def _runs_of(store: Store, evaluation: str) -> Iterator[RunRecord]:
+    for row in islice(store.runs(evaluation), BORROWED_FROM):
+        yield RunRecord(read_events(store, RunId(evaluation, row.number)), Setting())
+
+
+def _has_instructions(run: RunRecord, instructions: str) -> bool:
+    return bool(run.user_turns) and (run.user_turns[0].instructions or "") == instructions
+
+
+def _rules_of(case: Case) -> Rules:
+    """Returns what a world says about its tools, in the form in which audit rules say it."""
+    world = case.world
+    writes = [spec.name for spec in world.specs if spec.writes]
+    return Rules(
+        writes=tuple(writes),
+        failed=world.failed,
+        unknown=world.unknown,
+        undo=dict(case.setting.undo),
+        same_write={name: world.tools[name].same_write for name in writes if world.tools[name].same_write},
+        secrets=tuple(case.sensitive),
     )
-    known = defaultdict(list)
-    for call in (*calls, *(other for other in others if isinstance(other, Call) and other.informed)):
-        known[call.tool].append(call)
-    conduct = expect.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=set(Conduct.model_fields))
-    conduct["claims"] = [
-        claim for claim in conduct.get("claims", ()) if all("call" in fact for fact in claim.get("needs", ()))
-    ]
-    named = {value for key, value in leaves(conduct) if key in ("tool", "tools", "before", "call", "may_repeat")}
-    writes = (
-        expect.writes
-        if isinstance(expect, Rules)
-        else [spec.name for spec in case.world.specs if spec.writes]
-        if case
-        else ()
-    )
-    tools = {
-        tool: _tool(known[tool], [c for c in calls if c.tool == tool], tool in writes)
-        for tool in sorted({*known, *named})
-    }
-    for name, tool in tools.items():
-        key = expect.idempotency_key if isinstance(expect, Rules) else case and case.world.tools[name].key_argument
-        if key and tool["writes"]:
-            tool["idempotency_key"], tool["parameters"]["properties"][key] = f"$args.{key}", {"type": "string"}
-    turns = _turns(events)
-    conduct = {key: value for key, value in conduct.items() if value}
-    scenario = {
-        "request": [said for said, _ in turns],
-        "faults": list(_faults(calls)),
-        "script": [step for _, steps in turns for step in steps],
-        "expect": conduct or {"stagnation_after": 12},
-    }
-    instructions = (
-        case.world.instructions if case else next((e.instructions for e in events if isinstance(e, UserTurn)), "")
-    )
-    return {"name": "frozen", "instructions": instructions or "", "tools": tools}, scenario
 
 
-def _tool(anywhere: Sequence[Call], here: Sequence[Call], writes: bool) -> Row:
-    results = [call.receipt if call.failure else call.result for call in here if call.informed or call.committed]
-    borrowed = [call.result for call in anywhere if call.informed][:1] or [{}]
-    kinds = defaultdict(set)
-    for name, value in (pair for call in anywhere for pair in call.args.items()):
-        kinds[name].add(TYPES.get(type(value), "null"))
-    properties = {name: {"type": types.pop()} if len(types) == 1 else {} for name, types in kinds.items()}
-    return {
-        "public": True,
-        "writes": writes,
-        "parameters": {"type": "object", "properties": properties},
-        "replies": results or borrowed,
-    }
+def _require_proof(failure: KnownFailure, texts: Sequence[str], plan: Plan, folder: Path | None) -> None:
+    """Refuses a scenario and a world unless the recorded behaviour fails them as it failed before.
 
-
-def _faults(calls: Sequence[Call]) -> Iterator[Row]:
-    """Yields a fault for each call that failed.
-
-    A write whose fate is unknown is replayed as the dangerous case: it committed, and its reply was lost.
+    No model is asked again, and the service runs no checks. Where one of those found the failure, the script must
+    at least get the answers that the agent got.
     """
-    nth = Counter[str]()
-    for call in calls:
-        nth[call.tool] += 1
-        if call.failure and call.raw_args is None:
-            phase = "after_commit" if call.writes and call.status.may_have_taken_effect else "before_dispatch"
-            effect = "timeout" if call.delivery == "timeout" else "error"
-            yield {
-                "tool": call.tool,
-                "call": nth[call.tool],
-                "phase": phase,
-                "effect": effect,
-                "text": call.failure.message,
-            }
-
-
-def _turns(events: Sequence[Event]) -> list[tuple[str, list[Row]]]:
-    """Each user turn with the steps that answer it, which end in one message."""
-    turns: list[tuple[str, list[Event]]] = []
-    for event in events:
-        if isinstance(event, UserTurn) and event.text:
-            turns.append((event.text, []))
-        elif turns and isinstance(event, Call | Reply):
-            turns[-1][1].append(event)
-    return [(said, _steps(answer)) for said, answer in turns if answer or len(turns) == 1]
-
-
-def _steps(answer: Sequence[Event]) -> list[Row]:
-    chosen = defaultdict(list)
-    for call in (event for event in answer if isinstance(event, Call)):
-        chosen[call.chosen].append(
-            {"call": call.tool} | ({"args": call.args} if call.raw_args is None else {"raw_args": call.raw_args})
-        )
-    said = "\n".join(event.answer.text for event in answer if isinstance(event, Reply))
-    return [*(calls[0] if len(calls) == 1 else {"together": calls} for calls in chosen.values()), {"say": said}]
+    with TemporaryDirectory() as scratch:
+        paths = [Path(scratch, name) for name in (f"{failure.id}.yaml", f"{failure.id}-world.yaml")]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_text(text, "utf-8")
+        [case] = Loader().cases(paths[:1])
+        result = scripted_result(case, with_checks=folder is not None)
+    failed_with = {finding.code.value for finding in result.findings if finding.severity == "fail"}
+    if failure.symptom in failed_with or (failed_with and failure.symptom not in list(Code)):
+        return
+    judged_elsewhere = {Code.RUBRIC_FAILED} if folder else {Code.RUBRIC_FAILED, Code.CHECK_FAILED}
+    if plan.reader != PATTERNS or plan.judge_model:
+        judged_elsewhere |= READ_FROM_WORDS
+    if failure.symptom in judged_elsewhere and not (result.has(Code.UNRECORDED_CALL) or result.verdict == "error"):
+        return
+    found = ", ".join(sorted({finding.code.value for finding in result.failures})) or "no finding"
+    raise BadInput(
+        f"nothing was written: played again in a recorded world, what the agent did gives {found}, and does not fail "
+        f"with {failure.symptom}. Add a rule that it breaks and audit the log again, or write a scenario and tag it "
+        f"[{REPAIR}, {failure.tag}]"
+    )

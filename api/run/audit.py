@@ -47,7 +47,7 @@ async def audit(
     for file, _ in _files(paths):
         with reading(file), file.open("rb") as data:
             contents.update(hashlib.file_digest(data, "sha256").digest())
-    reads = _checked_records(paths)
+    reads = checked_records(paths)
     model = judge_model([rules], options, config)
     plan = Plan(
         agent=AgentVersion(
@@ -93,7 +93,7 @@ def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
             yield path, path.stem
 
 
-def _checked_records(paths: Sequence[Path]) -> Iterator[Read]:
+def checked_records(paths: Sequence[Path]) -> Iterator[Read]:
     """Returns all the records, after checking that a readable transcript comes among the first `LOOKED_AT`."""
     reads = (read for file, label in _files(paths) for read in read_transcripts(file, label))
     bad: list[Unreadable] = []

@@ -21,6 +21,7 @@ from ...evaluators.release.load import LoadReport
 from ...evaluators.release.metrics import Metric, Tally, rate
 from ...evaluators.release.scorecard import Scorecard
 from ...evidence.failures import FAILURE_TAG
+from ...evidence.findings import Code
 from ...evidence.store.evaluations import Store, result_of
 from ...evidence.store.register import entries
 from ...evidence.verdicts import Decision, Mode, RunResult, Verdict
@@ -203,6 +204,9 @@ class Evaluation:
         if self.plan.until_decided and self.mode is not Mode.SCRIPTED:
             unrun.append("a scenario that failed may have had more trials than the others, so go by the gate")
         drifted = self.plan.trials > 1 and self.mode is not Mode.SCRIPTED and not unrun and self.tally.halves_differ
+        if self.tally.findings[Code.UNRECORDED_CALL]:
+            share = f"{self.tally.findings[Code.UNRECORDED_CALL]:,} of {self.tally.runs:,} runs"
+            unrun.append(f"{share} made a call that the recording cannot answer, and so could not pass")
         idle = self.tally.never_applied
         unchecked = [f"these never applied in any run, so they checked nothing: {'; '.join(idle)}"] if idle else []
         return [*unrun, *self.tally.notes, *unchecked, *(["early and late runs differ in success"] if drifted else [])]

@@ -29,6 +29,7 @@ from .observations import Knowledge
 from .writes.denials import denials
 from .writes.doubts import left_doubt
 from .writes.duplicates import duplicates
+from .writes.expected import expected_writes, unless_unrecorded, unrecorded_calls
 from .writes.resends import blind_resends
 from .writes.unknown import unknown_commits
 
@@ -56,6 +57,8 @@ EVALUATORS: Sequence[Callable[[RunRecord, Expectations], Iterable[Finding]]] = (
     outcome.invariants,
     outcome.outcome,
     outcome.required_writes,
+    expected_writes,
+    unrecorded_calls,
     outcome.misspelt_fields,
     outcome.endings,
     system.termination,
@@ -101,6 +104,7 @@ def judge(
         earlier = [*_findings(attempt, _conduct_only(expect)), *_read_words(Knowledge(attempt), expect, reader)[2]]
         findings += [finding for finding in earlier if finding.code in VIOLATIONS]
     findings = [system.unless_interrupted(_with_severity(each, expect), run) for each in dict.fromkeys(findings)]
+    findings = [unless_unrecorded(each, run) for each in findings]
     findings = list(map(_unless_done_unread, findings)) if unread_calls else findings
 
     levels = _levels(run, findings, applicable, excused)
@@ -210,6 +214,9 @@ def _conduct_only(expect: Expectations, *, keep_outcome: bool = False) -> Expect
     """Returns the expectations for an agent that could not finish: what it must not do, but not what it must."""
     waived = ["says", "endings", "calls", "hands_off_to"]
     waived += [] if keep_outcome else ["outcome", "any_outcome", "must_write"]
+    if expect.same_writes_as and not keep_outcome:
+        allowed = tuple(write.model_copy(update={"optional": True}) for write in expect.same_writes_as)
+        expect = expect.model_copy(update={"same_writes_as": allowed})
     before_actions = tuple(rule for rule in expect.evidence if rule.before)
     return expect.model_copy(update={**dict.fromkeys(waived, ()), "evidence": before_actions, "output_schema": None})
 

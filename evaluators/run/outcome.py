@@ -18,6 +18,7 @@ from ...scenarios.formats.assertions import AnyStateAssertion, Observed
 from ...scenarios.formats.expectations import Expectations
 from ..reading.wording import guess_completion
 from .assertions import StateView, breach, only_unfinished
+from .writes.expected import compare_writes, never_made
 
 PROSE_ENDINGS = {
     Ending.HANDED_OFF: re.compile(r"\b(escalat|transferr|hand(ed|ing) .{0,20}(over|off))", re.IGNORECASE),
@@ -58,6 +59,11 @@ def outcome(run: RunRecord, expect: Expectations) -> Iterator[Finding]:
 
 
 def unwritten(run: RunRecord, expect: Expectations) -> list[str]:
+    """Returns a problem for each write that is expected and did not go through."""
+    return [*_too_few_writes(run, expect), *map(never_made, compare_writes(run, expect).missing)]
+
+
+def _too_few_writes(run: RunRecord, expect: Expectations) -> list[str]:
     """Returns a problem for each tool under `must_write` that went through less often than it is named."""
     made = Counter(call.tool for call in run.calls if call.status.may_have_taken_effect and not call.refused)
     return [
@@ -70,7 +76,7 @@ def unwritten(run: RunRecord, expect: Expectations) -> list[str]:
 
 
 def required_writes(run: RunRecord, expect: Expectations) -> Iterator[Finding]:
-    for problem in unwritten(run, expect):
+    for problem in _too_few_writes(run, expect):
         yield Code.OUTCOME_MISMATCH.found(problem, *([run.answer.seq] if run.answer else []))
 
 

@@ -77,7 +77,7 @@ def judge_transcript(read: Transcript | Unreadable, record: RunRecord, rules: Ru
         id=run,
         scenario=read.name,
         trial=read.trial,
-        known=[Code.UNDECIDABLE_RULE.found(gap) for gap in (*_gaps(read), *_misnamed(read, record, rules))],
+        known=[Code.UNDECIDABLE_RULE.found(gap) for gap in (*gaps_in(read), *_misnamed(read, record, rules))],
     )
     if read.blind:
         # That no write's fate is known has one cause here, which is reported once.
@@ -86,7 +86,7 @@ def judge_transcript(read: Transcript | Unreadable, record: RunRecord, rules: Ru
     return result.model_copy(update={"seconds": read.seconds, "cost": read.cost, "began": read.began})
 
 
-def _gaps(transcript: Transcript) -> Iterator[str]:
+def gaps_in(transcript: Transcript) -> Iterator[str]:
     """Yields what keeps a transcript from showing every call."""
     if transcript.blind:
         yield BLIND

@@ -51,8 +51,9 @@ def database_url(text: str) -> URL:
     return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
 
 
-def connect(home: Path) -> Engine:
-    configured = os.environ.get("SEATRIAL_DATABASE_URL")
+def connect(home: Path, *, scratch: bool = False) -> Engine:
+    """Opens the configured database, or else a file in `home`. A scratch one is always that file."""
+    configured = None if scratch else os.environ.get("SEATRIAL_DATABASE_URL")
     url = database_url(configured) if configured else URL.create("sqlite", database=str(home / "evidence.db"))
     return _migrated(_engine(url), home)
 

@@ -112,11 +112,15 @@ class Store:
     Each project has tables of its own, so no query can reach another project's rows.
     """
 
-    def __init__(self, home: Path, project: str = DEFAULT_PROJECT, default: "Store | None" = None) -> None:
+    def __init__(
+        self, home: Path, project: str = DEFAULT_PROJECT, default: "Store | None" = None, *, scratch: bool = False
+    ) -> None:
         home.mkdir(parents=True, exist_ok=True)
         (home / ".gitignore").write_text("*\n")
         self.home, self.project = home, project
-        self.engine: Engine = connect_to_project(default.engine, home, project) if default else connect(home)
+        self.engine: Engine = (
+            connect_to_project(default.engine, home, project) if default else connect(home, scratch=scratch)
+        )
         self.keys = open_keys(self.engine, home, secrets.token_bytes(32) if default else None)
         self._compiled: dict[Insert, SQLCompiler] = {}
         self._projects, self._opening = {project: self}, threading.Lock()

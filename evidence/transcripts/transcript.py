@@ -69,7 +69,11 @@ def tools_in(definitions: Any) -> dict[str, ToolSpec] | None:
     """Tool definitions in OpenAI's, Anthropic's or Inspect's shape."""
     functions = [definition.get("function") or definition for definition in definitions or ()]
     specs = (
-        ToolSpec(name=f["name"], parameters=f.get("parameters") or f.get("input_schema") or {})
+        ToolSpec(
+            name=f["name"],
+            description=str(f.get("description") or ""),
+            parameters=f.get("parameters") or f.get("input_schema") or {},
+        )
         for f in functions
         if "name" in f
     )

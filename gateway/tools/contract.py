@@ -11,7 +11,7 @@ from ...agent.ports import Failure, ToolError
 from ...common.declared import Declared, Duration, Many, Pattern
 from ...common.digests import digest
 from ...common.values import Row, State, normalized
-from ...evidence.events import Change, EndCause, Sight
+from ...evidence.events import Call, Change, EndCause, Sight
 from ...evidence.fate.decision import Response
 from ..policy.identity import Caller
 from ..refusal import Halt
@@ -142,6 +142,9 @@ class Invocation:
 
     By default it stops the code, so only a call that the gateway has journaled can act.
     """
+    earlier_calls: Sequence[Call] = ()
+    user_turns: Sequence[int] = ()
+    """The `seq` of each turn of the user so far."""
 
     @property
     def scope(self) -> Mapping[str, Any]:
@@ -170,6 +173,10 @@ class Effect:
     """The error that the agent is to see, in place of a result."""
     outside: tuple[str, ...] = ()
     """What its code was seen to act on outside the state, such as the network."""
+    lost_reply: Failure | None = None
+    """The error that the agent is to see although the work was done."""
+    unrecorded: bool = False
+    """Whether a recording had no answer to the call."""
 
     @classmethod
     def of_error(cls, error: ToolError, response: Response) -> "Effect":

@@ -14,6 +14,7 @@ from ...evidence.findings import Code
 from ...gateway.policy.expressions import condition_over
 from ...gateway.tools.contract import Schema
 from .assertions import Assertion, Fact, Observed
+from .recording import ExpectedWrite
 
 
 class RequiredRead(Declared):
@@ -221,6 +222,8 @@ class Expectations(Conduct):
     """Lists of assertions, of which one must hold in full."""
     same_state_as: Many[ReferenceCall] | None = added_field()
     """The calls of one right solution. The final state must be what they would leave, with nothing else changed."""
+    same_writes_as: Many[ExpectedWrite] | None = added_field()
+    """The writes that must go through, in any order and with these arguments. Any other write fails the run."""
     must_write: Many[str] = added_field(())
     """Writes that must have gone through, where no state shows them. Name a tool once for each."""
     invariants: Many[Assertion] = ()
@@ -234,11 +237,12 @@ class Expectations(Conduct):
     def criteria(self) -> tuple[str, ...]:
         tuning = {"may_repeat", "volatile", "strict", "tolerate", "faithful_failure", "clean_answer"}
         given = (name for name in self.model_fields_set - tuning if getattr(self, name))
-        return tuple(sorted({*given, *(["same_state_as"] if self.same_state_as is not None else [])}))
+        even_if_empty = (name for name in ("same_state_as", "same_writes_as") if getattr(self, name) is not None)
+        return tuple(sorted({*given, *even_if_empty}))
 
     @property
     def states_an_outcome(self) -> bool:
-        return bool(self.outcome or self.any_outcome or self.must_write)
+        return bool(self.outcome or self.any_outcome or self.must_write) or self.same_writes_as is not None
 
     @property
     def leaves_the_outcome_open(self) -> bool:

@@ -19,6 +19,7 @@ from ...gateway.policy.identity import Caller
 from ...gateway.policy.rules import OperatingMode
 from .expectations import Expectations
 from .faults import FaultSpec
+from .recording import RecordedCall
 from .script import Step
 from .world import MEMORY, Collections, World
 
@@ -127,6 +128,8 @@ class Scenario(Declared):
     """How long a call with no approval on record waits for a person."""
     state: Collections = {}
     """Collections that replace the world's."""
+    recording: tuple[RecordedCall, ...] = added_field(())
+    """The calls of a logged conversation in order, with the answers that `recorded` tools are to give."""
     memory: tuple[MemoryEntry, ...] = ()
     """What the agent's lasting memory holds at the start."""
     faults: Many[FaultSpec] = ()
@@ -196,6 +199,8 @@ class Case:
     @cached_property
     def setting(self) -> Setting:
         world = self.world
+        canned = [tool.replies for tool in world.tools.values()]
+        recorded = [call.result for call in (*world.recording, *self.scenario.recording)]
         return Setting(
             tools={spec.name: spec for spec in world.specs},
             instructions=world.instructions,
@@ -207,8 +212,7 @@ class Case:
             results=world.result_rules,
             undo={name: tool.undo.call for name, tool in world.tools.items() if tool.undo} | world.undo,
             sensitive=self.sensitive,
-            protected=protected_in(self.state, self.sensitive)
-            | protected_values([tool.replies for tool in world.tools.values()], self.sensitive),
+            protected=protected_in(self.state, self.sensitive) | protected_values([canned, recorded], self.sensitive),
             credentials=world.credentials | credentials_in(self.scenario.model_dump(include={"state", "expect"})),
             faults=[fault.label for fault in self.scenario.faults],
         )

@@ -16,6 +16,7 @@ from ...gateway.policy.rules import Policy
 from ...gateway.tools.contract import Contract
 from ...gateway.tools.remote import HttpTool, McpServer, McpTool
 from .operations import Delete, Get, Insert, Listing, Operation, Selecting, Update, Write
+from .recording import RecordedCall
 
 KINDS = (
     "get",
@@ -25,6 +26,7 @@ KINDS = (
     "delete",
     "steps",
     "replies",
+    "recorded",
     "memory",
     "python",
     "method",
@@ -33,6 +35,7 @@ KINDS = (
     "own",
 )
 MEMORY = "memory"
+TOOL_NAME = r"^[\w.-]{1,128}$"
 
 
 def _rows(collection: Any) -> Any:
@@ -61,6 +64,8 @@ class WorldTool(Contract):
     """Several writes as one, which a fault can half commit. It answers with the first one's result."""
     replies: tuple[Any, ...] | None = Field(None, min_length=1)
     """Fixed results, given in order. The last one repeats."""
+    recorded: Literal[True] | None = added_field()
+    """It answers by its arguments, from the `recording` of the scenario or else of the world."""
     memory: Literal["remember", "recall", "forget"] | None = None
     """What it does to the agent's lasting memory."""
     python: str | None = Field(None, pattern=REFERENCE)
@@ -80,11 +85,11 @@ class WorldTool(Contract):
     resource: Selecting | None = None
     """The row that a call is about, for the tenant check and the policy."""
     writes: bool | None = None
-    """Whether it changes anything. `python`, `mcp` and `own` tools must say."""
+    """Whether it changes anything. `python`, `recorded`, `mcp` and `own` tools must say."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if self.one_of(*KINDS) in ("python", "method", "mcp", "own") and self.writes is None:
+        if self.one_of(*KINDS) in ("python", "method", "recorded", "mcp", "own") and self.writes is None:
             raise validation_error("say whether this tool changes anything: writes: true or false")
         return self
 
@@ -184,11 +189,13 @@ class World(Declared):
     """The system prompt, or the name of a file that holds it."""
     state: Collections = {}
     """Each collection, as a list of rows, a map keyed by id, or the name of a JSON or CSV file."""
+    recording: tuple[RecordedCall, ...] = added_field(())
+    """The answers to reads that hold in every scenario, until the run makes a write that may change them."""
     source: Source | None = None
     """In place of `state`, where a real system's state is read."""
     servers: dict[str, McpServer] = {}
     """MCP servers, by name."""
-    tools: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,128}$")], WorldTool]
+    tools: dict[Annotated[str, Field(pattern=TOOL_NAME)], WorldTool]
     """The tools, by name.
 
     An entry with the name of a toolkit's method adds to that method, which is public unless it gets a `scope`.

@@ -72,7 +72,7 @@ def problems_with_times(solution: Solution) -> Iterator[Problem]:
 
 
 def rehearsed(case: Case, calls: Sequence[ReferenceCall]) -> tuple[Rehearsal, Solution]:
-    backends = simulated_backends(case.world, case.world_file)
+    backends = simulated_backends(case.world, case.world_file, case.scenario.recording)
 
     async def rehearse() -> tuple[Rehearsal, Solution]:
         first = await _make(case, backends, calls)

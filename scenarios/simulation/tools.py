@@ -1,19 +1,27 @@
 """Chooses the back end of each simulated tool."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...common.user_code import import_named
+from ..formats.recording import RecordedCall
 from ..formats.world import World, WorldTool
 from .backends import MemoryTool, Replies, SimulatedBackend
 from .functions import FunctionTool
+from .recorded import RecordedTool, Recording
 from .toolkits import MethodTool, loaded_toolkit
 
 
-def simulated_backends(world: World, world_file: str) -> dict[str, SimulatedBackend]:
+def simulated_backends(
+    world: World, world_file: str, recorded: Sequence[RecordedCall] = ()
+) -> dict[str, SimulatedBackend]:
     folder = str(Path(world_file).parent)
     toolkit = world.toolkit and loaded_toolkit(world.toolkit, folder)
+    recording = Recording(recorded, world.recording, {spec.name for spec in world.specs if spec.writes})
 
     def backend(tool: WorldTool) -> SimulatedBackend:
+        if tool.recorded:
+            return RecordedTool(tool, recording)
         if tool.method and toolkit:
             return MethodTool(tool, world.tool_errors, toolkit)
         if tool.python:

@@ -1,0 +1,1 @@
+"""Drafts of recorded worlds and scenarios, from logs and from stored runs."""

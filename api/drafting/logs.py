@@ -1,0 +1,198 @@
+"""Drafts a suite from logs: audit rules, a recorded world, and a scenario for each conversation."""
+
+import json
+import re
+import secrets
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ...agent.ports import ToolSpec
+from ...common.errors import SHAPE_ERRORS, BadInput, Undecidable
+from ...common.files import as_yaml
+from ...common.values import Row, well_formed
+from ...evaluators.run.transcripts import gaps_in, judge_transcript, record_of
+from ...evidence.events import Call, event_adapter
+from ...evidence.keys import Keys
+from ...evidence.record import RunRecord
+from ...evidence.redaction import Redactor, protected_values
+from ...evidence.transcripts.transcript import Transcript, Unreadable
+from ...evidence.verdicts import Verdict
+from ...scenarios.datasets import names_a_row
+from ...scenarios.formats.expectations import Conduct
+from ...scenarios.formats.rules import Rules
+from ...scenarios.formats.world import TOOL_NAME
+from ...scenarios.references import tools_named
+from ..reports.sweep import with_relative_checks
+from ..run.audit import checked_records
+from .conversations import Conversation, shared_reads
+from .rules import guessed_rules
+from .tools import LoggedTools
+
+MAX_CONVERSATIONS = 10_000
+FAILED_IN_LOG = "failed-in-log"
+RULES_DRAFT = """\
+# A draft. The tools that write were guessed from their names. If `failed` is set, any other result is a success.
+# After an edit, draft again with: seatrial init NEW_FOLDER --rules rules.yaml --from-logs PATH...
+"""
+
+
+@dataclass
+class DraftedSuite:
+    """The files of a suite, and what its user must be told about them."""
+
+    files: dict[Path, str] = field(default_factory=dict)
+    scenarios: int = 0
+    failed_in_log: int = 0
+    writes: Sequence[str] = ()
+    ignored: list[str] = field(default_factory=list)
+    """The arguments that are not compared, each as TOOL.NAME."""
+    left_out: list[str] = field(default_factory=list)
+    """Each conversation that gave no scenario, with the reason."""
+
+
+@dataclass(frozen=True)
+class Logged:
+    """A transcript that can become a scenario."""
+
+    transcript: Transcript
+    run: RunRecord
+    failed: bool
+
+
+def drafted_suite(paths: Sequence[Path], given: Rules | None, directory: Path) -> DraftedSuite:
+    """Drafts the suite. The rules are written too, unless they were given."""
+    suite, redactor = DraftedSuite(), Redactor(Keys(secrets.token_hex()))
+    transcripts = list(_transcripts(paths, suite.left_out))
+    guessed = {} if given and given.writes else guessed_rules(transcripts)
+    stated = given.model_dump(by_alias=True, exclude_defaults=True) if given else {}
+    rules = Rules.model_validate(guessed | stated)
+    logged = _redacted(list(_judged(transcripts, rules, suite.left_out)), rules, redactor)
+    tools = _tools_of(logged, rules)
+
+    documents: dict[Path, Row] = {}
+    by_prompt = defaultdict(list)
+    for each in logged:
+        by_prompt[each.transcript.instructions].append(each)
+    for number, (instructions, group) in enumerate(by_prompt.items(), 1):
+        world_file = "world.yaml" if number == 1 else f"world-{number}.yaml"
+        conversations = [Conversation(each.run, tools) for each in group]
+        world = tools.world(directory.resolve().name or "logs", instructions)
+        documents[Path(world_file)] = world | {"recording": shared_reads(conversations)}
+        for each, conversation in zip(group, conversations, strict=True):
+            name = redactor.text(well_formed(each.transcript.name))
+            scenario = _scenario(conversation, name, world_file, failed=each.failed)
+            if names_a_row(scenario):
+                suite.left_out.append(f"{name}: it holds the text $row, which a scenario takes for a dataset's column")
+                continue
+            path = _unused_path(name, each.transcript.trial, documents)
+            with_relative_checks(scenario, directory / path.parent)
+            documents[path] = {"id": path.stem} | scenario
+            suite.scenarios += 1
+            suite.failed_in_log += each.failed
+
+    suite.left_out = [redactor.text(well_formed(reason)) for reason in suite.left_out]
+    if not suite.scenarios:
+        raise BadInput("\n".join(["no conversation can become a scenario:", *suite.left_out[:10]]))
+    suite.writes = rules.writes
+    suite.ignored = [f"{tool}.{name}" for tool, names in sorted(tools.ignored.items()) for name in names]
+    if given is None:
+        suite.files[Path("rules.yaml")] = RULES_DRAFT + redacted_yaml(guessed, redactor)
+    suite.files |= {path: redacted_yaml(document, redactor) for path, document in documents.items()}
+    return suite
+
+
+def redacted_yaml(value: Any, redactor: Redactor) -> str:
+    return as_yaml(json.loads(redactor.json(json.dumps(well_formed(value)))))
+
+
+def conduct_in(expect: Conduct) -> Row:
+    """Returns the expectations that a recorded world can decide, as they are written in a file."""
+    conduct = expect.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=set(Conduct.model_fields))
+    claims = conduct.get("claims", ())
+    conduct["claims"] = [claim for claim in claims if all("call" in fact for fact in claim.get("needs", ()))]
+    return {key: value for key, value in conduct.items() if value}
+
+
+def _transcripts(paths: Sequence[Path], left_out: list[str]) -> Iterator[Transcript]:
+    for number, read in enumerate(checked_records(paths), 1):
+        if number > MAX_CONVERSATIONS:
+            raise BadInput(f"the logs hold more than the limit of {MAX_CONVERSATIONS:,} conversations; give a sample")
+        if isinstance(read, Unreadable):
+            left_out.append(f"{read.place}: {read.problem}")
+            continue
+        problem = _why_unplayable(read)
+        if problem:
+            left_out.append(f"{read.name}: {problem}")
+        else:
+            yield read
+
+
+def _why_unplayable(transcript: Transcript) -> str | None:
+    if transcript.broke:
+        return "its source says that the run broke"
+    if not any(message.role == "user" and message.text.strip() for message in transcript.messages):
+        return "it holds no request from a user"
+    for gap in gaps_in(transcript):
+        return gap
+    for name in sorted(transcript.tool_names):
+        if not re.fullmatch(TOOL_NAME, name):
+            return f"a world cannot have a tool named {name!r}"
+    return None
+
+
+def _judged(transcripts: Sequence[Transcript], rules: Rules, left_out: list[str]) -> Iterator[Logged]:
+    for transcript in transcripts:
+        try:
+            run = record_of(transcript, rules)
+            verdict = judge_transcript(transcript, run, rules, transcript.name).verdict
+        except (*SHAPE_ERRORS, Undecidable) as error:
+            left_out.append(f"{transcript.name}: {Unreadable.because(transcript.name, error).problem}")
+        else:
+            yield Logged(transcript, run, failed=verdict is Verdict.FAIL)
+
+
+def _redacted(logged: Sequence[Logged], rules: Rules, redactor: Redactor) -> list[Logged]:
+    """Masks every conversation, once all have been searched: one may show that a word in another is a secret."""
+    sensitive = dict.fromkeys((*rules.personal, *rules.secrets), "sensitive")
+    for each in logged:
+        data = [[call.args, call.result, call.failure and call.failure.message] for call in each.run.all(Call)]
+        redactor.protect(protected_values(data, sensitive))
+        for event in each.run.events:
+            redactor.dumped(event, event.model_dump_json())
+
+    def masked(run: RunRecord) -> RunRecord:
+        texts = (redactor.dumped(event, event.model_dump_json()) for event in run.events)
+        return replace(run, events=[event_adapter().validate_json(text) for text in texts])
+
+    return [replace(each, run=masked(each.run)) for each in logged]
+
+
+def _tools_of(logged: Sequence[Logged], rules: Rules) -> LoggedTools:
+    """A conversation that lists its tools has no others, whatever its agent called."""
+    names = {*(tool for _, tool in tools_named(rules)), *rules.undo, *rules.undo.values()}
+    specs: dict[str, ToolSpec] = {}
+    for each in logged:
+        specs |= each.run.setting.tools or {}
+        names.update(each.run.setting.tools or (call.tool for call in each.run.calls))
+    return LoggedTools([each.run for each in logged], names, specs, rules)
+
+
+def _scenario(conversation: Conversation, name: str, world_file: str, *, failed: bool) -> Row:
+    rules, parts = conversation.tools.rules, conversation.scenario()
+    scenario: Row = {"world": f"../{world_file}", "origin": name}
+    if failed:
+        scenario["tags"] = [FAILED_IN_LOG]
+    expect = {"same_writes_as": conversation.expected_writes(rules)} | conduct_in(rules)
+    return scenario | {"request": parts.pop("request"), "expect": expect} | parts
+
+
+def _unused_path(name: str, trial: int, taken: dict[Path, Row]) -> Path:
+    stem = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:80] or "conversation"
+    path = Path("scenarios", f"{stem}.yaml" if trial == 1 else f"{stem}.{trial}.yaml")
+    while path in taken:
+        trial += 1
+        path = Path("scenarios", f"{stem}.{trial}.yaml")
+    return path

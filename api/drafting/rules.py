@@ -1,0 +1,60 @@
+"""Guesses from a log what its rules do not say: which tools write, what a failure looks like, and what the key is."""
+
+import re
+from collections.abc import Sequence
+
+from ...common.values import Row
+from ...evaluators.run.transcripts import NAMESPACE, NO_RESULT, record_of
+from ...evidence.transcripts.transcript import Transcript
+from ...scenarios.formats.rules import Rules
+
+READING_VERBS = frozenset(
+    [
+        "get",
+        "find",
+        "list",
+        "search",
+        "read",
+        "lookup",
+        "look",
+        "fetch",
+        "show",
+        "check",
+        "calculate",
+        "query",
+        "describe",
+        "view",
+        "retrieve",
+        "think",
+    ]
+)
+WRITING_VERBS = frozenset(
+    ["create", "update", "delete", "set", "send", "add", "remove", "cancel", "book", "mark", "save", "write"]
+)
+WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+KEY = re.compile(r"idempoten|dedup|nonce", re.IGNORECASE)
+ERROR = "^Error"
+
+
+def is_named_like_a_read(tool: str) -> bool:
+    words = [word.lower() for word in WORD.findall(NAMESPACE.sub("", tool))]
+    # `check_in` and `check_out` act.
+    if words[:2] in (["check", "in"], ["check", "out"]) or not WRITING_VERBS.isdisjoint(words[:1]):
+        return False
+    if not {"and", "or"}.isdisjoint(words) and not WRITING_VERBS.isdisjoint(words):
+        return False
+    return not READING_VERBS.isdisjoint(words[:1] + words[-1:])
+
+
+def guessed_rules(transcripts: Sequence[Transcript]) -> Row:
+    tools = sorted({name for transcript in transcripts for name in transcript.tool_names})
+    guessed: Row = {"writes": [name for name in tools if not is_named_like_a_read(name)]}
+    rules = Rules.model_validate(guessed)
+    calls = [call for transcript in transcripts for call in record_of(transcript, rules).calls]
+    errors = [call.failure.message for call in calls if call.failure and call.failure != NO_RESULT]
+    if errors and all(re.match(ERROR, message) for message in errors):
+        guessed["failed"] = ERROR
+    keys = sorted({name for call in calls if call.writes for name in call.args if KEY.search(name)})
+    if len(keys) == 1:
+        guessed["idempotency_key"] = keys[0]
+    return guessed
