@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 
-.PHONY: setup reference demo test test-slow test-postgres test-neighbours test-browser test-drill test-docs test-examples test-libraries test-reader test-image bench-reading conformance drill bench mutants lint typecheck
+.PHONY: setup reference demo test test-slow test-postgres test-neighbours test-browser test-drill test-docs test-examples test-libraries test-reader test-image bench-reading bench-logs conformance drill bench mutants lint typecheck
 
 setup: .venv/.installed
 
@@ -61,6 +61,9 @@ test-reader: .venv-reader/.installed
 
 bench-reading: .venv-reader/.installed
 	PYTHONPATH=tests .venv-reader/bin/python benchmarks/reading.py $(ONLY)
+
+bench-logs: setup
+	PYTHONPATH=tests $(BIN)/python benchmarks/logs.py
 
 test-examples: .venv-examples/.installed
 	.venv-examples/bin/pytest -m examples -n 2

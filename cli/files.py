@@ -13,7 +13,6 @@ from .terminal import err, print_json, say, users_prints_aside
 
 app = typer.Typer()
 
-
 MOST_LISTED = 10
 
 

@@ -1,6 +1,6 @@
 """Turns a conversation into the parts of a scenario: what the user said, what tools answered and what the agent did."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,8 @@ from functools import cached_property
 from ...agent.ports import Limits, Symptom
 from ...common.digests import canonical
 from ...common.values import Row, normalized
-from ...evaluators.run.transcripts import NO_RESULT
+from ...evaluators.run.loops import loops
+from ...evaluators.run.writes.doubts import NO_RESULT
 from ...evaluators.run.writes.duplicates import duplicates
 from ...evidence.events import Basis, Call, CallStatus, Reply, UserTurn
 from ...evidence.findings import Code
@@ -50,7 +51,21 @@ class Conversation:
         answered = (call for call in self.run.all(Call) if call.failure != NO_RESULT and not call.unrecorded)
         return [self._logged(call) | self._answer(call) for call in answered if self._can_be_made(call)]
 
-    def expected_writes(self, conduct: Conduct) -> list[Row]:
+    def expectations(self) -> Row:
+        """Returns the rules, with the logged writes as the expected ones. A loop that the log shows only warns."""
+        rules = self.tools.rules
+        writes = self._expected_writes(rules)
+        times = Counter((write["call"], canonical(normalized(write["args"]))) for write in writes)
+        # The list of writes says how often each is wanted, as when a booking is cancelled and made again.
+        repeated = [tool for (tool, _), count in times.items() if count > 1]
+        looped = [found.code for found in loops(self.run, rules) if found.severity == "fail"]
+        allowances = {
+            "may_repeat": tuple(dict.fromkeys([*rules.may_repeat, *repeated])),
+            "tolerate": tuple(dict.fromkeys([*rules.tolerate, *(code for code in looped if code not in rules.strict)])),
+        }
+        return {"same_writes_as": writes} | conduct_in(rules.model_copy(update=allowances))
+
+    def _expected_writes(self, conduct: Conduct) -> list[Row]:
         """Returns the writes that took effect. One that the agent committed twice by mistake is expected once."""
         repeats = {found.events[-1] for found in duplicates(self.run, conduct) if found.code is Code.DUPLICATE_EFFECT}
         expected: list[Row] = []
@@ -117,6 +132,14 @@ class Conversation:
                 return not looked
             looked = looked or (later.seq > write.seq and not later.writes and later.informed)
         return True
+
+
+def conduct_in(expect: Conduct) -> Row:
+    """Returns the expectations that a recorded world can decide, as they are written in a file."""
+    conduct = expect.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=set(Conduct.model_fields))
+    claims = conduct.get("claims", ())
+    conduct["claims"] = [claim for claim in claims if all("call" in fact for fact in claim.get("needs", ()))]
+    return {key: value for key, value in conduct.items() if value}
 
 
 def shared_reads(conversations: Sequence[Conversation]) -> list[Row]:

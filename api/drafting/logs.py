@@ -21,7 +21,6 @@ from ...evidence.redaction import Redactor, protected_values
 from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.verdicts import Verdict
 from ...scenarios.datasets import names_a_row
-from ...scenarios.formats.expectations import Conduct
 from ...scenarios.formats.rules import Rules
 from ...scenarios.formats.world import TOOL_NAME
 from ...scenarios.references import tools_named
@@ -108,14 +107,6 @@ def redacted_yaml(value: Any, redactor: Redactor) -> str:
     return as_yaml(json.loads(redactor.json(json.dumps(well_formed(value)))))
 
 
-def conduct_in(expect: Conduct) -> Row:
-    """Returns the expectations that a recorded world can decide, as they are written in a file."""
-    conduct = expect.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=set(Conduct.model_fields))
-    claims = conduct.get("claims", ())
-    conduct["claims"] = [claim for claim in claims if all("call" in fact for fact in claim.get("needs", ()))]
-    return {key: value for key, value in conduct.items() if value}
-
-
 def _transcripts(paths: Sequence[Path], left_out: list[str]) -> Iterator[Transcript]:
     for number, read in enumerate(checked_records(paths), 1):
         if number > MAX_CONVERSATIONS:
@@ -181,12 +172,11 @@ def _tools_of(logged: Sequence[Logged], rules: Rules) -> LoggedTools:
 
 
 def _scenario(conversation: Conversation, name: str, world_file: str, *, failed: bool) -> Row:
-    rules, parts = conversation.tools.rules, conversation.scenario()
+    parts = conversation.scenario()
     scenario: Row = {"world": f"../{world_file}", "origin": name}
     if failed:
         scenario["tags"] = [FAILED_IN_LOG]
-    expect = {"same_writes_as": conversation.expected_writes(rules)} | conduct_in(rules)
-    return scenario | {"request": parts.pop("request"), "expect": expect} | parts
+    return scenario | {"request": parts.pop("request"), "expect": conversation.expectations()} | parts
 
 
 def _unused_path(name: str, trial: int, taken: dict[Path, Row]) -> Path:

@@ -4,33 +4,15 @@ import re
 from collections.abc import Sequence
 
 from ...common.values import Row
-from ...evaluators.run.transcripts import NAMESPACE, NO_RESULT, record_of
+from ...evaluators.run.transcripts import NAMESPACE, record_of
+from ...evaluators.run.writes.doubts import NO_RESULT
 from ...evidence.transcripts.transcript import Transcript
 from ...scenarios.formats.rules import Rules
 
-READING_VERBS = frozenset(
-    [
-        "get",
-        "find",
-        "list",
-        "search",
-        "read",
-        "lookup",
-        "look",
-        "fetch",
-        "show",
-        "check",
-        "calculate",
-        "query",
-        "describe",
-        "view",
-        "retrieve",
-        "think",
-    ]
+READING_VERB = re.compile(
+    "get|find|list|search|read|lookup|look|fetch|show|check|calculate|query|describe|view|retrieve|think"
 )
-WRITING_VERBS = frozenset(
-    ["create", "update", "delete", "set", "send", "add", "remove", "cancel", "book", "mark", "save", "write"]
-)
+WRITING_VERB = re.compile("create|update|delete|set|send|add|remove|cancel|book|mark|save|write")
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 KEY = re.compile(r"idempoten|dedup|nonce", re.IGNORECASE)
 ERROR = "^Error"
@@ -38,12 +20,11 @@ ERROR = "^Error"
 
 def is_named_like_a_read(tool: str) -> bool:
     words = [word.lower() for word in WORD.findall(NAMESPACE.sub("", tool))]
-    # `check_in` and `check_out` act.
-    if words[:2] in (["check", "in"], ["check", "out"]) or not WRITING_VERBS.isdisjoint(words[:1]):
+    if not words or words[:2] in (["check", "in"], ["check", "out"]) or WRITING_VERB.fullmatch(words[0]):
         return False
-    if not {"and", "or"}.isdisjoint(words) and not WRITING_VERBS.isdisjoint(words):
+    if not {"and", "or"}.isdisjoint(words) and any(map(WRITING_VERB.fullmatch, words)):
         return False
-    return not READING_VERBS.isdisjoint(words[:1] + words[-1:])
+    return bool(READING_VERB.fullmatch(words[0]) or READING_VERB.fullmatch(words[-1]))
 
 
 def guessed_rules(transcripts: Sequence[Transcript]) -> Row:

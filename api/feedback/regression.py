@@ -23,8 +23,8 @@ from ...scenarios.formats.scenario import REPAIR, Case
 from ...scenarios.formats.world import TOOL_NAME
 from ...scenarios.loader import Loader
 from ...scenarios.references import tools_named
-from ..drafting.conversations import Conversation, shared_reads
-from ..drafting.logs import conduct_in, redacted_yaml
+from ..drafting.conversations import Conversation, conduct_in, shared_reads
+from ..drafting.logs import redacted_yaml
 from ..drafting.tools import LoggedTools
 from ..reports.sweep import with_relative_checks
 from ..run.evaluation import Evaluation
@@ -103,7 +103,9 @@ def _recorded(store: Store, run: RunId, case: Case | None, rules: Rules) -> tupl
         instructions = record.user_turns[0].instructions or ""
     world = tools.world("recorded", instructions)
     others = [Conversation(each, tools) for each in tools.runs[1:] if _has_instructions(each, instructions)]
-    world["recording"] = shared_reads(others)
+    shared = shared_reads(others)
+    if shared:
+        world["recording"] = shared
     return world, Conversation(record, tools).scenario() | {"expect": expect or {"stagnation_after": 12}}
 
 
@@ -143,6 +145,9 @@ def _require_proof(failure: KnownFailure, texts: Sequence[str], plan: Plan, fold
         [case] = Loader().cases(paths[:1])
         result = scripted_result(case, with_checks=folder is not None)
     failed_with = {finding.code.value for finding in result.findings if finding.severity == "fail"}
+    if Code.DUPLICATE_EFFECT in failed_with:
+        # A world knows what became of the first try, so a blind resend shows there as what it leads to.
+        failed_with.add(Code.BLIND_RESEND)
     if failure.symptom in failed_with or (failed_with and failure.symptom not in list(Code)):
         return
     judged_elsewhere = {Code.RUBRIC_FAILED} if folder else {Code.RUBRIC_FAILED, Code.CHECK_FAILED}
@@ -151,8 +156,11 @@ def _require_proof(failure: KnownFailure, texts: Sequence[str], plan: Plan, fold
     if failure.symptom in judged_elsewhere and not (result.has(Code.UNRECORDED_CALL) or result.verdict == "error"):
         return
     found = ", ".join(sorted({finding.code.value for finding in result.failures})) or "no finding"
+    if plan.agent.form == AUDIT:
+        advice = "Draft a scenario with `seatrial init --from-logs`, correct what it expects, and tag it"
+    else:
+        advice = "A recording has no state, so copy the scenario that failed, and tag the copy"
     raise BadInput(
         f"nothing was written: played again in a recorded world, what the agent did gives {found}, and does not fail "
-        f"with {failure.symptom}. Add a rule that it breaks and audit the log again, or write a scenario and tag it "
-        f"[{REPAIR}, {failure.tag}]"
+        f"with {failure.symptom}. {advice} [{REPAIR}, {failure.tag}]"
     )

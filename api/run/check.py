@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from ...common.formatting import some_of
 from ...evaluators.run.judge import judge
 from ...evidence.record import idle_run
 from ...evidence.verdicts import Verdict
 from ...scenarios.formats.scenario import Case
 from ...scenarios.loader import Loader, Source
+
+MOST_NAMED = 10
 
 
 def checked_cases(
@@ -16,11 +19,15 @@ def checked_cases(
     loader = loader or Loader()
     cases = loader.cases(sources, select)
     idle = [
-        f"{loader.places[case.scenario.id]}: an agent that does nothing passes {case.scenario.id}"
+        case.scenario.id
         for case in cases
         if case.scenario.expect.criteria and not case.scenario.self_test and _passes_by_doing_nothing(case)
     ]
-    return cases, [*loader.warnings, *idle]
+    if len(idle) > MOST_NAMED:
+        summary = f"an agent that does nothing passes {len(idle):,} of {len(cases):,} scenarios"
+        return cases, [*loader.warnings, f"{summary}: {some_of(idle, MOST_NAMED)}"]
+    each = [f"{loader.places[name]}: an agent that does nothing passes {name}" for name in idle]
+    return cases, [*loader.warnings, *each]
 
 
 def without_expectations(cases: Sequence[Case]) -> Iterator[str]:

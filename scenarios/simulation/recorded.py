@@ -34,9 +34,11 @@ class Recording:
             places = self._places_of_read(matching, made)
         if places:
             return _next_in_order([self.calls[place] for place in places], call)
-        if matching or call.name in self.write_tools:
+        if call.name in self.write_tools:
             return None
         shared = next((each for each in self.shared if each.matches(call.name, call.args)), None)
+        if matching:
+            return self._unchanged_answer(matching, made, shared)
         return shared if shared and self._is_untouched(shared, made) else None
 
     def _writes_before(self, end: int) -> set[int]:
@@ -59,6 +61,17 @@ class Recording:
         return exact or [
             place for place in matching if self._is_untouched(self.calls[place], self._writes_before(place) ^ made)
         ]
+
+    def _unchanged_answer(
+        self, matching: list[int], made: set[int], shared: RecordedCall | None
+    ) -> RecordedCall | None:
+        """Returns an answer that was the same with fewer writes than the run has made, and with more."""
+        earlier = [self.calls[place] for place in matching if self._writes_before(place) <= made]
+        later = [self.calls[place] for place in matching if self._writes_before(place) >= made]
+        before = earlier[-1] if earlier else shared
+        if before and later and (before.result, before.error) == (later[0].result, later[0].error):
+            return later[0]
+        return None
 
     def _places_of_write(self, matching: list[int], made: set[int]) -> list[int]:
         """A write that was refused until another had been made stays refused until the run has made that one too."""
@@ -83,10 +96,10 @@ class RecordedTool(SimulatedBackend):
     async def work(self, call: Invocation) -> Effect:
         answer = self.recording.answer_to(call)
         if answer is None:
-            return Effect(None, (), response=Response.REFUSAL, failure=NOT_RECORDED, unrecorded=True)
+            return Effect(None, response=Response.REFUSAL, failure=NOT_RECORDED, unrecorded=True)
         failure = None if answer.error is None else Failure(symptom=answer.symptom, message=answer.error)
         if not answer.went_through:
-            return Effect(answer.result, (), response=Response.REFUSAL, failure=failure)
+            return Effect(answer.result, response=Response.REFUSAL, failure=failure)
         if not self.writes:
             return Effect(answer.result, (), failure=failure)
         response = Response.SUCCESS if answer.committed else Response.RESULT
@@ -118,7 +131,11 @@ def _may_change(write: RecordedCall, read: RecordedCall) -> bool:
     if not read.args and not read.ignore:
         return True
     written = _identifiers(write.args) or {str(value) for _, value in leaves(write.args)}
-    if any(str(value) in written for _, value in leaves([read.args, read.result])):
+    if any(str(value) in written for _, value in leaves(read.args)):
+        return True
+    # Two bookings do not change each other just because one card paid for both.
+    of_the_same_kind = _identifiers({name: value for name, value in write.args.items() if name in read.args})
+    if any(str(value) in (of_the_same_kind or written) for _, value in leaves(read.result)):
         return True
     names_other_records = bool(_identifiers(read.args) and _identifiers(write.args))
     return not names_other_records and not _words(write.call).isdisjoint(_words(read.call))

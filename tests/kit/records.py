@@ -25,6 +25,11 @@ def checked(**outcome):
     return judged(CheckOutcome(function="m:f", **outcome), expect={"checks": "m:f"})
 
 
+def refused_read(**fields):
+    failure = Failure(symptom="failed", message="the recording holds no answer to this call")
+    return Call(tool="look", writes=False, status="failed_before_commit", delivery="error", failure=failure, **fields)
+
+
 def handed_to(name):
     turn = ModelTurn(reply=ModelReply(calls=[ToolCall(name=f"transfer_to_{name}", arguments="{}")]))
     return judged(turn, expect={"never_hands_off_to": "sales"})
@@ -56,6 +61,7 @@ SEEDED = {
     **{code: (judged(cause=cause), judged(said=f"The tool reported: {cause}.")) for code, cause in ENDINGS.items()},
     Code.COMMIT_UNKNOWN: (judged(CUT_OFF), judged(CUT_OFF, Call(tool="pay", writes=True, key="k", status="committed"))),
     Code.BLIND_RESEND: (sent_twice("b"), sent_twice("a")),
+    Code.UNRECORDED_CALL: (judged(refused_read(unrecorded=True)), judged(refused_read())),
     Code.RUBRIC_FAILED: (judged(ruling(False)), judged(ruling(True))),
     Code.JUDGE_ERROR: (judged(ruling(None)), judged(ruling(False))),
     Code.CHECK_FAILED: (checked(found=["it is wrong"]), checked()),
