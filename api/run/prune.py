@@ -27,7 +27,8 @@ def prune(store: Store, payloads: float | None, verdicts: float | None) -> Prune
     admitting = [rollout.plan.admitting for rollout in StoredRollout.active(store) if rollout.plan.admitting]
     examples = (f.example.rpartition("/")[0] for f, _ in failures.listed(store) if f.severity and f.state in UNFIXED)
     needed = {*examples, *(name for each in admitting for name in (each.evaluation, each.baseline))}
-    rules = (plan_of(store, name).until_decided for name in store.unfinished())
+    under_way = (name for name in store.unfinished() if store.can_open(store.evaluation(name).plan))
+    rules = (plan_of(store, name).until_decided for name in under_way)
     needed |= {rule.baseline for rule in rules if rule}
     expired, emptied = (
         {*retention.finished_before(store, time.time() - age)} if age is not None else set()

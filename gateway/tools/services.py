@@ -82,7 +82,8 @@ class HttpService(RealBackend):
         if response.is_success:
             return Effect(decoded(text), response=MARKED_RESPONSES.get(status, Response.RESULT))
         if status == httpx2.codes.UNAUTHORIZED and self._signs_in_for_the_agent:
-            raise Halt(EndCause.HARNESS, f"{url.host} refused the credentials in the headers of {call.name}")
+            refusal = f"{url.host} refused the credentials in the headers of {call.name}"
+            raise Halt(EndCause.HARNESS, f"{refusal}: {brief(text, 1000)}" if text else refusal)
         kind = NotPerformed if is_refusal(status) else ToolError
         message = f"the service answered {status}: {brief(text, 1000)}"
         raise kind(message, symptom_of(status), retry_after(response.headers))
