@@ -79,9 +79,19 @@ class KnownFailure(Frozen):
 
 
 class Sighting(NamedTuple):
-    """One run or rollout in which a failure was seen."""
+    """One run, rollout, outcome or report in which a failure was seen."""
 
     failure: str
     place: str
     version: str
     seen: float
+
+
+def place_of_outcome(source: str, outcome: str, version: str) -> str:
+    """Names an outcome as the place of a sighting. It has spaces, which the name of a run or a rollout cannot have."""
+    return f"{source} (outcome {outcome} of {version})"
+
+
+def source_of(place: str) -> str:
+    """Returns the run, rollout or route that a sighting's place names."""
+    return place.partition(" ")[0]

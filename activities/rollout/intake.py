@@ -9,6 +9,7 @@ from ...evaluators.rollout.attribution import TOO_LATE, Objection, attributed, o
 from ...evidence.outcomes import Outcome
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import outcomes
+from ..failures import record_reasons
 from . import outage
 from .outage import Rollback
 from .safety import alert_after_promotion, check_safety
@@ -50,6 +51,9 @@ def record_outcomes(
         if against := objection_to_repeat(state, each, row.success, row.received):
             found[id(each)] = against
     ignored = [(each, against) for each in batch if (against := objection(policy, state, each) or found.get(id(each)))]
+    left_out = {id(each) for each, _ in ignored if not each.safety_violation}
+    counted = [each for each in batch if id(each) not in left_out]
+    record_reasons(rollout.store, rollout.id, counted, rollout.plan.versions, rollout.plan.admitting)
     examples = {why.kind: f"the outcome {each.id!r}: {why.reason}" for each, why in reversed(ignored) if why.kind}
     note_ignored(rollout, examples)
     return [IgnoredOutcome(id=each.id, reason=why.reason) for each, why in ignored]

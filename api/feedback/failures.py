@@ -11,7 +11,7 @@ from ...common.declared import unknown_name
 from ...common.errors import BadInput
 from ...evaluators.feedback.failures import UNFIXED, blocking
 from ...evaluators.release.scorecard import Scorecard
-from ...evidence.failures import KnownFailure, Priority, Sighting
+from ...evidence.failures import KnownFailure, Priority, Sighting, source_of
 from ...evidence.findings import Code, Layer
 from ...evidence.store import failures
 from ...evidence.store.evaluations import Store
@@ -174,7 +174,7 @@ def close(store: Store, name: str, by: str) -> KnownFailure:
             or rollout.plan.admitting.agent != failure.fixed_in
         ):
             raise _stuck(failure, f"{rollout.id} has not promoted the fix")
-        places = [seen.place for seen in failures.sightings(store, name)]
+        places = {source_of(seen.place) for seen in failures.sightings(store, name)}
         for each in StoredRollout.all(store):
             involved = each.id in (*places, rollout.id) or any(place.startswith(f"{prefix(each)}.") for place in places)
             if involved and any(

@@ -53,8 +53,8 @@ def listed(store: Store) -> list[tuple[KnownFailure, int]]:
 
 
 def seen_in_production(store: Store) -> set[str]:
-    """Returns the failures that a rollout itself showed, or one of the evaluations that hold its traces."""
-    live = ~OCCURRENCE.place.contains("/") | OCCURRENCE.place.like("%.traces.%/%")
+    """Returns the failures that a rollout, an outcome or a person showed, or an evaluation that holds traces."""
+    live = ~OCCURRENCE.place.contains("/") | OCCURRENCE.place.contains(" ") | OCCURRENCE.place.like("%.traces.%/%")
     with store.engine.connect() as db:
         return set(db.scalars(select(OCCURRENCE.failure).where(live).distinct()))
 

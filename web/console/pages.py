@@ -208,6 +208,9 @@ class Pages:
         return Page(name, self.section("failure", failure=failure, layers=get_args(Layer)), url("failures", name), 5)
 
     def _run_url(self, run: str) -> str | None:
+        if " " in run:
+            # An outcome or a report has no page of its own.
+            return None
         if self.embedded is None:
             return url("evaluations", *run.split("/")) if "/" in run else url("rollouts", run)
         return f"#{run}" if run in self.embedded else None
