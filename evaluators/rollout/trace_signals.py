@@ -1,7 +1,6 @@
 """Reads the built-in signals off a judged trace."""
 
 import math
-import re
 from collections.abc import Sequence
 
 from ...evidence.events import CallStatus
@@ -10,6 +9,7 @@ from ...evidence.transcripts.span_kinds import ancestors
 from ...evidence.transcripts.spans import Span
 from ...evidence.verdicts import CallSummary, RunResult
 from ...scenarios.formats.rules import Rules
+from ..run.tool_names import is_named_like_a_read
 
 TOKENS = (
     ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
@@ -17,7 +17,6 @@ TOKENS = (
 )
 COST = ("gen_ai.usage.cost", "llm.cost.total", "operation.cost")
 """OpenTelemetry has no name for it, so these are those of OpenLIT, OpenInference and Pydantic AI."""
-READS = re.compile(r"(get|find|list|search|read|look_?up|fetch|show|check|calculate)(?![a-z])")
 
 
 def signals_of(result: RunResult, spans: Sequence[Span], rules: Rules) -> dict[str, bool | float]:
@@ -44,7 +43,7 @@ def _is_a_write_that_worked(call: CallSummary, rules: Rules) -> bool:
     """Where no rules list the writes, it goes by the tool's name. That can hold a stage, and never passes one."""
     if rules.writes:
         return call.tool in rules.writes and _worked(call)
-    return _worked(call) and not (READS.match(call.tool) or HANDOFF.fullmatch(call.tool))
+    return _worked(call) and not (is_named_like_a_read(call.tool) or HANDOFF.fullmatch(call.tool))
 
 
 def _total(spans: Sequence[Span], names: Sequence[str]) -> float | None:

@@ -12,8 +12,8 @@ from kit.project import needs_data, ruled
 from kit.transcripts import chat
 from seatrial import BadInput
 from seatrial.api.drafting.logs import drafted_suite
-from seatrial.api.drafting.rules import is_named_like_a_read
 from seatrial.api.starter import write_new
+from seatrial.evaluators.run.tool_names import is_named_like_a_read
 from seatrial.scenarios.formats.rules import Rules
 
 O1, O2 = {"order_id": "o1"}, {"order_id": "o2"}

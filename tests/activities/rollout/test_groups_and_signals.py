@@ -58,7 +58,8 @@ def test_a_signal_that_is_no_flag_or_number_is_refused(signals):
 
 @pytest.mark.parametrize("rules", [{"rules": "rules.yaml"}, {}])
 @pytest.mark.parametrize(
-    ("tool", "wrote", "handed_off"), [("refund", 1, 0), ("getOrder", 0, 0), ("transfer_to_human", 0, 1)]
+    ("tool", "wrote", "handed_off"),
+    [("refund", 1, 0), ("getOrder", 0, 0), ("mcp__shop__get_order", 0, 0), ("transfer_to_human", 0, 1)],
 )
 def test_a_trace_gives_its_signals_and_counts_its_tokens_once(project, rules, tool, wrote, handed_off):
     project.write("rules.yaml", otlp.RULES)
