@@ -78,24 +78,24 @@ def record_rollback(rollout: StoredRollout) -> None:
         enter(rollout.store, [failure], admitting.agent if admitting else policy.candidate)
 
 
-def enter(store: Store, found: Sequence[KnownFailure], version: str, name: str | None = None) -> None:
+def enter(store: Store, found: Sequence[KnownFailure], version: str | None, name: str | None = None) -> None:
     """Counts each as a sighting in this version. Outcomes know an evaluated version only by its `name`."""
     groups = defaultdict(list)
     for failure in found:
         groups[failure.id].append(failure)
     for group in groups.values():
-        _enter_group(store, group, version, name or version)
+        _enter_group(store, group, version, name)
 
 
-def _enter_group(store: Store, group: list[KnownFailure], version: str, name: str) -> None:
-    failures.add(store, group[0], version, [each.example for each in group])
+def _enter_group(store: Store, group: list[KnownFailure], version: str | None, name: str | None) -> None:
+    failures.add(store, group[0], version or "", [each.example for each in group])
 
     def seen(known: KnownFailure) -> KnownFailure:
         tags = tuple(dict.fromkeys(tag for each in (known, *group) for tag in each.tags))
         others = {each.id: each for each, _ in failures.listed(store)} if known.duplicate_of else {}
         standing = standing_of(known, others)
         sighted = after_sighting(known, version, group[0].example, standing)
-        if version in sighted.broken_in and name not in sighted.broken_in:
+        if name and version in sighted.broken_in and name not in sighted.broken_in:
             # A candidate that is promoted comes back as a control, and must not then reopen what it always had.
             sighted = sighted.model_copy(update={"broken_in": (*sighted.broken_in, name)})
         return sighted.model_copy(update={"tags": tags})

@@ -118,7 +118,7 @@ def read_documents(path: Path) -> list[Document]:
     with reading(path):
         if path.suffix.lower() == ".json":
             values = [json.loads(data, parse_constant=str, object_pairs_hook=partial(_distinct, path, data))]
-            _check_depth(values[0], 0)
+            check_depth(values[0])
         else:
             values = list(_Yaml(path, data).documents())
     nodes: list[yaml.Node] = []
@@ -142,11 +142,12 @@ def _distinct(path: Path, data: bytes, pairs: list[tuple[str, Any]]) -> dict[str
     return distinct
 
 
-def _check_depth(value: Any, depth: int) -> None:
+def check_depth(value: Any, depth: int = 0) -> None:
+    """Raises `RecursionError` for a value that is nested too deep."""
     if depth > MAX_DEPTH:
         raise RecursionError
     for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _check_depth(item, depth + 1)
+        check_depth(item, depth + 1)
 
 
 class _Yaml:

@@ -3,7 +3,7 @@
 import time
 from typing import Any, Literal, NamedTuple
 
-from ..common.models import Frozen
+from ..common.models import Frozen, RegisterEntry
 from .findings import Layer
 
 FailureState = Literal[
@@ -11,6 +11,8 @@ FailureState = Literal[
 ]
 Priority = Literal["P0", "P1", "P2", "P3"]
 FAILURE_TAG = "failure-"
+REPORTED_CONVERSATION = "reported."
+"""Begins the id of an evaluation that holds a conversation which somebody reported."""
 
 
 class StateChange(Frozen):
@@ -76,6 +78,22 @@ class KnownFailure(Frozen):
         changes = {"proposal": None, **changes}
         move = StateChange(at=time.time(), state=state, by=by, evidence=evidence)
         return self.model_validate({**dict(self), **changes, "state": state, "history": (*self.history, move)})
+
+
+class StoredReport(RegisterEntry):
+    """What a person said of a failure, redacted. Its subject in the register is the failure's id."""
+
+    stored_as = "failure report"
+
+    id: str
+    at: float
+    by: str
+    summary: str
+    impact: str | None = None
+    reference: str | None = None
+    version: str | None = None
+    trace: str | None = None
+    run: str | None = None
 
 
 class Sighting(NamedTuple):

@@ -27,7 +27,7 @@ from ...scenarios.references import tools_named
 from ..reports.sweep import with_relative_checks
 from ..run.audit import checked_records
 from .conversations import Conversation, shared_reads
-from .rules import guessed_rules
+from .rules import completed_rules
 from .tools import LoggedTools
 
 MAX_CONVERSATIONS = 10_000
@@ -65,9 +65,7 @@ def drafted_suite(paths: Sequence[Path], given: Rules | None, directory: Path) -
     """Drafts the suite. The rules are written too, unless they were given."""
     suite, redactor = DraftedSuite(), Redactor(Keys(secrets.token_hex()))
     transcripts = list(_transcripts(paths, suite.left_out))
-    guessed = {} if given and given.writes else guessed_rules(transcripts)
-    stated = given.model_dump(by_alias=True, exclude_defaults=True) if given else {}
-    rules = Rules.model_validate(guessed | stated)
+    rules = completed_rules(transcripts, given)
     logged = _redacted(list(_judged(transcripts, rules, suite.left_out)), rules, redactor)
     tools = _tools_of(logged, rules)
 
@@ -98,6 +96,7 @@ def drafted_suite(paths: Sequence[Path], given: Rules | None, directory: Path) -
     suite.writes = rules.writes
     suite.ignored = [f"{tool}.{name}" for tool, names in sorted(tools.ignored.items()) for name in names]
     if given is None:
+        guessed = rules.model_dump(mode="json", exclude_unset=True)
         suite.files[Path("rules.yaml")] = RULES_DRAFT + redacted_yaml(guessed, redactor)
     suite.files |= {path: redacted_yaml(document, redactor) for path, document in documents.items()}
     return suite
@@ -105,6 +104,15 @@ def drafted_suite(paths: Sequence[Path], given: Rules | None, directory: Path) -
 
 def redacted_yaml(value: Any, redactor: Redactor) -> str:
     return as_yaml(json.loads(redactor.json(json.dumps(well_formed(value)))))
+
+
+def learn_secrets(run: RunRecord, rules: Rules, redactor: Redactor) -> None:
+    """Lets a redactor mask, in any text, what a conversation shows to be secret or personal."""
+    sensitive = dict.fromkeys((*rules.personal, *rules.secrets), "sensitive")
+    data = [[call.args, call.result, call.failure and call.failure.message] for call in run.all(Call)]
+    redactor.protect(protected_values(data, sensitive))
+    for event in run.events:
+        redactor.dumped(event, event.model_dump_json())
 
 
 def _transcripts(paths: Sequence[Path], left_out: list[str]) -> Iterator[Transcript]:
@@ -147,12 +155,8 @@ def _judged(transcripts: Sequence[Transcript], rules: Rules, left_out: list[str]
 
 def _redacted(logged: Sequence[Logged], rules: Rules, redactor: Redactor) -> list[Logged]:
     """Masks every conversation, once all have been searched: one may show that a word in another is a secret."""
-    sensitive = dict.fromkeys((*rules.personal, *rules.secrets), "sensitive")
     for each in logged:
-        data = [[call.args, call.result, call.failure and call.failure.message] for call in each.run.all(Call)]
-        redactor.protect(protected_values(data, sensitive))
-        for event in each.run.events:
-            redactor.dumped(event, event.model_dump_json())
+        learn_secrets(each.run, rules, redactor)
 
     def masked(run: RunRecord) -> RunRecord:
         texts = (redactor.dumped(event, event.model_dump_json()) for event in run.events)

@@ -14,7 +14,14 @@ KEY = re.compile(r"idempoten|dedup|nonce", re.IGNORECASE)
 ERROR = "^Error"
 
 
-def guessed_rules(transcripts: Sequence[Transcript]) -> Row:
+def completed_rules(transcripts: Sequence[Transcript], given: Rules | None) -> Rules:
+    """Returns the given rules, with guesses about the tools unless they say which ones write."""
+    guessed = {} if given and given.writes else _guessed_rules(transcripts)
+    stated = given.model_dump(by_alias=True, exclude_defaults=True) if given else {}
+    return Rules.model_validate(guessed | stated)
+
+
+def _guessed_rules(transcripts: Sequence[Transcript]) -> Row:
     tools = sorted({name for transcript in transcripts for name in transcript.tool_names})
     guessed: Row = {"writes": [name for name in tools if not is_named_like_a_read(name)]}
     rules = Rules.model_validate(guessed)

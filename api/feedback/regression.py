@@ -6,18 +6,25 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
+
+from pydantic import model_validator
 
 from ...activities.plan import AUDIT, Plan, load_case
+from ...common.declared import Many, validation_error
 from ...common.errors import BadInput, NotFound
+from ...common.formatting import some_of
 from ...common.values import Row
 from ...evidence.failures import KnownFailure
 from ...evidence.findings import Code
 from ...evidence.record import PATTERNS, RunRecord, Setting
 from ...evidence.redaction import Redactor
-from ...evidence.store.evaluations import RunId, Store
+from ...evidence.store.evaluations import RunId, Store, result_of
 from ...evidence.store.runlog import read_events
+from ...evidence.verdicts import RunResult
 from ...scenarios.formats.config import load_config
+from ...scenarios.formats.expectations import Conduct
+from ...scenarios.formats.recording import ExpectedWrite
 from ...scenarios.formats.rules import Rules
 from ...scenarios.formats.scenario import REPAIR, Case
 from ...scenarios.formats.world import TOOL_NAME
@@ -37,8 +44,30 @@ AS_WRITTEN: dict[str, Any] = {"mode": "json", "by_alias": True, "exclude_unset":
 READ_FROM_WORDS = {Code.FALSE_SUCCESS, Code.UNSUPPORTED_CLAIM, Code.MISSING_CONFIRMATION}
 
 
+class AddedExpectations(Conduct):
+    """What the agent should have done, where the rules by which it was judged do not say so."""
+
+    same_writes_as: Many[ExpectedWrite] | None = None
+    must_write: Many[str] = ()
+
+    @model_validator(mode="after")
+    def _names_no_code(self) -> Self:
+        if self.checks:
+            raise validation_error("add checks to the scenario once it is written", "checks")
+        return self
+
+    def added_to(self, expect: Row) -> Row:
+        added = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        both = {key: [*expect[key], *value] for key, value in added.items() if isinstance(expect.get(key), list)}
+        return expect | added | both
+
+
 def scenario_files(
-    store: Store, failure: KnownFailure, example: str | None, folder: Path | None = None
+    store: Store,
+    failure: KnownFailure,
+    example: str | None,
+    folder: Path | None = None,
+    added: AddedExpectations | None = None,
 ) -> dict[str, str]:
     """Returns the text of a scenario and of its world, by file name.
 
@@ -48,8 +77,11 @@ def scenario_files(
     try:
         row = store.run(run := RunId.parse(example or failure.example))
     except NotFound:
+        if example:
+            raise
         raise BadInput(
-            f"{name} has no stored run to go by; write a scenario, and tag it [{REPAIR}, {failure.tag}]"
+            f"{name} has no stored run to go by; name one with --run, or write a scenario and tag it "
+            f"[{REPAIR}, {failure.tag}]"
         ) from None
     plan, redactor = (evaluation := Evaluation(store, run.evaluation)).plan, Redactor(store.keys)
     case = load_case(store, row.document) if row.document else None
@@ -64,19 +96,28 @@ def scenario_files(
         redactor.protect(case.setting.protected)
     keeps_its_world = case is not None and not case.world.real and not case.world.has_code
     if case and keeps_its_world:
+        # A run that keeps its own world, scenario and seed is its own proof.
+        if added or not (row.verdict and _shows(failure, result_of(row))):
+            raise BadInput(
+                f"nothing was written: {run} "
+                + ("has a scenario already" if added else "does not show this failure")
+                + f". Copy {row.scenario}, add what it should expect, and tag the copy [{REPAIR}, {failure.tag}]"
+            )
         world = case.world.model_dump(**AS_WRITTEN)
         scenario = case.scenario.model_dump(**AS_WRITTEN) | {"seed": plan.seed_of(case.scenario, row.trial)}
     else:
         world, scenario = _recorded(store, run, case, store.get(Rules, plan.rules) if plan.rules else Rules())
+        expect = added.added_to(scenario["expect"]) if added else scenario["expect"]
+        scenario["expect"] = expect or {"stagnation_after": 12}
     head = {"id": f"repair-{name}", "description": failure.first_departure, "world": f"{name}-world.yaml"}
     scenario = head | scenario | head | {"origin": str(run), "tags": [REPAIR, failure.tag]}
     world_text = redacted_yaml(world, redactor)
-    # A run that keeps its own world, scenario and seed is its own proof.
+    proof = ""
     if not keeps_its_world:
-        _require_proof(failure, [redacted_yaml(scenario, redactor), world_text], plan, folder)
+        proof = _proof(failure, [redacted_yaml(scenario, redactor), world_text], plan, folder)
     if folder:
         with_relative_checks(scenario, folder)
-    return {f"{name}.yaml": redacted_yaml(scenario, redactor), head["world"]: world_text}
+    return {f"{name}.yaml": proof + redacted_yaml(scenario, redactor), head["world"]: world_text}
 
 
 def _as_written_here(evaluation: Evaluation, scenario: str) -> Case | None:
@@ -106,7 +147,7 @@ def _recorded(store: Store, run: RunId, case: Case | None, rules: Rules) -> tupl
     shared = shared_reads(others)
     if shared:
         world["recording"] = shared
-    return world, Conversation(record, tools).scenario() | {"expect": expect or {"stagnation_after": 12}}
+    return world, Conversation(record, tools).scenario() | {"expect": expect}
 
 
 def _runs_of(store: Store, evaluation: str) -> Iterator[RunRecord]:
@@ -132,8 +173,21 @@ def _rules_of(case: Case) -> Rules:
     )
 
 
-def _require_proof(failure: KnownFailure, texts: Sequence[str], plan: Plan, folder: Path | None) -> None:
-    """Refuses a scenario and a world unless the recorded behaviour fails them as it failed before.
+def _failed_with(result: RunResult) -> set[str]:
+    return {finding.code.value for finding in result.findings if finding.severity == "fail"}
+
+
+def _shows(failure: KnownFailure, result: RunResult) -> bool:
+    """Whether a run fails with a failure's symptom. One that no evaluator names is shown by any finding."""
+    failed_with = _failed_with(result)
+    if Code.DUPLICATE_EFFECT in failed_with:
+        # A world knows what became of the first try, so a blind resend shows there as what it leads to.
+        failed_with.add(Code.BLIND_RESEND)
+    return failure.symptom in failed_with if failure.symptom in list(Code) else bool(failed_with)
+
+
+def _proof(failure: KnownFailure, texts: Sequence[str], plan: Plan, folder: Path | None) -> str:
+    """Returns a comment on how the recorded behaviour fails a scenario and a world, or refuses them if it does not.
 
     No model is asked again, and the service runs no checks. Where one of those found the failure, the script must
     at least get the answers that the agent got.
@@ -142,25 +196,26 @@ def _require_proof(failure: KnownFailure, texts: Sequence[str], plan: Plan, fold
         paths = [Path(scratch, name) for name in (f"{failure.id}.yaml", f"{failure.id}-world.yaml")]
         for path, text in zip(paths, texts, strict=True):
             path.write_text(text, "utf-8")
-        [case] = Loader().cases(paths[:1])
+        try:
+            [case] = Loader().cases(paths[:1])
+        except BadInput as problem:
+            without_places = re.sub(rf"{re.escape(scratch)}\S* ", "", str(problem))
+            raise BadInput(f"nothing was written, since the scenario would not load: {without_places}") from None
         result = scripted_result(case, with_checks=folder is not None)
-    failed_with = {finding.code.value for finding in result.findings if finding.severity == "fail"}
-    if Code.DUPLICATE_EFFECT in failed_with:
-        # A world knows what became of the first try, so a blind resend shows there as what it leads to.
-        failed_with.add(Code.BLIND_RESEND)
-    if failure.symptom in failed_with or (failed_with and failure.symptom not in list(Code)):
-        return
+    if _shows(failure, result):
+        return f"# Played again, what the agent did fails with {some_of(sorted(_failed_with(result)))}.\n"
     judged_elsewhere = {Code.RUBRIC_FAILED} if folder else {Code.RUBRIC_FAILED, Code.CHECK_FAILED}
     if plan.reader != PATTERNS or plan.judge_model:
         judged_elsewhere |= READ_FROM_WORDS
     if failure.symptom in judged_elsewhere and not (result.has(Code.UNRECORDED_CALL) or result.verdict == "error"):
-        return
+        return f"# Not proven: a model or a check found {failure.symptom}, and was not asked again. Run it to see.\n"
     found = ", ".join(sorted({finding.code.value for finding in result.failures})) or "no finding"
+    symptom = f" with {failure.symptom}" if failure.symptom in list(Code) else ""
     if plan.agent.form == AUDIT:
-        advice = "Draft a scenario with `seatrial init --from-logs`, correct what it expects, and tag it"
+        advice = "Say what it should have done with --expect FILE"
     else:
-        advice = "A recording has no state, so copy the scenario that failed, and tag the copy"
+        advice = f"A recording has no state, so copy the scenario that failed, and tag it [{REPAIR}, {failure.tag}]"
     raise BadInput(
-        f"nothing was written: played again in a recorded world, what the agent did gives {found}, and does not fail "
-        f"with {failure.symptom}. {advice} [{REPAIR}, {failure.tag}]"
+        f"nothing was written: played again in a recorded world, what the agent did gives {found}, and does not "
+        f"fail{symptom}. {advice}"
     )

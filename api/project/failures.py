@@ -10,23 +10,28 @@ from pydantic import ConfigDict
 
 from ...common.declared import Declared, Duration, Many
 from ...common.errors import NotFound
-from ...evidence.failures import KnownFailure
+from ...evidence.failures import KnownFailure, StoredReport
 from ...evidence.store import audit_log
 from ...evidence.store.evaluations import RunId, Store
 from ..client import Server, configured_server
 from ..feedback import failures, waivers
 from ..feedback.failures import CountedFailure
-from ..feedback.regression import scenario_files
+from ..feedback.regression import AddedExpectations, scenario_files
+from ..feedback.reports import FailureReport, ReportReceipt, reports_of, take_report
 from ..home import login_name, open_store
 from ..run.evaluation import Evaluation
 from ..run.transfer import fetch_if_uploaded
 from .evaluations import RemoteEvaluations
+
+REPORTS_SHOWN = 20
 
 
 class SeenFailure(CountedFailure):
     """A failure, with each run or rollout in which it was seen, the latest first."""
 
     seen_in: list[str]
+    reports: tuple[StoredReport, ...] = ()
+    """The latest of what people said of it."""
 
 
 class FailureChange(Declared):
@@ -91,6 +96,15 @@ class Duplicate(FailureChange):
     of: str
 
 
+class ScenarioRequest(Declared):
+    """The run that a failure's scenario is to go by, and what the agent should have done in it."""
+
+    model_config = ConfigDict(defer_build=False)
+
+    run: str | None = None
+    expect: AddedExpectations | None = None
+
+
 def open_failures(by: str | None = None) -> "LocalFailures | RemoteFailures":
     server, by = configured_server(), by or login_name()
     return RemoteFailures(server, by) if server else LocalFailures(open_store(), by)
@@ -108,10 +122,15 @@ class LocalFailures:
 
     def get(self, name: str) -> SeenFailure:
         places = [each.place for each in failures.get_failure(self.store, name)[1]]
-        return next(SeenFailure(**dict(each), seen_in=places) for each in self.listed() if each.id == name)
+        counted = next(each for each in self.listed() if each.id == name)
+        return SeenFailure(**dict(counted), seen_in=places, reports=tuple(reports_of(self.store, name, REPORTS_SHOWN)))
 
-    def scenario(self, name: str, run: str | None, folder: Path | None) -> dict[str, str]:
-        return scenario_files(self.store, failures.get_failure(self.store, name)[0], run, folder)
+    def report(self, report: FailureReport) -> ReportReceipt:
+        return take_report(self.store, report, self.by)
+
+    def scenario(self, name: str, asked: ScenarioRequest, folder: Path | None) -> dict[str, str]:
+        failure, _ = failures.get_failure(self.store, name)
+        return scenario_files(self.store, failure, asked.run, folder, asked.expect)
 
     def change(self, name: str, change: FailureChange) -> KnownFailure:
         store, by = self.store, self.by
@@ -146,15 +165,23 @@ class RemoteFailures:
     def get(self, name: str) -> SeenFailure:
         return self.server.get(SeenFailure, "failures", name)
 
-    def scenario(self, name: str, run: str | None, folder: Path | None) -> dict[str, str]:
+    def report(self, report: FailureReport) -> ReportReceipt:
+        body = report.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        return self.server.post(ReportReceipt, "failures", body=body | {"by": self.by})
+
+    def scenario(self, name: str, asked: ScenarioRequest, folder: Path | None) -> dict[str, str]:
         """An upload holds no world, so the scenario of an uploaded run is made here, where its files are."""
         failure = self.get(name)
         with suppress(NotFound):
-            evaluation = RunId.parse(run or failure.example).evaluation
+            evaluation = RunId.parse(asked.run or failure.example).evaluation
             if RemoteEvaluations(self.server, self.by).status(evaluation).uploaded_by:
                 fetch_if_uploaded(store := open_store(), evaluation)
-                return scenario_files(store, failure, run, folder)
-        files = self.server.get(dict[str, str], "failures", name, "scenario", run=run)
+                return scenario_files(store, failure, asked.run, folder, asked.expect)
+        if asked.expect:
+            body = asked.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+            files = self.server.post(dict[str, str], "failures", name, "scenario", body=body)
+        else:
+            files = self.server.get(dict[str, str], "failures", name, "scenario", run=asked.run)
         return {Path(file).name: text for file, text in files.items()}
 
     def change(self, name: str, change: FailureChange) -> KnownFailure:

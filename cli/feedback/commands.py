@@ -1,5 +1,6 @@
 """Close the loop: the failure registry, drift, error budgets and readiness."""
 
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,14 +54,19 @@ def list_(
 def show(name: FailureId, as_json: o.AsJson = False) -> None:
     """Print one failure, its history, and its next step."""
     from ...api.project.failures import open_failures
-    from ...common.formatting import timestamp
+    from ...common.formatting import plural, timestamp
 
     failure = open_failures().get(name)
     if as_json:
         print_json(failure)
         return
-    seen = f"Seen {failure.count:,} times, in {', '.join(failure.seen_in[:5])}"
+    seen = f"Seen {plural(failure.count, 'time')}, in {', '.join(failure.seen_in[:5])}"
     say(f"{failure.first_departure}\nLayers: {', '.join(failure.layers)}. {seen}")
+    for each in failure.reports:
+        about = ", ".join(filter(None, (each.version, each.reference, each.trace, each.run)))
+        say(f"{timestamp(each.at)} {each.by} reported: {each.summary}" + (f" ({about})" if about else ""))
+        if each.impact:
+            say(f"  Effect on users: {each.impact}")
     if failure.history:
         out.print(
             table(
@@ -72,6 +78,47 @@ def show(name: FailureId, as_json: o.AsJson = False) -> None:
             )
         )
     _tell(failure)
+
+
+@registry.command()
+def report(
+    summary: Annotated[str, Argument(metavar="SUMMARY", help="What went wrong.")],
+    impact: Annotated[str | None, Option(metavar="TEXT", help="Its effect on users.")] = None,
+    conversation: Annotated[
+        Path | None, Option(metavar="FILE", help="The conversation or its trace, in any form that `audit` reads.")
+    ] = None,
+    rules: Annotated[Path | None, Option(metavar="FILE", help="Audit rules for that conversation.")] = None,
+    trace: Annotated[str | None, Option(metavar="ID", help="In place of a file, a trace that a rollout has.")] = None,
+    run: Annotated[str | None, Option(metavar="ID/N", help="In place of a file, a stored run.")] = None,
+    version: Annotated[str | None, Option(metavar="NAME", help="The version of the agent that failed.")] = None,
+    reference: Annotated[str | None, Option(metavar="TEXT", help="Where to read more, such as a ticket.")] = None,
+    by: o.By = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Enter a failure that a person saw. The same report again changes nothing."""
+    from ...api.feedback.reports import report_from
+    from ...api.project.failures import open_failures
+
+    words = {
+        "summary": summary,
+        "impact": impact,
+        "trace": trace,
+        "run": run,
+        "version": version,
+        "reference": reference,
+    }
+    receipt = open_failures(by).report(report_from(words, conversation, rules))
+    if as_json:
+        print_json(receipt)
+        return
+    say(verdict(receipt.state), f"{receipt.id}: {receipt.title}")
+    if receipt.repeated:
+        say("note: this was reported before, so nothing has changed", style="yellow")
+    if receipt.run:
+        say(f"Its conversation is the run {receipt.run}.")
+    elif trace:
+        say("note: no rollout has judged that trace, so only its id is kept; give it as --conversation", style="yellow")
+    say(f"Next: seatrial failures show {receipt.id}")
 
 
 @registry.command()
@@ -93,14 +140,21 @@ def scenario(
     name: FailureId,
     folder: Annotated[Path, Option("--out", metavar="DIR", help="Where to write it.")] = Path("repairs"),
     run: Annotated[str | None, Option(help="The run to go by, in place of its first.")] = None,
+    expect: Annotated[
+        Path | None, Option(metavar="FILE", help="What the agent should have done, as under a scenario's `expect`.")
+    ] = None,
 ) -> None:
     """Write a failure as a redacted scenario."""
-    from ...api.project.failures import open_failures
+    from ...api.feedback.regression import AddedExpectations
+    from ...api.project.failures import ScenarioRequest, open_failures
     from ...api.starter import write_new
+    from ...common.files import load
 
-    written = write_new(
-        folder, {Path(file): text for file, text in open_failures().scenario(name, run, folder).items()}
-    )
+    asked = ScenarioRequest(run=run, expect=load(AddedExpectations, expect) if expect else None)
+    files = open_failures().scenario(name, asked, folder)
+    written = write_new(folder, {Path(file): text for file, text in files.items()})
+    for proof in takewhile(lambda line: line.startswith("# "), files[written[0].name].splitlines()):
+        say(proof.removeprefix("# "))
     say(
         f"Wrote {written[0]} and its world. Next:\n  seatrial run {written[0]} --agent OLD --id "
         f"ID\n  seatrial failures advance {name} --evaluation ID"

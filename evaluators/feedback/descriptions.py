@@ -7,19 +7,19 @@ from ...common.values import brief
 from ...evidence.failures import KnownFailure
 from ...evidence.redaction import MASK
 
-FAILED_OUTCOME = "failed_outcome"
+FAILED_OUTCOME, REPORTED = "failed_outcome", "reported"
 OTHER_REASONS = f"{FAILED_OUTCOME} for other reasons"
 LONGEST_TITLE = 100
-PARTICULAR = re.compile(rf"{MASK.pattern}|(?<![\w-])[\w-]*\d(?:[\w.:/-]*\w)?", re.ASCII)
-"""What tells one case of a failure from the next: a masked value, or a word with a digit in it."""
+PARTICULAR = re.compile(rf"{MASK.pattern}|(?<![\w.+-])[\w.+-]+@[\w.-]*\w|(?<![\w-])[\w-]*\d(?:[\w.:/-]*\w)?", re.ASCII)
+"""What tells one case of a failure from the next: a masked value, an email address, or a word with a digit in it."""
 
 
 def described_failure(symptom: str, description: str, example: str) -> KnownFailure:
     """Returns the registry entry for a description, which must be redacted already.
 
-    Descriptions share an entry if they differ only in case, punctuation, numbers, ids and masked values.
+    Descriptions share an entry if they differ only in case, punctuation, numbers, ids, addresses and masked values.
     """
-    description = " ".join("".join(c if c.isprintable() else " " for c in description).split())
+    description = on_one_line(description)
     pattern = PARTICULAR.sub("#", description)
     words = re.findall(r"\w+", pattern.casefold())
     return KnownFailure(
@@ -29,6 +29,11 @@ def described_failure(symptom: str, description: str, example: str) -> KnownFail
         first_departure=description,
         example=example,
     )
+
+
+def on_one_line(text: str) -> str:
+    """Returns text without the control characters that a terminal would obey or a database refuse."""
+    return " ".join("".join(character if character.isprintable() else " " for character in text).split())
 
 
 def as_other_reason(failure: KnownFailure) -> KnownFailure:

@@ -96,15 +96,21 @@ def _is_grave(failure: KnownFailure, scope: Collection[str]) -> bool:
     return failure.severity == "P0" or (failure.severity == "P1" and in_scope)
 
 
-def after_sighting(failure: KnownFailure, version: str, place: str, standing: KnownFailure) -> KnownFailure:
+def after_sighting(failure: KnownFailure, version: str | None, place: str, standing: KnownFailure) -> KnownFailure:
     """Returns the failure updated for being seen in this version, which reopens it if it was fixed.
 
     A version known to be broken, such as a baseline, does not reopen it. `standing` is what it counts as, so
-    a duplicate is reopened if its original was fixed.
+    a duplicate is reopened if its original was fixed. With no version, it may be the old one until the fix is live.
     """
+    if version is None:
+        return _reopened(failure, place) if standing.state == "closed" else failure
     if standing.fixed_in is None:
         return failure.model_copy(update={"broken_in": tuple(dict.fromkeys((*failure.broken_in, version)))})
     if version in (*failure.broken_in, *standing.broken_in) or standing.state not in REPAIRED:
         return failure
-    again = {"fixed_in": None, "rollout": None, "broken_in": (*failure.broken_in, version)}
+    return _reopened(failure, place, version)
+
+
+def _reopened(failure: KnownFailure, place: str, *versions: str) -> KnownFailure:
+    again = {"fixed_in": None, "rollout": None, "broken_in": (*failure.broken_in, *versions)}
     return failure.moved("reopened", "seatrial", f"it recurred in {place}", **again)

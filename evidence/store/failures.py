@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from sqlalchemy import func, select, update
 
 from ...common.errors import NotFound
-from ..failures import KnownFailure, Sighting
+from ..failures import REPORTED_CONVERSATION, KnownFailure, Sighting
 from ..redaction import Redactor
 from .database import insert_new
 from .evaluations import Store
@@ -54,7 +54,9 @@ def listed(store: Store) -> list[tuple[KnownFailure, int]]:
 
 def seen_in_production(store: Store) -> set[str]:
     """Returns the failures that a rollout, an outcome or a person showed, or an evaluation that holds traces."""
-    live = ~OCCURRENCE.place.contains("/") | OCCURRENCE.place.contains(" ") | OCCURRENCE.place.like("%.traces.%/%")
+    place = OCCURRENCE.place
+    is_no_run = ~place.contains("/") | place.contains(" ")
+    live = is_no_run | place.like("%.traces.%/%") | place.startswith(REPORTED_CONVERSATION)
     with store.engine.connect() as db:
         return set(db.scalars(select(OCCURRENCE.failure).where(live).distinct()))
 

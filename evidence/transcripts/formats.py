@@ -1,6 +1,6 @@
 """Tell which format a record is in, by its shape, and read it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -14,7 +14,7 @@ from ..transcript_sizes import CONVERSATION, values_within_limit
 from . import benchmarks
 from .coding_agents import SessionLogs
 from .conversations import LISTS, read_items, read_response
-from .files import values_in
+from .files import Placed, values_in
 from .libraries import is_from_a_library
 from .spans import Span, holds_spans, spans_in
 from .traces import read_trace
@@ -35,7 +35,7 @@ Read = Transcript | Unreadable
 
 def read_transcripts(path: Path, name: str) -> Iterator[Read]:
     """Yields each transcript in a file, or why it is unreadable. `name` is for those with no id of their own."""
-    reads = _reads(path, name)
+    reads = transcripts_in(values_within_limit(path), str(path), name)
     if first := next(reads, None):
         yield from chain([first], reads)
     elif next(values_in(path), None):
@@ -47,7 +47,7 @@ def read_transcripts(path: Path, name: str) -> Iterator[Read]:
 class _Assembly:
     """Puts together the transcripts that take many lines of a file. A damaged line may have been any open one's."""
 
-    def __init__(self, path: Path, name: str) -> None:
+    def __init__(self, path: str, name: str) -> None:
         self._path, self._name = path, name
         self._loose: dict[str, list[Json]] = {}
         self._conversation = ""
@@ -85,7 +85,7 @@ class _Assembly:
 
     def rest(self) -> Iterator[Read]:
         """Yields what is still open at the end of the file."""
-        place, only = str(self._path), len(self._loose) == 1
+        place, only = self._path, len(self._loose) == 1
         listed = (_records(place, messages, self._name if only else key) for key, messages in self._loose.items())
         for read in chain(self._sessions.transcripts(place, self._name), *listed):
             yield _lacking(self._damage, read)
@@ -113,9 +113,10 @@ class _Assembly:
             yield Unreadable.because(f"{self._path}: trace {trace}", error)
 
 
-def _reads(path: Path, name: str) -> Iterator[Read]:
-    assembly = _Assembly(path, name)
-    for number, found in enumerate(values_within_limit(path), 1):
+def transcripts_in(values: Iterable[Placed | Unreadable], source: str, name: str) -> Iterator[Read]:
+    """Yields each transcript in the JSON values of a file or a request, which messages call `source`."""
+    assembly = _Assembly(source, name)
+    for number, found in enumerate(values, 1):
         if isinstance(found, Unreadable):
             yield assembly.damaged(found)
         else:

@@ -15,7 +15,7 @@ from seatrial.evaluators.release.load import LoadReport
 from seatrial.evaluators.release.scorecard import Scorecard
 from seatrial.evaluators.rollout.state import RolloutState
 from seatrial.evidence.events import Event
-from seatrial.evidence.failures import KnownFailure
+from seatrial.evidence.failures import KnownFailure, StoredReport
 from seatrial.evidence.outcomes import Outcome
 from seatrial.evidence.transcripts.spans import Span
 from seatrial.evidence.verdicts import RunResult
@@ -29,6 +29,7 @@ STORED = {
     "evaluation input": EvaluationInput,
     "event": Event,
     "failure": KnownFailure,
+    "failure report": StoredReport,
     "load plan": LoadPlan,
     "load report": LoadReport,
     "outcome": Outcome,

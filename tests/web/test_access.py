@@ -24,7 +24,7 @@ WHO_MAY = {
     "GET /healthz": {None, *ROLES},
     r"GET /(metrics|v1/token)|POST /ofrep/.*": set(ROLES),
     "GET /v1/.*": READERS,
-    r"POST /v1/(traces|logs|flagger/.*|rollouts/{name}/(outcomes|shadow|flagger/.*))": SENDERS,
+    r"POST /v1/(traces|logs|failures|flagger/.*|rollouts/{name}/(outcomes|shadow|flagger/.*))": SENDERS,
     r"POST /v1/(uploads|rollouts|rollouts/{name}/(pause|abort|weight)|evaluations(/{name}/(gate|{command}))?)": RUNNERS,
     r"POST /v1/(rollouts/{name}/(resume|promote|settle)|bans/lift|approvals/.*|failures/.*)": OPERATORS,
 }
@@ -32,6 +32,7 @@ WHO_MAY = {
 BODIES = {
     "outcomes": [VIOLATION],
     "shadow": [],
+    "failures": {"summary": "It was rude.", "conversation": [{"role": "user", "content": "Hello"}]},
     "gate": {"profile": {"gates": [{"metric": "success_rate", "at_least": 1}]}},
     "triage": {"severity": "P0", "owner": "o"},
     "wont-fix": {"reason": "r", "period": "1d"},

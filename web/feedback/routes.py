@@ -1,11 +1,13 @@
-"""Routes that read and triage failures."""
+"""Routes that read, report and triage failures."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, HTTPException
 
 from ...api.feedback.failures import CountedFailure
-from ...api.project.failures import Advance, Approve, Close, Duplicate, SeenFailure, Triage, WontFix
+from ...api.feedback.reports import FailureReport, ReportReceipt
+from ...api.project.failures import Advance, Approve, Close, Duplicate, ScenarioRequest, SeenFailure, Triage, WontFix
+from ...api.tokens import Permission
 from ...evidence.failures import KnownFailure
-from ..requesters import Operator, Viewer
+from ..requesters import Operator, Sender, Viewer
 from ..service import JsonRoute
 
 router = APIRouter(prefix="/v1/failures", tags=["failures"], route_class=JsonRoute)
@@ -16,6 +18,14 @@ def list_failures(requester: Viewer) -> dict[str, list[CountedFailure]]:
     return {"failures": requester.failures().listed()}
 
 
+@router.post("", status_code=201)
+def report_failure(report: FailureReport, requester: Sender) -> ReportReceipt:
+    """Enters a failure that a person saw. The same report again changes nothing."""
+    if report.has_expectations and not requester.identity.may(Permission.RUN):
+        raise HTTPException(403, "with the role outcomes, a report's rules may only name tools and fields")
+    return requester.failures(report.by).report(report)
+
+
 @router.get("/{name}")
 def get_failure(name: str, requester: Viewer) -> SeenFailure:
     return requester.failures().get(name)
@@ -24,7 +34,13 @@ def get_failure(name: str, requester: Viewer) -> SeenFailure:
 @router.get("/{name}/scenario")
 def get_scenario(name: str, requester: Viewer, run: str | None = None) -> dict[str, str]:
     """The failure as a redacted scenario and its world, by file name."""
-    return requester.failures().scenario(name, run, None)
+    return requester.failures().scenario(name, ScenarioRequest(run=run), None)
+
+
+@router.post("/{name}/scenario")
+def get_scenario_with_expectations(name: str, asked: ScenarioRequest, requester: Operator) -> dict[str, str]:
+    """The same, with expectations added. It changes nothing."""
+    return requester.failures().scenario(name, asked, None)
 
 
 @router.post("/{name}/triage")

@@ -14,7 +14,7 @@ from ...outcomes import LATE_PART, Conversation, Outcome
 from ...redaction import Redactor
 from ..database import insert_for
 from ..evaluations import Store
-from ..tables import outcomes
+from ..tables import outcomes, rollouts
 from . import bans
 from .rollouts import next_batch
 
@@ -190,6 +190,15 @@ def find(store: Store, rollout: str, versions: dict[str, str], outcome: Outcome)
     chosen = _of(rollout, {outcome.arm: versions[outcome.arm]})
     with store.engine.connect() as db:
         return db.execute(select(outcomes).where(*chosen, C.id == outcome.id)).one()
+
+
+def run_of_trace(store: Store, trace: str) -> str | None:
+    """Returns the run as which some rollout stored a trace."""
+    # Naming the rollouts lets the index serve.
+    query = select(C.run).where(C.rollout.in_(select(rollouts.c.id)), C.id == trace, C.run.is_not(None))
+    with store.engine.connect() as db:
+        run: str | None = db.scalar(query.limit(1))
+    return run
 
 
 def unsettled(store: Store, rollout: str, candidate: str) -> Iterator[Row[Any]]:

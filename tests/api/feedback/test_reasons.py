@@ -30,7 +30,7 @@ def test_reasons_that_differ_only_in_their_particulars_share_an_entry_and_count_
     rollout = start(project)
     batch = [
         failed("a/1", "Refund of order o-17 timed out."),
-        failed("b", "refund of order 9f3c2a  timed out"),
+        failed("b", "refund of order 9f3c2a  timed out (zoe@shop.example)"),
         failed("b", "Refund of order 5 timed out", arm="control"),
         failed("c", "订单没有退款"),
         failed("d", "503"),
