@@ -5,7 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
-from ..evaluators.feedback.descriptions import FAILED_OUTCOME, as_other_reason, described_failure, takes_up_room
+from ..evaluators.feedback.descriptions import (
+    FAILED_OUTCOME,
+    as_other_reason,
+    described_failure,
+    redacted_words,
+    takes_up_room,
+)
 from ..evaluators.feedback.failures import after_sighting, failure_in, standing_of
 from ..evidence.failures import KnownFailure, place_of_outcome
 from ..evidence.outcomes import Outcome
@@ -49,8 +55,8 @@ def record_reasons(
         untriaged = sum(map(takes_up_room, registry.values()))
         for outcome in failed:
             version = outcome.version or versions[outcome.arm]
-            place = redactor.text(place_of_outcome(source, outcome.id, version))
-            failure = described_failure(FAILED_OUTCOME, redactor.text(outcome.reason or ""), place)
+            place = place_of_outcome(source, redacted_words(outcome.id, redactor), version)
+            failure = described_failure(FAILED_OUTCOME, redacted_words(outcome.reason or "", redactor), place)
             if failure.id not in registry and untriaged >= MOST_UNTRIAGED_REASONS:
                 failure = as_other_reason(failure)
             elif failure.id not in registry:

@@ -19,7 +19,7 @@ from ...common.errors import SHAPE_ERRORS, BadInput, Undecidable
 from ...common.files import MAX_DEPTH, check_depth, reading
 from ...common.models import Frozen
 from ...common.values import well_formed
-from ...evaluators.feedback.descriptions import REPORTED, described_failure, on_one_line
+from ...evaluators.feedback.descriptions import REPORTED, described_failure, redacted_words
 from ...evaluators.run import judge
 from ...evaluators.run.transcripts import record_of
 from ...evidence.failures import REPORTED_CONVERSATION, FailureState, KnownFailure, StoredReport
@@ -134,7 +134,7 @@ def take_report(store: Store, report: FailureReport, by: str) -> ReportReceipt:
     name = store.keys.sign("report", canonical(report.model_dump(mode="json", exclude={"by"})))[:12]
     redactor = Redactor(store.keys)
     reported = None if report.conversation is None else _read(report, redactor)
-    words = _redacted_words(report, redactor)
+    words = _words_of(report, redactor)
     failure = described_failure(REPORTED, words["summary"], f"report {name}")
     earlier = next((each for each in reports_of(store, failure.id) if each.id == name), None)
     if earlier:
@@ -185,12 +185,12 @@ def _read(report: FailureReport, redactor: Redactor) -> tuple[Transcript, Rules]
     return transcript, rules
 
 
-def _redacted_words(report: FailureReport, redactor: Redactor) -> dict[str, str]:
+def _words_of(report: FailureReport, redactor: Redactor) -> dict[str, str]:
     given = report.model_dump(include={"summary", "impact", "reference", "version", "trace"}, exclude_none=True)
     # One of them may show that a word in another is a secret.
     for text in given.values():
-        redactor.text(text)
-    return {field: on_one_line(redactor.text(text)) for field, text in given.items()}
+        redacted_words(text, redactor)
+    return {field: redacted_words(text, redactor) for field, text in given.items()}
 
 
 def _require_room(store: Store, failure: KnownFailure) -> None:

@@ -5,21 +5,21 @@ import re
 from ...common.digests import digest
 from ...common.values import brief
 from ...evidence.failures import KnownFailure
-from ...evidence.redaction import MASK
+from ...evidence.redaction import MASK, Redactor
 
 FAILED_OUTCOME, REPORTED = "failed_outcome", "reported"
 OTHER_REASONS = f"{FAILED_OUTCOME} for other reasons"
 LONGEST_TITLE = 100
-PARTICULAR = re.compile(rf"{MASK.pattern}|(?<![\w.+-])[\w.+-]+@[\w.-]*\w|(?<![\w-])[\w-]*\d(?:[\w.:/-]*\w)?", re.ASCII)
-"""What tells one case of a failure from the next: a masked value, an email address, or a word with a digit in it."""
+PARTICULAR = re.compile(rf"{MASK.pattern}|(?<![\w-])[\w-]*\d(?:[\w.:/-]*\w)?", re.ASCII)
+"""What tells one case of a failure from the next: a masked value, or a word with a digit in it."""
+EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]*[^\W\d]{2}")
 
 
 def described_failure(symptom: str, description: str, example: str) -> KnownFailure:
-    """Returns the registry entry for a description, which must be redacted already.
+    """Returns the registry entry for a description, which `redacted_words` has returned.
 
-    Descriptions share an entry if they differ only in case, punctuation, numbers, ids, addresses and masked values.
+    Descriptions share an entry if they differ only in case, punctuation, numbers, ids and masked values.
     """
-    description = on_one_line(description)
     pattern = PARTICULAR.sub("#", description)
     words = re.findall(r"\w+", pattern.casefold())
     return KnownFailure(
@@ -31,9 +31,11 @@ def described_failure(symptom: str, description: str, example: str) -> KnownFail
     )
 
 
-def on_one_line(text: str) -> str:
-    """Returns text without the control characters that a terminal would obey or a database refuse."""
-    return " ".join("".join(character if character.isprintable() else " " for character in text).split())
+def redacted_words(text: str, redactor: Redactor) -> str:
+    """Returns free text on one line, without secrets, email addresses or control characters."""
+    text = " ".join("".join(character if character.isprintable() else " " for character in text).split())
+    redactor.protect(EMAIL.findall(text))
+    return redactor.text(text)
 
 
 def as_other_reason(failure: KnownFailure) -> KnownFailure:

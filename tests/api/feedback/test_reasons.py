@@ -61,11 +61,15 @@ def test_only_a_failure_that_counts_enters(project):
 
 
 def test_a_reason_is_stored_without_secrets_or_control_characters(project, either_database):
-    send(start(project), [failed("a", f"the key {KEY} and\0 the card 4242 4242 4242 4242 were \x1b[2Jrefused")])
+    send(
+        start(project),
+        [failed("a", f"the key {KEY} and\0 the card 4242 4242 4242 4242 were \x1b[2Jrefused, zoe@shop.example")],
+    )
     [failure] = list_failures(project.store)
     stored = f"{failure.model_dump()} {get_failure(project.store, failure.id)[1]}"
     assert failure.title.startswith("failed_outcome: the key # and the card # were")
-    assert (KEY[13:] in stored, "4242" in stored, failure.first_departure.isprintable()) == (False, False, True)
+    assert [secret for secret in (KEY[13:], "4242", "zoe@") if secret in stored] == []
+    assert failure.first_departure.isprintable()
 
 
 def test_free_text_fills_a_bounded_number_of_entries_and_triage_makes_room(project):
