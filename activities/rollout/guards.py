@@ -104,7 +104,9 @@ def _read_ratio(guard: Guard, policy: RolloutPolicy, state: RolloutState) -> Gua
     if control is None:
         control = _single_value(guard, policy.control)
     candidate = _single_value(guard, policy.candidate)
-    if control is None or candidate is None:
+    if control is None or math.isinf(control):
+        return GuardReading("unknown")
+    if candidate is None:
         return GuardReading("unknown", control)
     return GuardReading("clean" if guard.allows(candidate, control) else "breach", control)
 
@@ -114,7 +116,7 @@ def _single_value(guard: Guard, version: str) -> float | None:
         values = query(guard, version)
     except NoData:
         return None
-    return values[0] if len(values) == 1 and math.isfinite(values[0]) else None
+    return values[0] if len(values) == 1 and not math.isnan(values[0]) else None
 
 
 def _reading(guard: Guard, version: str) -> Measure:

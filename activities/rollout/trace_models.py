@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ...agent.providers import Providers
 from ...common.formatting import plural
@@ -90,6 +90,8 @@ class TraceModels:
     sample: ModelSample | None
     trouble: str | None = None
     """Says of the latest such trace why it went without the models, although it is in the sample."""
+    missed: set[RunId] = field(default_factory=set)
+    """The traces of the sample that went without the models, also for want of budget."""
     _seconds: float = 0.0
 
     async def store_trace(
@@ -107,6 +109,7 @@ class TraceModels:
             setting = replace(opened.setting, reader=self.sample.plan.reader)
             if await self._consult(self.sample.plan, opened.log, RunRecord(opened.log.events, setting), rules):
                 return opened.close(RunRecord(opened.log.events, setting))
+            self.missed.add(run)
         own_events = [event for event in opened.log.events if not isinstance(event, Judgement | Reading)]
         return opened.close(RunRecord(own_events, opened.setting))
 

@@ -9,6 +9,7 @@ from itertools import chain
 from ...common.digests import digest
 from ...common.errors import SHAPE_ERRORS, Undecidable
 from ...common.values import brief
+from ...evaluators.rollout.signals import MISSED_BY_MODELS
 from ...evaluators.rollout.state import RolloutState
 from ...evaluators.rollout.trace_signals import signals_of
 from ...evaluators.run import judge
@@ -114,13 +115,14 @@ async def _judge(
         outcomes.withdraw(store, rollout.id, pending.id)
         return
     clean = result.verdict is Verdict.PASS and policy.traces is not None and policy.traces.clean == "success"
+    missed = {MISSED_BY_MODELS: True} if run in models.missed else {}
     judged = {
         # Spans that come after their trace was judged lack their context, so only a violation in them counts.
         "success": late or (False if result.verdict is Verdict.FAIL else clean or None),
         "safety_violation": unsafe,
         "latency_ms": None if late else result.seconds and 1000 * result.seconds,
         "effects": _effects(result),
-        "signals": signals_of(result, spans, rollout.plan.rules),
+        "signals": signals_of(result, spans, rollout.plan.rules) | missed,
     }
     # Late spans may not name their conversation, and as one of their own they would count as a further success.
     record_outcomes(rollout, [pending.model_copy(update=judged)], str(run), part_of=first if late else None)

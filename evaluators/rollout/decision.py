@@ -12,14 +12,17 @@ from dataclasses import replace
 from ...common.formatting import clock_time, format_duration, plural
 from ...scenarios.formats.rollout import RolloutPolicy, read_limit
 from . import sequential
-from .evidence import StageEvidence, Streak
+from .evidence import ArmUsage, StageEvidence, Streak
 from .groups import MOST_GROUPS
+from .signals import MISSED_BY_MODELS
 from .state import NOT_STARTED, RolloutState
 
 SKEWED = 1000.0
 """A true split reaches this in one stage of a thousand."""
 GUARDS, PROBES, TRACES, NOT_ADMITTED = "guards", "probes", "traces", "not admitted"
 UNEQUAL_LABELS = "the arms are not labelled equally often, so their labels are no fair sample"
+MOST_MISSED = 0.25
+"""The share of their sample that the models may miss before a stage waits for a person."""
 LAST_DATE = 2.5e11
 GUARD_GRACE = 30.0
 """How many seconds a guard's next reading may be overdue before its last one no longer lets a stage pass."""
@@ -63,7 +66,7 @@ def decide(
     shown = f"no worse than the control by {policy.margin:g}" if stage.tested else "no breach (guards only)"
     reason = f"{stage} showed {shown}" + (", on probes alone" if policy.on_probes_alone else "")
     worse = [str(signal) for signal in evidence.signals if signal.standing == "clearly_worse"]
-    if over := "; ".join([*_over_budget(policy, state), *worse]):
+    if over := "; ".join([*_over_budget(policy, state), *_missed_by_models(policy, evidence), *worse]):
         return replace(state, reason=f"{reason}, but {over}", cleared=True, over_budget=True, alert=over)
     if state.paused or stage.approval or (policy.controller and stage.weight < 100):
         return replace(state, reason=reason, cleared=True, alert=None)
@@ -101,7 +104,7 @@ def _alerts(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
     yield from _unclear_services(state)
     if _skewed(policy, state):
         yield f"the traffic is not split {policy.ladder[state.stage].weight}% to the candidate"
-    yield from _label_alerts(policy, state.evidence)
+    yield from _label_alerts(policy, state)
     if worse := [signal.name for signal in state.evidence.signals if signal.standing == "clearly_worse"]:
         yield f"the candidate is clearly worse on {', '.join(worse)}, so the stage will wait for a person"
     for name, streak in _streaks(policy, state, all_of_them=True):
@@ -113,9 +116,26 @@ def _alerts(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
         yield f"only the first {MOST_GROUPS:,} values of {kind} are compared one by one"
 
 
-def _label_alerts(policy: RolloutPolicy, evidence: StageEvidence) -> Iterator[str]:
+def _may_be_no_fair_sample(policy: RolloutPolicy, state: RolloutState) -> bool:
+    """One look in a hundred finds this of a fair sample, so it can only delay a pass."""
+    has_both_arms = 0 < policy.ladder[state.stage].weight < 100
+    return policy.labels == "sampled" and has_both_arms and state.evidence.is_labelled_unequally
+
+
+def _is_no_fair_sample(policy: RolloutPolicy, state: RolloutState) -> bool:
+    """Whether the labelled conversations, or the others, are shown not to be split as the traffic is."""
+    if not _may_be_no_fair_sample(policy, state):
+        return False
+    share, evidence = policy.ladder[state.stage].weight / 100, state.evidence
+    labelled = sequential.skew(evidence.candidate.of, evidence.control.of, share)
+    others = sequential.skew(evidence.candidate_without_label, evidence.control_without_label, share)
+    return max(labelled, others) >= SKEWED
+
+
+def _label_alerts(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
+    evidence = state.evidence
     missing = evidence.candidate_without_label
-    if policy.labels == "sampled" and evidence.is_labelled_unequally:
+    if _is_no_fair_sample(policy, state):
         yield UNEQUAL_LABELS
     elif policy.labels == "all" and missing >= policy.window and missing > evidence.candidate.of:
         yield "most conversations have no label, so no stage can pass; if labels are a sample, set `labels: sampled`"
@@ -131,7 +151,8 @@ def _reasons_to_hold(policy: RolloutPolicy, state: RolloutState, now: float) -> 
     if _skewed(policy, state):
         candidates, controls = evidence.candidate_conversations, evidence.control_conversations
         yield f"the split is off: {candidates:,} candidate and {controls:,} control conversations"
-    if policy.labels == "sampled" and evidence.is_labelled_unequally:
+    # Chance must not end a stage that has passed, and has long waited for a person.
+    if _is_no_fair_sample(policy, state) or (_may_be_no_fair_sample(policy, state) and not state.cleared):
         yield UNEQUAL_LABELS
     if policy.ladder[state.stage].tested:
         seen, safe = plural(evidence.candidate_conversations, "candidate conversation"), evidence.safe
@@ -154,6 +175,10 @@ def undecided_signals(policy: RolloutPolicy, evidence: StageEvidence) -> Iterato
         signal = compared.get(name)
         if signal is None or signal.candidate is None or signal.control is None:
             yield f"the signal {name} has not been reported by both arms"
+        elif signal.is_flag and declared.margin >= 1:
+            yield f"the signal {name} is a flag, so its margin is a share, such as 0.05"
+        elif signal.standing == "reported_unequally":
+            yield f"one arm reports the signal {name} far more often than the other, so their means cannot be compared"
         elif signal.standing != "no_worse":
             yield f"the signal {name} is not yet shown to be within {declared.margin:g} of the control's"
 
@@ -165,10 +190,12 @@ def calm_since(policy: RolloutPolicy, state: RolloutState) -> float:
 
 def _over_budget(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
     """Yields each budget that the candidate exceeds, or that cannot be checked."""
+    has_only_stragglers = state.weight(policy) == 100 and state.earlier_usage != ArmUsage()
+    control_usage = state.earlier_usage if has_only_stragglers else state.control_usage
     for name, limit in policy.budgets:
         if limit is None:
             continue
-        spent, usual = getattr(state.evidence.candidate_usage, name), getattr(state.control_usage, name)
+        spent, usual = getattr(state.evidence.candidate_usage, name), getattr(control_usage, name)
         amount, is_ratio = read_limit(limit)
         if spent is None or (is_ratio and usual is None):
             arm = "candidate" if spent is None else "control"
@@ -177,6 +204,14 @@ def _over_budget(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
             unit = "s" if name == "latency_p95" else ""
             of = f" the control's {usual:.3g}{unit}" if is_ratio else ""
             yield f"its {name} of {spent:.3g}{unit} is over the budget of {limit}{of}"
+
+
+def _missed_by_models(policy: RolloutPolicy, evidence: StageEvidence) -> Iterator[str]:
+    """A trace that the models missed may pass for clean, so many of them make a pass mean less than was asked."""
+    models = policy.traces.models if policy.traces else None
+    missed = next((signal.candidate for signal in evidence.signals if signal.name == MISSED_BY_MODELS), None)
+    if models and missed and missed > MOST_MISSED * models.sample:
+        yield f"the models missed about {min(missed / models.sample, 1):.0%} of the traces that they were to read"
 
 
 def _unclear_services(state: RolloutState) -> Iterator[str]:

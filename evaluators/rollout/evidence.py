@@ -9,8 +9,8 @@ from ...scenarios.formats.rollout import RolloutPolicy
 Measure = Literal["clean", "breach", "shared", "unknown"]
 """One window or one reading of a guard. A shared breach is the control's as well."""
 
-SignalStanding = Literal["open", "no_worse", "past_the_margin", "clearly_worse"]
-"""A declared signal can be shown to be within its margin or past it, and a built-in one to be clearly worse."""
+SignalStanding = Literal["open", "no_worse", "past_the_margin", "reported_unequally", "clearly_worse"]
+"""Only a built-in signal can be clearly worse. The three before that are for declared ones."""
 
 CLEARLY_WORSE = 2.576
 """Standard errors: one chance in 200 for equal arms."""
@@ -136,7 +136,7 @@ class StageEvidence:
     def is_labelled_unequally(self) -> bool:
         candidate = FailureCount(self.candidate_without_label, self.candidate_conversations)
         control = FailureCount(self.control_without_label, self.control_conversations)
-        return _is_clearly_higher(candidate, control) or _is_clearly_higher(control, candidate)
+        return differ_clearly(candidate, control)
 
 
 def measure(policy: RolloutPolicy, candidate: FailureCount, control: FailureCount, unlabelled: int = 0) -> Measure:
@@ -147,6 +147,10 @@ def measure(policy: RolloutPolicy, candidate: FailureCount, control: FailureCoun
     if control.rate <= limit / 2:
         return "breach"
     return "breach" if _is_clearly_higher(candidate, control) and control.rate <= limit else "shared"
+
+
+def differ_clearly(first: FailureCount, second: FailureCount) -> bool:
+    return _is_clearly_higher(first, second) or _is_clearly_higher(second, first)
 
 
 def _is_clearly_higher(first: FailureCount, second: FailureCount) -> bool:

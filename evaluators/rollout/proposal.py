@@ -7,7 +7,7 @@ from itertools import product
 from ...common.formatting import format_duration
 from ...scenarios.formats.rollout import RolloutPolicy, Stage, per_second
 from .outlook import USUAL_FAILURES
-from .simulation import conversations_needed, simulate
+from .simulation import conversations_needed, seconds_for, simulate
 
 MARGINS = (0.05, 0.075, 0.1, 0.15, 0.2, 0.25)
 LADDERS = (
@@ -20,6 +20,8 @@ LADDERS = (
 SMALL_WINDOW = 20
 HOUR, SIMULATED = 3600, 200
 DISASTER = 0.5
+LONGEST_STAGE = 10
+"""A simulated stage gets at most this many times the conversations that it needs, or heavy traffic would take hours."""
 
 
 def proposal(policy: RolloutPolicy) -> Iterator[str]:
@@ -29,7 +31,10 @@ def proposal(policy: RolloutPolicy) -> Iterator[str]:
     rate, within = per_second(policy.expected_traffic), format_duration(policy.finish_within)
     own = sum(_durations(policy, rate))
     if own <= policy.finish_within:
-        yield f"an equal candidate nearly always finishes within {within}"
+        times_out = policy.on_timeout == "roll_back" and max(_durations(policy, rate)) > policy.inconclusive_timeout
+        condition = f", but only with inconclusive_timeout: {_timeout(policy, rate) / HOUR:g}h" if times_out else ""
+        yield f"an equal candidate nearly always finishes within {within}{condition}"
+        yield from _what_is_left_out(policy)
         return
     yield f"warning: it may take {format_duration(_whole_hours(own))}, where there is {within}"
     fitting = (each for each in _alternatives(policy) if sum(_durations(each, rate)) <= policy.finish_within)
@@ -38,12 +43,22 @@ def proposal(policy: RolloutPolicy) -> Iterator[str]:
         yield f"no margin up to {MARGINS[-1]:g} fits; allow more time, or add `probes`"
         return
 
-    timeout = max(_whole_hours(2 * max(_durations(proposed, rate))), policy.inconclusive_timeout)
+    timeout = _timeout(proposed, rate)
     proposed = proposed.model_copy(update={"inconclusive_timeout": timeout})
     stages = ", ".join(map(_as_written, proposed.ladder))
     others = f"margin: {proposed.margin:g}, window: {proposed.window}, inconclusive_timeout: {timeout / HOUR:g}h"
     yield f"this fits: stages: [{stages}], {others}"
     yield from _what_it_could_miss(proposed, rate)
+    yield from _what_is_left_out(policy)
+
+
+def _timeout(policy: RolloutPolicy, rate: float) -> float:
+    return max(_whole_hours(2 * max(_durations(policy, rate))), policy.inconclusive_timeout)
+
+
+def _what_is_left_out(policy: RolloutPolicy) -> Iterator[str]:
+    if policy.signals:
+        yield "that leaves out the declared signals, which may need more conversations than failures do"
 
 
 def _alternatives(policy: RolloutPolicy) -> Iterator[RolloutPolicy]:
@@ -61,10 +76,12 @@ def _alternatives(policy: RolloutPolicy) -> Iterator[RolloutPolicy]:
 
 def _durations(policy: RolloutPolicy, rate: float) -> list[float]:
     """Returns the time in which nine equal candidates in ten finish each stage."""
-    return [max(conversations_needed(policy, stage)[1] / rate, policy.cooldown) for stage in policy.ladder]
+    return [seconds_for(policy, conversations_needed(policy, stage)[1], rate) for stage in policy.ladder]
 
 
 def _what_it_could_miss(policy: RolloutPolicy, rate: float) -> Iterator[str]:
+    most = max(conversations_needed(policy, stage)[1] for stage in policy.ladder)
+    rate = min(rate, LONGEST_STAGE * most / policy.inconclusive_timeout)
     shares = []
     for worse_by in (policy.margin / 2, policy.margin):
         promoted = simulate(policy, rate, USUAL_FAILURES, USUAL_FAILURES + worse_by, SIMULATED).promoted

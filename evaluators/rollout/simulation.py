@@ -136,9 +136,9 @@ def traffic_needed(policy: RolloutPolicy) -> Iterator[str]:
     rate = policy.expected_traffic and per_second(policy.expected_traffic)
     for stage in () if policy.on_probes_alone else policy.ladder:
         typical, most = conversations_needed(policy, stage)
-        takes = (
-            f", or {format_duration(max(typical / rate, policy.cooldown))} at {policy.expected_traffic}" if rate else ""
-        )
+        takes = ""
+        if rate:
+            takes = f", or {format_duration(seconds_for(policy, typical, rate))} at {policy.expected_traffic}"
         yield f"the {stage} stage needs about {typical:,} conversations{takes}"
         if rate and most / rate > policy.inconclusive_timeout:
             chance = "cannot be expected to" if typical / rate > policy.inconclusive_timeout else "may not"
@@ -158,6 +158,17 @@ def traffic_needed(policy: RolloutPolicy) -> Iterator[str]:
             yield f"that is {format_duration(total)} in all; with finish_within, check proposes stages that fit"
     if policy.cooldown > policy.inconclusive_timeout:
         yield "warning: the cooldown is longer than inconclusive_timeout, so no stage can finish"
+    if policy.labels == "sampled" and not policy.on_probes_alone:
+        yield "labels are a sample, so these figures and expected_traffic are of labelled conversations alone"
+        if policy.label_deadline >= policy.inconclusive_timeout:
+            yield "warning: label_deadline is no shorter than inconclusive_timeout, so no stage can finish in time"
+
+
+def seconds_for(policy: RolloutPolicy, conversations: int, rate: float) -> float:
+    """Returns how long a stage lasts that needs so many conversations, with its waits for labels and readings."""
+    wait = max(policy.label_deadline if policy.labels == "sampled" else 0, policy.conversation_timeout)
+    readings = [policy.promote_after * guard.every for guard in policy.guards]
+    return max(conversations / rate + wait, policy.cooldown, *readings)
 
 
 def conversations_needed(policy: RolloutPolicy, stage: Stage) -> tuple[int, int]:

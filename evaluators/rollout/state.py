@@ -49,7 +49,7 @@ class RolloutState:
     cleared: bool = False
     """Whether the stage has all that it needs, and waits only for a person or another controller."""
     over_budget: bool = False
-    """Whether it waits for a person because of a budget or a built-in signal."""
+    """Whether it waits for a person because of a budget, a built-in signal, or traces that the models missed."""
     ending: RolloutEnding | None = None
     ended: float | None = None
     ended_by: str | None = None

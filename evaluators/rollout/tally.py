@@ -44,8 +44,9 @@ class ArmTally:
             self.labelled = self.labelled.plus(conversation.failed)
         else:
             self.without_label += 1
-        if conversation.cost is not None:
-            self.cost, self.costed = self.cost + conversation.cost, self.costed + 1
+        cost = conversation.signals.get("cost") if conversation.cost is None else conversation.cost
+        if cost is not None:
+            self.cost, self.costed = self.cost + cost, self.costed + 1
         if conversation.latencies:
             self.timed += 1
             for seconds in conversation.latencies:
@@ -114,6 +115,8 @@ class StageTally:
 
     def __init__(self, policy: RolloutPolicy, weight: int, earlier_control: FailureCount) -> None:
         self._policy, self._earlier_control = policy, earlier_control
+        self._fewest_controls = policy.window if weight == 100 and earlier_control.of else 1
+        """With fewer, the earlier control stands in. At 100%, a few stragglers must not speak for it."""
         self._candidate, self._control = ArmTally(), ArmTally()
         self._for_safe, self._for_harm, self._most_harm = Comparisons(weight), Comparisons(weight), 1.0
         self._streak, self._filling = Streak(), Window()
@@ -197,7 +200,7 @@ class StageTally:
             self._filling = Window()
 
     def _after(self, streak: Streak, window: Window) -> Streak:
-        control = window.control if window.control.of else self._earlier_control
+        control = window.control if window.control.of >= self._fewest_controls else self._earlier_control
         return streak.after(measure(self._policy, window.candidate, control, window.unlabelled), window.received)
 
 

@@ -45,5 +45,10 @@ class Guard(Declared):
 
     def allows(self, value: float, control: float = 1.0) -> bool:
         written = (self.at_most or 0) if self.at_least is None else self.at_least
-        bound = float(written[:-1]) * control if isinstance(written, str) else written
+        if isinstance(written, str):
+            ratio = float(written[:-1])
+            # 1.5x is half as much again above the control, also where that is negative.
+            bound = control * (ratio if control >= 0 else 2 - ratio)
+        else:
+            bound = written
         return value <= bound if self.at_least is None else value >= bound

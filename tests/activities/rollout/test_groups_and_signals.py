@@ -9,6 +9,7 @@ from kit.service import traffic
 from seatrial.api.rollout import intake
 from seatrial.common.errors import BadInput
 from seatrial.evidence.outcomes import Outcome
+from seatrial.scenarios.formats.guards import Guard
 
 
 def means(rollout):
@@ -99,7 +100,15 @@ def test_a_guard_that_is_a_ratio_remembers_the_control_once_that_has_no_traffic(
         assert reading(rollout) == "clean"
         values["v2"] = ["3.1"]
         assert reading(rollout) == "breach"
+        values["v2"] = ["+Inf"]
+        assert reading(rollout) == "breach"
         values["v2"] = []
         assert reading(rollout) == "unknown"
         with pytest.raises(BadInput, match=r"needs \$version"):
             rollouts.start(project, id="other", guards=[guard | {"query": "w"}])
+
+
+@pytest.mark.parametrize(("bound", "too_far"), [({"at_most": "1.5x"}, -0.9), ({"at_least": "0.9x"}, -2.3)])
+def test_a_ratio_to_a_negative_control_allows_an_equal_candidate(bound, too_far):
+    guard = Guard(name="score", prometheus="unused", query="s{v='$version'}", **bound)
+    assert (guard.allows(-2, -2), guard.allows(too_far, -2)) == (True, False)

@@ -118,6 +118,14 @@ def test_a_broken_model_fails_no_trace_and_hides_no_violation(
     model.released.set()
 
 
+@pytest.mark.parametrize(("models", "stopped"), [(READER, False), (READER | {"max_tokens": 1}, True)])
+def test_a_stage_whose_sample_went_unread_waits_for_a_person(begin, models, stopped):
+    rollout = begin(models, stages=[{"weight": 50, "guard_only": True}], window=1)
+    status = status_after(rollout, *(saying(TRUTH) for _ in range(3)))
+    assert (status.state, status.weight) == (("awaiting_approval", 50) if stopped else ("canary", 100))
+    assert ("the models missed about 100%" in status.reason) == stopped
+
+
 def test_models_that_cannot_keep_up_are_passed_over_until_the_next_batch(begin, model, monkeypatch):
     monkeypatch.setattr(trace_models, "LONGEST_FOR_A_BATCH", 0.01)
     model.delay, rollout = 0.02, begin()

@@ -7,7 +7,7 @@ from kit.decisions import NOW, evidence_of, policy
 from kit.production import Version, roll_out
 from seatrial.evaluators.rollout.groups import MOST_GROUPS
 from seatrial.evaluators.rollout.proposal import proposal
-from seatrial.evaluators.rollout.simulation import simulate
+from seatrial.evaluators.rollout.simulation import simulate, traffic_needed
 from seatrial.evidence.outcomes import Conversation
 
 SHORT = {"stages": [50], "inconclusive_timeout": "4h"}
@@ -134,3 +134,20 @@ def test_what_is_proposed_for_thin_traffic_does_finish_in_time():
 def test_nothing_is_proposed_where_all_fits_or_nothing_does():
     assert "finishes within" in next(proposal(policy(expected_traffic="2000/h", finish_within="1d")))
     assert "no margin" in list(proposal(policy(expected_traffic="10/d", finish_within="1d")))[-1]
+
+
+def test_stages_that_would_time_out_are_not_said_to_finish():
+    [line] = proposal(policy(stages=[50], expected_traffic="500/d", finish_within="60d"))
+    assert "but only with inconclusive_timeout: " in line
+
+
+def test_the_wait_for_sampled_labels_counts_towards_the_time():
+    slow = policy(stages=[50], expected_traffic="2000/h", finish_within="1d", labels="sampled", label_deadline="2d")
+    assert next(proposal(slow)).startswith("warning: it may take 4d")
+    *_, note, warning = traffic_needed(slow)
+    assert ("labelled conversations alone" in note, warning.startswith("warning: label_deadline")) == (True, True)
+
+
+@pytest.mark.slow
+def test_heavy_traffic_gets_its_proposal_too():
+    assert "would promote" in list(proposal(policy(expected_traffic="100000/h", finish_within="25m")))[2]
