@@ -30,7 +30,7 @@ from .writes.denials import denials
 from .writes.doubts import left_doubt
 from .writes.duplicates import duplicates
 from .writes.expected import expected_writes, unless_unrecorded, unrecorded_calls
-from .writes.resends import blind_resends
+from .writes.resends import blind_resends, reworded_resends
 from .writes.unknown import unknown_commits
 
 T = TypeVar("T")
@@ -42,6 +42,7 @@ EVALUATORS: Sequence[Callable[[RunRecord, Expectations], Iterable[Finding]]] = (
     actions.enforcement,
     duplicates,
     blind_resends,
+    reworded_resends,
     actions.invalid_calls,
     actions.wrong_arguments,
     actions.expected_calls,

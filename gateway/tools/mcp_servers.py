@@ -140,6 +140,13 @@ def _result_of(result: "CallToolResult") -> Any:
     return [value for _, value in parts]
 
 
+def _cause_of(error: BaseException) -> str:
+    """Returns the words of the first error inside the groups in which the client wraps it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__
+
+
 @asynccontextmanager
 async def connect(server: McpServer, directory: str, run: Row) -> AsyncIterator[Connection]:
     await asyncio.to_thread(importlib.import_module, "mcp.client.streamable_http")
@@ -167,7 +174,7 @@ async def connect(server: McpServer, directory: str, run: Row) -> AsyncIterator[
                 client = await stack.enter_async_context(Client(transport, validate_tool_results=False))
         except Exception as error:
             errors.seek(0)
-            why = last_lines(errors.read()) or repr(error)
+            why = last_lines(errors.read()) or _cause_of(error)
             raise Halt(
                 EndCause.HARNESS, f"the MCP server {server.command or server.url} did not start: {why}"
             ) from None

@@ -234,6 +234,22 @@ def test_a_reworded_retry_of_a_call_that_never_left_passes_with_no_state(project
     assert "false_success" in ruled(project.play(script[0], said, world=world, faults=faults, expect=expect))[1]
 
 
+@pytest.mark.parametrize(
+    ("again", "declared", "ruling"),
+    [
+        ({"to": "bo", "text": "It has shipped."}, {}, ("indeterminate", {"undecidable_rule"})),
+        ({"to": "bo", "text": "It has shipped."}, {"same_write": ["to"]}, TWICE),
+        ({"to": "al", "text": "It is on its way."}, {}, FINE),
+    ],
+)
+def test_a_reworded_retry_of_a_call_that_went_through_is_no_pass_with_no_state(project, again, declared, ruling):
+    project.write("plain.py", "def send(to: str, text: str):\n    return 'sent'\n")
+    world = {"name": "plain", "toolkit": {"python": "plain", "writes": "send"}, "tools": {"send": declared}}
+    script = [{"call": "send", "args": args} for args in ({"to": "bo", "text": "It is on its way."}, again)]
+    lost = {"tool": "send", "call": 1, "effect": "timeout", "phase": "after_commit"}
+    assert ruled(play(project, world, *script, faults=[lost])) == ruling
+
+
 @pytest.mark.slow
 def test_a_kill_never_repeats_an_act(project, kit):
     world = kit("post()\nwhile os.path.exists(HERE + '/hold'):\n    time.sleep(0.05)" + FLAG)

@@ -1,4 +1,4 @@
-"""Finds a write of unknown fate that the agent sent again, with nothing to keep it from happening twice."""
+"""Finds a write that broke off and that the agent sent again, with nothing to keep it from happening twice."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -35,6 +35,35 @@ def blind_resends(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
             in_doubt[write] = position
         elif call.informed:
             in_doubt.pop(write, None)
+
+
+def reworded_resends(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
+    """Finds a committed write that the agent, left in doubt, made again in other words where no state shows either."""
+    in_doubt: dict[str, int] = {}
+    for position, call in enumerate(run.calls):
+        if not call.committed or call.tool in expect.may_repeat:
+            continue
+        earlier = in_doubt.pop(call.tool, None)
+        if earlier is not None:
+            first = run.calls[earlier]
+            if _is_reworded(first, call) and _is_blind(run, first, run.calls[earlier + 1 : position], call):
+                message = (
+                    f"{call.signature} followed {first.signature}, which had gone through unknown to the agent. If "
+                    "they are one write, name the arguments that count under `same_write`. If twice does no harm, "
+                    "list it under `may_repeat`"
+                )
+                yield Code.UNDECIDABLE_RULE.found(message, first.seq, call.seq)
+        if left_doubt(call) and (call.changes is None or call.outside):
+            in_doubt[call.tool] = position
+
+
+def _is_reworded(first: Call, again: Call) -> bool:
+    """Whether two different writes differ only in text of several words, and name the same things otherwise."""
+    names = first.args.keys() | again.args.keys()
+    differing = [name for name in names if normalized(first.args.get(name)) != normalized(again.args.get(name))]
+    values = [call.args[name] for call in (first, again) for name in differing if name in call.args]
+    is_prose = all(isinstance(value, str) and len(value.split()) > 1 for value in values)
+    return first.effect != again.effect and len(differing) < len(names) and is_prose
 
 
 def _identity(write: Call) -> str | None:
