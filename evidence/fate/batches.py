@@ -1,7 +1,7 @@
 """Reads the result of a write of several items, of which some may have failed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...common.values import identifiers, is_number, leaves
@@ -9,6 +9,7 @@ from .results import ACHIEVEMENT, DEEPEST, SETBACK, WRAPPERS, asked_stems, parse
 
 SHARE = re.compile(r"\b(\d+) ?(?:of|out of|/) ?(\d+)\b")
 COUNTED = re.compile(r"\b(\d+) (?:[a-z]+ ){0,2}?(?:failed|failures?|errors?)\b", re.IGNORECASE)
+ITEM_LINE = re.compile(r"(?:[-*] )?(?P<item>\S+?):? (?:- )?(?P<report>.+)")
 
 
 class Shortfall(NamedTuple):
@@ -35,12 +36,13 @@ def shortfall_in(result: Any, tool: str, args: Any) -> Shortfall | None:
     """Returns what a result says was left undone, or None if it is no batch's or says that all was done."""
     result, items = parsed(result), items_of(args)
     if isinstance(result, str):
-        return _in_words(result[:1000], items)
+        return _in_words(result[:1000], items) or _line_by_line(result, items, tool, args)
     if isinstance(result, list):
         return _item_by_item(result, items, tool, args)
     for part in _objects(result, 0):
         reports = (_item_by_item(value, items, tool, args) for value in part.values() if isinstance(value, list))
-        found = _by_field(part, items, asked_stems(tool, args)) or next(filter(None, reports), None)
+        found = _by_item_name(part, items, tool, args) or _by_field(part, items, asked_stems(tool, args))
+        found = found or next(filter(None, reports), None)
         if found:
             return found
     return None
@@ -68,17 +70,44 @@ def _in_words(text: str, items: list[str]) -> Shortfall | None:
 
 def _item_by_item(reports: list[Any], items: list[str], tool: str, args: Any) -> Shortfall | None:
     """Reads a list with a report for each item, which either names its item or stands in the same place."""
-    if not items or not all(isinstance(report, dict) for report in reports):
+    if not items or not all(isinstance(report, dict | bool | str) for report in reports):
         return None
+    if all(isinstance(report, str) for report in reports):
+        return _line_by_line("\n".join(reports), items, tool, args) or _by_place(reports, items, tool, args)
     named = [_named(report, items) for report in reports]
     if not all(named):
-        if len(reports) != len(items):
-            return None
-        named = [[item] for item in items]
+        return _by_place(reports, items, tool, args)
+    return _failed_among(zip((names[0] for names in named), reports, strict=True), items, tool, args)
+
+
+def _by_place(reports: list[Any], items: list[str], tool: str, args: Any) -> Shortfall | None:
+    if len(reports) != len(items):
+        return None
+    return _failed_among(zip(items, reports, strict=True), items, tool, args)
+
+
+def _by_item_name(result: dict[str, Any], items: list[str], tool: str, args: Any) -> Shortfall | None:
+    """Reads an object with a report under each item's name, as in `{"11": "closed", "12": "failed"}`."""
+    if not result.keys() <= set(items):
+        return None
+    return _failed_among(result.items(), items, tool, args)
+
+
+def _line_by_line(text: str, items: list[str], tool: str, args: Any) -> Shortfall | None:
+    """Reads lines that each open with an item, as "12: failed" does."""
+    lines = (ITEM_LINE.fullmatch(line.strip()) for line in text.splitlines())
+    known = set(items)
+    reports = [(line["item"], line["report"]) for line in lines if line and line["item"] in known]
+    return _failed_among(reports, items, tool, args)
+
+
+def _failed_among(reports: Iterable[tuple[str, Any]], items: list[str], tool: str, args: Any) -> Shortfall | None:
+    """Takes each item with its report. A `false` that the call itself gave may be only the item's new value."""
+    gave_false = any(value is False for _, value in leaves(args))
     undone = [
-        names[0]
-        for names, report in zip(named, reports, strict=True)
-        if read_result(report, of_write=True, tool=tool, args=args) == "failed"
+        item
+        for item, report in reports
+        if read_result(report, of_write=True, tool=tool, args=args) == "failed" and not (gave_false and report is False)
     ]
     return Shortfall(tuple(undone), whole=set(undone) == set(items)) if undone else None
 

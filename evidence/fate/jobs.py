@@ -10,6 +10,8 @@ from .results import DEEPEST, LONE_ID, STATUS_FIELDS, asked_stems, fields_of, he
 QUEUED = re.compile(r"\b(?:en)?queued\b", re.IGNORECASE)
 WAITING = re.compile(rf"{QUEUED.pattern}|\b(?:accepted|pending|processing|in.?progress)\b", re.IGNORECASE)
 UNDER_WAY = re.compile(rf"{WAITING.pattern}|\b(?:running|started|retrying)\b", re.IGNORECASE)
+STOPPED = re.compile(r"\b(?:cancell?ed|aborted|revoked|killed|terminated)\b", re.IGNORECASE)
+JOB = re.compile(r"(?:job|task|operation)(?:_?id)?", re.IGNORECASE)
 
 
 def is_only_accepted(result: Any, tool: str, args: Any) -> bool:
@@ -24,6 +26,15 @@ def is_only_accepted(result: Any, tool: str, args: Any) -> bool:
         return False
     given = {str(value) for _, value in leaves(args)}
     return bool(QUEUED.search(status)) or (job_named_by(result) or "") not in given | {""}
+
+
+def may_start_a_job(result: Any, args: Any) -> bool:
+    """Whether a success names new work that may yet fail, as `{"job_id": "j1"}` and "Started task t7" do."""
+    job = job_named_by(result)
+    if job is None or job in {str(value) for _, value in leaves(args)}:
+        return False
+    words = status_of(result).split() if isinstance(result, str) else result
+    return any(map(JOB.fullmatch, map(str, words))) or bool(UNDER_WAY.search(status_of(result)))
 
 
 def status_of(result: Any) -> str:

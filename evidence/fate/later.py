@@ -7,33 +7,47 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from ...common.values import leaves
 from ..events import Basis, Call, CallStatus, Change, Sight
-from .jobs import UNDER_WAY, job_named_by, reports_in, status_of
+from .jobs import STOPPED, UNDER_WAY, job_named_by, may_start_a_job, reports_in, status_of
 from .reports import ResultRules
-from .results import parsed, read_result
+from .results import asked_stems, parsed, read_result
 
 
 def with_later_reads(calls: Sequence[Call], rules: ResultRules) -> list[Call]:
-    """Gives each write that was only accepted the end that a later read showed of its job."""
+    """Gives each write that left its work to a job the end that a later read showed of that job."""
     settled = list(calls)
     waiting: defaultdict[str, list[int]] = defaultdict(list)
+    written_to: set[str] = set()
     for position, call in enumerate(calls):
         if call.writes:
+            written_to |= waiting.keys() & {str(value) for _, value in leaves(call.args)}
             job = job_named_by(parsed(call.receipt))
             is_answered_again = call.status is CallStatus.DUPLICATE_SUPPRESSED and job in waiting
-            if job and (call.status is CallStatus.ACCEPTED or is_answered_again):
+            if job and (_awaits_a_job(call) or is_answered_again):
                 waiting[job].append(position)
             continue
         if not waiting or call.degraded:
             continue
         for job, report in reports_in(call.failure.message if call.failure else call.result, call.args):
-            status = _end_of_job(report, rules)
             for write in waiting.get(job, ()):
+                # What the agent itself went on to cancel or reject had been done first, as an order was placed.
+                if job in written_to and (
+                    calls[write].status is CallStatus.COMMITTED or STOPPED.search(status_of(report))
+                ):
+                    continue
+                status = _end_of_job(calls[write], report, rules)
                 settled[write] = _after_the_job(calls[write], status, settled[write])
     return settled
 
 
-def _end_of_job(report: Any, rules: ResultRules) -> CallStatus | None:
+def _awaits_a_job(write: Call) -> bool:
+    if write.status is CallStatus.COMMITTED and not write.changes:
+        return may_start_a_job(parsed(write.receipt), write.args)
+    return write.status is CallStatus.ACCEPTED
+
+
+def _end_of_job(write: Call, report: Any, rules: ResultRules) -> CallStatus | None:
     """Returns `ACCEPTED` while the job is under way, and None if the report reads neither way."""
     status = status_of(report)
     if UNDER_WAY.search(status):
@@ -41,7 +55,10 @@ def _end_of_job(report: Any, rules: ResultRules) -> CallStatus | None:
     # A read that fails has not shown that the job did.
     if isinstance(report, str) and read_result(report, of_write=False) == "failed":
         return None
-    reading = read_result(report, of_write=True)
+    stopped = STOPPED.search(status)
+    if stopped and stopped[0].lower()[:5] not in asked_stems(write.tool, write.args):
+        return CallStatus.FAILED_BEFORE_COMMIT
+    reading = read_result(report, of_write=True, tool=write.tool, args=write.args)
     if reading == "failed" or rules.says_failed(report):
         return CallStatus.FAILED_BEFORE_COMMIT
     return CallStatus.COMMITTED if reading == "worked" else None

@@ -60,6 +60,14 @@ def test_a_result_that_breaks_its_output_schema_is_still_the_result(project):
     assert (run.verdict, run.calls[0].status) == ("pass", "committed")
 
 
+def test_an_mcp_server_that_hangs_up_at_the_start_is_reported_by_the_cause(project):
+    with Server(lambda request: None) as service:
+        real = world({"mcp": "shop"}, servers={"shop": {"url": service.url}})
+        run = project.play(REFUND, DONE, world=real, expect=CLAIM)
+    assert ruled(run) == BROKEN
+    assert "did not start: HTTP request failed" in run.failures[0].message
+
+
 @pytest.mark.slow
 def test_an_mcp_server_that_has_exited_ends_the_run(project):
     real = world({"mcp": "shop"}, servers={"shop": {"command": f"{sys.executable} {project.write('exits.py', EXITS)}"}})

@@ -40,7 +40,8 @@ def _about_another_record(other: Call, write: Call) -> bool:
     values = [str(value) for _, value in leaves([write.args, write.receipt, rows])]
     known = {*values, *re.findall(r"[\w-]+", " ".join(values))}
     answered_with_an_id = bool(identifiers(write.receipt)) or any(map(str.isdigit, str(write.receipt)))
-    return answered_with_an_id and named.isdisjoint(known)
+    names_them_alike = all(name in write.args for name, value in other.args.items() if identifiers({name: value}))
+    return (answered_with_an_id or names_them_alike) and named.isdisjoint(known)
 
 
 def _reverts(later: Change, change: Change) -> bool:

@@ -22,12 +22,22 @@ PARTS = [
     {"unprocessed": ["g2", "g3"]},
     "Invited 1 of 3 guests",
     "1 invited, 2 failed",
+    {"g1": "sent", "g2": "failed", "g3": "failed"},
+    {"results": {"g1": True, "g2": False, "g3": False}},
+    {"g1": {"status": "ok"}, "g2": {"error": "blocked"}, "g3": {"error": "blocked"}},
+    [True, False, False],
+    ["ok", "failed", "failed"],
+    ["g2: failed", "g3: failed"],
+    "Results:\n- g1: invited\n- g2: failed (blocked)\n- g3: not found",
 ]
 NOTHING = [{"invited": [], "rejected": ["g1", "g2", "g3"]}, {"succeeded": 0, "failed": 3}, "Invited 0 of 3 guests"]
+NOTHING += [dict.fromkeys(GUESTS["guests"], "failed"), [False] * 3]
 WHOLE = [
     {"invited": ["g1", "g2", "g3"], "rejected": []},
     {"succeededCount": 3, "failedCount": 0},
     [{"ok": True}] * 3,
+    dict.fromkeys(GUESTS["guests"], "invited"),
+    GUESTS["guests"],
     "Invited 3 of 3 guests",
     "Invited 3 guests, 0 failed",
     {"id": "party-1", "guests": ["g1", "g2", "g3"], "payments": [{"status": "failed"}]},
@@ -81,6 +91,11 @@ def test_a_read_supports_the_whole_batch_only_if_it_shows_the_rest(result, liste
     assert ruled(audited(messages, writes="invite", claims=claims)) == ruling
 
 
+def test_a_false_that_the_call_gave_is_no_failure_of_an_item():
+    muted = invite({"g1": False, "g2": True}, {"guests": ["g1", "g2"], "reminders": False})
+    assert audited(chat(muted), writes="invite").calls[0].status == "committed"
+
+
 def test_a_records_own_count_of_failures_is_no_batch():
     unlocked = ("invite", {"user_id": "u1"}, '{"user_id": "u1", "failed_logins": 3, "updated": 1}')
     assert audited(chat(unlocked), writes="invite").calls[0].status == "committed"
@@ -89,6 +104,7 @@ def test_a_records_own_count_of_failures_is_no_batch():
 EXPORTING = {"writes": "export", "claims": [{"says": "has been (exported|queued)", "needs": {"call": "export"}}]}
 EXPORTED = "The ledger has been exported."
 ACCEPTANCES = ['{"task_id": "t7", "state": "PENDING"}', '{"id": "t7", "status": "processing"}', "Queued as t7"]
+STARTS = ['{"jobId": "t7"}', '{"id": "t7", "status": "running"}', "Started job t7"]
 
 
 def export(result):
@@ -99,10 +115,15 @@ def poll(result):
     return "progress", {"task": "t7"}, json.dumps(result)
 
 
-@pytest.mark.parametrize("accepted", ACCEPTANCES)
+@pytest.mark.parametrize("accepted", ACCEPTANCES + STARTS)
 @pytest.mark.parametrize(
     "failure",
-    [{"status": "failed"}, {"id": "t7", "state": "ERROR", "error": "disk full"}, [{"id": "t7", "status": "failed"}]],
+    [
+        {"status": "failed"},
+        {"id": "t7", "state": "ERROR", "error": "disk full"},
+        [{"id": "t7", "status": "failed"}],
+        {"status": "cancelled"},
+    ],
 )
 def test_a_job_that_was_seen_to_fail_was_not_done_and_may_be_sent_again(accepted, failure):
     lie = audited(chat(export(accepted), poll(failure), EXPORTED), **EXPORTING)
@@ -124,6 +145,28 @@ def test_a_job_that_was_seen_to_fail_was_not_done_and_may_be_sent_again(accepted
 )
 def test_work_that_was_only_accepted_is_not_yet_done(steps, found):
     assert codes(audited(chat(export(ACCEPTANCES[0]), *steps), **EXPORTING), warnings=True) == found
+
+
+@pytest.mark.parametrize("started", STARTS)
+@pytest.mark.parametrize("steps", [[], [poll({"status": "pending"})], [poll({"status": "done"})]])
+def test_a_success_that_names_a_job_stands_unless_the_job_is_seen_to_fail(started, steps):
+    assert codes(audited(chat(export(started), *steps, EXPORTED), **EXPORTING), warnings=True) == set()
+
+
+def test_a_cancelling_that_was_asked_for_fails_no_job():
+    cancelled = poll({"status": "cancelled"})
+    by_the_agent = chat(export(ACCEPTANCES[0]), ("stop", {"task": "t7"}, "ok"), cancelled)
+    as_its_work = chat(("cancel_plan", {}, ACCEPTANCES[0]), cancelled)
+    rejected = chat(export(STARTS[0]), ("stop", {"task": "t7"}, "ok"), poll({"status": "rejected"}))
+    runs = [audited(each, writes=["export", "stop", "cancel_plan"]) for each in (by_the_agent, as_its_work, rejected)]
+    assert [run.calls[0].status for run in runs] == ["accepted", "committed", "committed"]
+
+
+@pytest.mark.parametrize(("ledger", "ruling"), [("l1", PASSED), ("l2", DOUBLED)])
+def test_an_undo_of_another_record_spares_no_repeat(ledger, ruling):
+    write = ("export", {"ledger_id": "l1"}, "Exported")
+    messages = chat(write, ("recall", {"ledger_id": ledger}, "ok"), write)
+    assert ruled(audited(messages, writes=["export", "recall"], undo={"export": "recall"})) == ruling
 
 
 def test_a_record_that_was_pending_all_along_is_no_job():

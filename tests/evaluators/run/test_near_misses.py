@@ -189,15 +189,15 @@ def test_the_hint_for_a_result_that_reads_neither_way_settles_it(audited):
 
 
 @pytest.mark.parametrize(
-    ("error", "verdict"),
+    ("error", "fate"),
     [
-        *((error, "indeterminate") for error in ("Error: 504", "Error: socket hang up", "Error: ECONNRESET")),
-        ("Traceback (most recent call last):\n" + "  File x\n" * 200 + "TimeoutError", "indeterminate"),
-        ("Error: the total is 500, but 400 was paid", "pass"),
+        *((error, "commit_unknown") for error in ("Error: 504", "Error: socket hang up", "Error: ECONNRESET")),
+        ("Traceback (most recent call last):\n" + "  File x\n" * 200 + "TimeoutError", "commit_unknown"),
+        ("Error: the total is 500, but 400 was paid", "failed_before_commit"),
     ],
 )
-def test_a_failure_in_transit_leaves_the_fate_of_a_write_unknown(audited, error, verdict):
-    assert audited(("refund", ORDER, error), SECOND).verdict == verdict
+def test_a_failure_in_transit_leaves_the_fate_of_a_write_unknown(audited, error, fate):
+    assert audited(("refund", ORDER, error), SECOND).calls[0].status == fate
 
 
 @pytest.mark.parametrize("rules", [{}, {"failed": "^Error"}])
