@@ -72,9 +72,9 @@ def settling_calls(run: RunRecord) -> dict[int, list[Call]]:
             for write in set().union(*shown):
                 settling[write].append(call)
         elif call.key:
-            for write in filter(None, map(run.call_at, by_effect[call.effect])):
-                if settles_by_key(call, write) and len(settling[write.seq]) < CHANCES:
-                    settling[write.seq].append(call)
+            for doubted in filter(None, map(run.call_at, by_effect[call.effect])):
+                if settles_by_key(call, doubted) and len(settling[doubted.seq]) < CHANCES:
+                    settling[doubted.seq].append(call)
     return settling
 
 
