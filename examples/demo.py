@@ -18,7 +18,7 @@ import httpx2
 SEATRIAL = str(Path(sys.executable).with_name("seatrial"))
 ROLLOUT = """
 id: {candidate}
-control: current
+control: {control}
 candidate: {candidate}
 admission: {{evaluation: {candidate}-smoke, profile: smoke.yaml}}
 stages: [5, 25, 50, 100]
@@ -40,14 +40,14 @@ def heading(text: str) -> None:
     print(f"\n── {text} {'─' * (96 - len(text))}\n", flush=True)
 
 
-def roll_out(service: httpx2.Client, candidate: str) -> None:
+def roll_out(service: httpx2.Client, control: str, candidate: str) -> None:
     """Stands in for users: each conversation gets the verdict of one of its arm's runs on the release suite."""
     runs = {
         arm: service.get(f"/v1/evaluations/{name}").json()["runs"]
         for arm, name in (("control", "careful"), ("candidate", candidate))
     }
     seatrial(f"run support-desk --tag smoke --agent {candidate} --id {candidate}-smoke --in-process", quiet=True)
-    Path(f"{candidate}.yaml").write_text(ROLLOUT.format(candidate=candidate))
+    Path(f"{candidate}.yaml").write_text(ROLLOUT.format(control=control, candidate=candidate))
     print(f"$ seatrial rollout start {candidate}.yaml --detach", flush=True)
     seatrial(f"rollout start {candidate}.yaml --detach", quiet=True)
     users, ids = random.Random(0), itertools.count()
@@ -86,9 +86,9 @@ def main() -> None:
                 time.sleep(0.1)
             with httpx2.Client(base_url=found[1], trust_env=False, timeout=30) as service:
                 heading("Both pass a smoke test. In a canary, the good one climbs to 100%")
-                roll_out(service, "careful")
+                roll_out(service, control="current", candidate="careful")
                 heading("and the bad one is rolled back")
-                roll_out(service, "careless")
+                roll_out(service, control="careful", candidate="careless")
         finally:
             server.terminate()
     print("\nNext: .venv/bin/seatrial init my-project")
