@@ -9,7 +9,7 @@ from kit.decisions import DAY, run
 from kit.project import DONE, REFUND
 from kit.teams import client
 from seatrial import BadInput
-from seatrial.activities.failures import _enter
+from seatrial.activities.failures import enter
 from seatrial.api.feedback import waivers
 from seatrial.api.feedback.failures import list_failures, triage
 from seatrial.evaluators.feedback.failures import failure_in
@@ -21,7 +21,7 @@ GATE = {"gates": [{"metric": "success_rate", "at_least": 0.5}]}
 
 def entered(project, severity, code=Code.FALSE_SUCCESS, version="old"):
     failure = failure_in(run("s", "fail", code))
-    _enter(project.store, [failure], version)
+    enter(project.store, [failure], version)
     return triage(project.store, failure.id, "ann", severity, "billing", []) if severity else failure
 
 
