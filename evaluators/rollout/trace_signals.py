@@ -10,6 +10,7 @@ from ...evidence.transcripts.spans import Span
 from ...evidence.verdicts import CallSummary, RunResult
 from ...scenarios.formats.rules import Rules
 from ..run.tool_names import is_named_like_a_read
+from ..run.transcripts import NAMESPACE
 
 TOKENS = (
     ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
@@ -23,7 +24,7 @@ def signals_of(result: RunResult, spans: Sequence[Span], rules: Rules) -> dict[s
     signals: dict[str, bool | float] = {
         "wrote": any(_is_a_write_that_worked(call, rules) for call in result.calls),
         "tool_error": any(not _worked(call) for call in result.calls),
-        "handed_off": any(HANDOFF.fullmatch(call.tool) for call in result.calls),
+        "handed_off": any(map(_hands_off, result.calls)),
         "steps": float(len(result.calls)),
     }
     tokens = [count for names in TOKENS if (count := _total(spans, names)) is not None]
@@ -39,11 +40,15 @@ def _worked(call: CallSummary) -> bool:
     return call.status.took_effect or call.status is CallStatus.DUPLICATE_SUPPRESSED
 
 
+def _hands_off(call: CallSummary) -> bool:
+    return bool(HANDOFF.fullmatch(NAMESPACE.sub("", call.tool)))
+
+
 def _is_a_write_that_worked(call: CallSummary, rules: Rules) -> bool:
     """Where no rules list the writes, it goes by the tool's name. That can hold a stage, and never passes one."""
     if rules.writes:
         return call.tool in rules.writes and _worked(call)
-    return _worked(call) and not (is_named_like_a_read(call.tool) or HANDOFF.fullmatch(call.tool))
+    return _worked(call) and not (is_named_like_a_read(call.tool) or _hands_off(call))
 
 
 def _total(spans: Sequence[Span], names: Sequence[str]) -> float | None:

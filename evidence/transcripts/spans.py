@@ -174,11 +174,17 @@ def _span(written: Json, resource: Json) -> Span:
         start=start,
         end=end,
         attributes=attributes,
-        error=str(said or attributes.get("exception.message") or "error")
-        if code in FAILED or attributes.get("error") is True
-        else None,
+        error=_error_text(said, attributes) if code in FAILED or attributes.get("error") is True else None,
         remote_parent=_has_remote_parent(fields),
     )
+
+
+def _error_text(said: Any, attributes: Json) -> str:
+    """A timeout often has no message, and only its type then shows that a write may have gone through."""
+    if message := said or attributes.get("exception.message"):
+        return str(message)
+    kind = attributes.get("error.type") or attributes.get("exception.type")
+    return f"error: {kind}" if kind else "error"
 
 
 def _has_remote_parent(fields: Json) -> bool | None:

@@ -60,7 +60,7 @@ def test_a_signal_that_is_no_flag_or_number_is_refused(signals):
 @pytest.mark.parametrize("rules", [{"rules": "rules.yaml"}, {}])
 @pytest.mark.parametrize(
     ("tool", "wrote", "handed_off"),
-    [("refund", 1, 0), ("getOrder", 0, 0), ("mcp__shop__get_order", 0, 0), ("transfer_to_human", 0, 1)],
+    [("refund", 1, 0), ("getOrder", 0, 0), ("mcp__shop__get_order", 0, 0), ("desk.transfer_to_human", 0, 1)],
 )
 def test_a_trace_gives_its_signals_and_counts_its_tokens_once(project, rules, tool, wrote, handed_off):
     project.write("rules.yaml", otlp.RULES)
@@ -73,6 +73,18 @@ def test_a_trace_gives_its_signals_and_counts_its_tokens_once(project, rules, to
     otlp.judge_after(rollout)
     expected = {"wrote": wrote, "handed_off": handed_off, "tool_error": 0, "steps": 1, "tokens": 120, "cost": 0.5}
     assert means(rollouts.look(rollout)) == expected
+
+
+@pytest.mark.parametrize(("kind", "failed"), [("TimeoutError", 1), ("504", 1), ("PermissionError", 0)])
+def test_a_resend_is_blind_where_only_the_errors_type_shows_that_the_write_broke_off(project, kind, failed):
+    project.write("rules.yaml", otlp.RULES)
+    rollout = rollouts.start(project, **otlp.TRACED)
+    agent, first, again = otlp.agent_trace("refund", "refund")
+    first["status"] = {"code": 2}
+    first["attributes"][-1] = {"key": "error.type", "value": {"stringValue": kind}}
+    intake.take_spans(project.store, otlp.export([agent, first, again]))
+    otlp.judge_after(rollout)
+    assert rollouts.look(rollout).state.evidence.candidate == (failed, 1)
 
 
 def test_a_guard_that_is_a_ratio_remembers_the_control_once_that_has_no_traffic(project):
