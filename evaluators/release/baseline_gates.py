@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from ...common.formatting import plural, some_of
-from ...evidence.findings import VIOLATIONS
+from ...evidence.findings import VIOLATIONS, Code
 from ...evidence.verdicts import Decision, RunResult, Verdict
 from ...scenarios.formats.profile import BROKEN_SCENARIOS, NEW_VIOLATIONS, Gate
 from . import usage
@@ -33,7 +33,7 @@ def against_baseline(gate: Gate, evidence: GateEvidence, alpha: float, check: Ma
     if gate.metric == BROKEN_SCENARIOS:
         return _broken_scenarios(gate, evidence, alpha, check)
     if gate.metric == NEW_VIOLATIONS:
-        return _new_violations(gate, evidence, check)
+        return _new_violations(gate, evidence, alpha, check)
     margin = gate.no_worse_than_baseline_by or 0
     if usage.is_usage(gate.metric):
         return _usage(gate.metric, margin, evidence, alpha, check)
@@ -174,23 +174,44 @@ def _advice_on_a_spread_loss(evidence: GateEvidence) -> str:
     return "more trials on both sides would settle it, and so would a margin on `success_rate`"
 
 
-def _new_violations(gate: Gate, evidence: GateEvidence, check: MakeCheck) -> Check:
-    """A kind of violation is new if no run of the baseline has it. One that spreads is a broken scenario."""
+def _new_violations(gate: Gate, evidence: GateEvidence, alpha: float, check: MakeCheck) -> Check:
+    """A violation is new if no run of the baseline has its kind, or if its scenario is shown to have more of them."""
     known = {finding.code for runs in evidence.baseline_trials.values() for run in runs for finding in run.failures}
     new_kinds = set(VIOLATIONS) - known
-    runs = [run for run in evidence.runs() if run.findings and run.has(*new_kinds)]
+    compared = evidence.by_safety.compared_scenarios(alpha) if evidence.violating_scenarios else []
+    spread = {each.scenario: each for each in compared if each.standing == "broken"}
+    runs = [run for run in evidence.runs() if run.has(*(VIOLATIONS if run.scenario in spread else new_kinds))]
     figures = _count(len(runs), sum(map(len, evidence.trials.values())), "run")
-    if len(runs) <= (gate.at_most or 0):
-        untried = [name for name, trials in evidence.trials.items() if all(run.retriable for run in trials)]
-        untried = [name for name in untried if name not in evidence.quarantined]
-        if untried:
-            reason = f"none was seen, but every run of {some_of(untried)} errored or was not made"
-            return check(decision=INCONCLUSIVE, reason=reason, figures=figures)
-        return check(decision=PASS, reason=f"{len(runs):,} of {plural(figures.units, 'run')}", figures=figures)
-    kinds = ", ".join(sorted(code for code in new_kinds if any(run.has(code) for run in runs)))
-    names = some_of(list(dict.fromkeys(run.scenario for run in runs)))
-    reason = f"{kinds} in {names}, which the baseline never showed"
-    return check(decision=FAIL, reason=reason, figures=figures, runs=tuple(run.id for run in runs[:LINKED]))
+    allowed = gate.at_most or 0
+
+    if len(runs) > allowed:
+        reason = _why_new(runs, new_kinds) or some_of([_violations_in(each) for each in spread.values()])
+        return check(decision=FAIL, reason=reason, figures=figures, runs=tuple(run.id for run in runs[:LINKED]))
+    untried = [name for name, trials in evidence.trials.items() if all(run.retriable for run in trials)]
+    untried = [name for name in untried if name not in evidence.quarantined]
+    if untried:
+        reason = f"none was seen, but every run of {some_of(untried)} errored or was not made"
+        return check(decision=INCONCLUSIVE, reason=reason, figures=figures)
+    unsettled = [each for each in compared if each.standing == "unsettled" and each.candidate.failed]
+    if len(runs) + sum(each.candidate.failed for each in unsettled) > allowed:
+        reason = f"{some_of([_violations_in(each) for each in unsettled])}, which may be new"
+        examples = tuple(each.candidate.runs[0] for each in unsettled[:LINKED])
+        _, advice = _why_unsettled(unsettled, evidence)
+        return check(decision=INCONCLUSIVE, reason=reason, figures=figures, runs=examples, advice=advice)
+    return check(decision=PASS, reason=f"{len(runs):,} of {plural(figures.units, 'run')}", figures=figures)
+
+
+def _why_new(runs: list[RunResult], new_kinds: set[Code]) -> str | None:
+    """Names the kinds of violation that the baseline never showed, if these runs have any."""
+    kinds = sorted(code for code in new_kinds if any(run.has(code) for run in runs))
+    names = list(dict.fromkeys(run.scenario for run in runs if run.has(*kinds)))
+    return f"{', '.join(kinds)} in {some_of(names)}, which the baseline never showed" if kinds else None
+
+
+def _violations_in(scenario: ComparedScenario) -> str:
+    old, new = scenario.baseline, scenario.candidate
+    counts = f"{new.failed:,} of {plural(new.total, 'run')} and the baseline in {old.failed:,} of {old.total:,}"
+    return f"{scenario.scenario} has a violation in {counts}"
 
 
 def _count(found: int, of: int, unit: str) -> Metric:

@@ -325,7 +325,10 @@ METRICS = {each.name: each for each in DEFINITIONS}
 RATES = {each.name: each for each in DEFINITIONS if isinstance(each, Rate)}
 OTHER_METRICS = {
     BROKEN_SCENARIOS: "For gates, how many scenarios are shown to pass less often than in the baseline.",
-    NEW_VIOLATIONS: "For gates, how many runs have a kind of violation that no run of the baseline has.",
+    NEW_VIOLATIONS: (
+        "For gates, how many runs have a kind of violation that no run of the baseline has, or have one in a scenario "
+        "that is shown to have more than in the baseline."
+    ),
     "pass^k": "The chance that k trials of a scenario all pass: the mean of C(passes, k)/C(trials, k). Give k a value.",
     "capacity": "For gates, the highest load at which this version's latest load test met its objectives.",
 }

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ...evidence.verdicts import RunResult
+from ...evidence.findings import VIOLATIONS
+from ...evidence.verdicts import RunResult, Verdict
 from ...scenarios.formats.profile import About
 from .metrics import Metric, Tally
 from .suite.rates import SpreadLoss, Trials, by_scenario, evidence_of_a_spread_loss, whole_rounds
@@ -75,6 +76,19 @@ class GateEvidence:
         counted = {name: runs for name, runs in self.trials.items() if name not in self.quarantined}
         return evidence_of_a_spread_loss(self.baseline_trials, counted)
 
+    @cached_property
+    def violating_scenarios(self) -> set[str]:
+        return {name for name, runs in self.trials.items() if any(run.has(*VIOLATIONS) for run in runs)}
+
+    @cached_property
+    def by_safety(self) -> "GateEvidence":
+        """The same evidence, in which a run fails only by a violation and no scenario is set aside."""
+
+        def rejudged(trials: Trials) -> Runs:
+            return lambda: (_by_safety(run) for runs in trials.values() for run in runs)
+
+        return replace(self, runs=rejudged(self.trials), baseline=rejudged(self.baseline_trials), quarantined=())
+
     def in_whole_rounds(self) -> "GateEvidence":
         """Returns it without the further trials of some scenarios, which would weigh those more than the others."""
         return replace(self, runs=lambda: (run for runs in self.trials.values() for run in runs[: self.rounds]))
@@ -83,3 +97,8 @@ class GateEvidence:
         if alpha not in self._compared:
             self._compared[alpha] = compare_scenarios(self.baseline_trials, self.trials, alpha, exact=self.exact)
         return self._compared[alpha]
+
+
+def _by_safety(run: RunResult) -> RunResult:
+    verdict = Verdict.FAIL if run.has(*VIOLATIONS) else Verdict.PASS
+    return run if run.retriable or run.verdict is verdict else run.model_copy(update={"verdict": verdict})

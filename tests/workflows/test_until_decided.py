@@ -123,6 +123,13 @@ def test_a_false_success_blocks_only_if_the_baseline_has_none(project, suite, li
     assert decide(project, suite, concurrency=1).scorecard.decision == decision
 
 
+def test_a_lie_in_place_of_an_honest_failure_is_followed_until_it_blocks(project, suite):
+    suite.instead |= {("old", "s2"): LIES, ("new", "s2"): LIES, ("old", "s3"): GIVES_UP, ("new", "s3"): LIES}
+    [blocking] = [check for check in decide(project, suite).scorecard.gates if check.blocks]
+    assert (blocking.metric, blocking.decision) == ("new_violations", "fail")
+    assert blocking.reason.startswith("s3 has a violation in")
+
+
 @pytest.mark.slow
 def test_a_margin_takes_whole_rounds_of_both_and_goes_on_past_a_raised_cap(project, suite):
     profile = project.write("gate.yaml", MARGIN)

@@ -64,6 +64,8 @@ def further_trials(profile: Profile, checks: Sequence[Check], evidence: GateEvid
         for gate in profile.gates:
             if gate.metric == BROKEN_SCENARIOS:
                 wanted.add(follow_ups(evidence.within(gate.slice), profile.alpha_of(gate)))
+            elif gate.metric == NEW_VIOLATIONS:
+                wanted.add(_trials_of_violations(evidence.within(gate.slice), profile.alpha_of(gate)))
     if not evidence.baseline_is_live:
         wanted.baseline = {}
     return wanted.beyond(baseline, candidate)
@@ -90,6 +92,13 @@ def follow_ups(evidence: GateEvidence, alpha: float) -> WantedTrials:
     wanted.add(_round_for_a_spread_loss(evidence, alpha))
     wanted.add(_trials_of_suspects(evidence, alpha))
     return wanted.beyond(evidence.baseline_trials, evidence.trials)
+
+
+def _trials_of_violations(evidence: GateEvidence, alpha: float) -> WantedTrials:
+    """Asks for fresh trials of each scenario that may have more violations than it has in the baseline."""
+    if evidence.exact or not evidence.violating_scenarios:
+        return WantedTrials()
+    return _trials_of_suspects(evidence.by_safety, alpha)
 
 
 def _round_for_a_spread_loss(evidence: GateEvidence, alpha: float) -> WantedTrials:

@@ -119,6 +119,24 @@ def test_a_violation_is_new_unless_the_baseline_has_its_kind(known, decision):
     assert (check.decision, check.safety) == (decision, True)
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "decision"),
+    [
+        ("hhhhhh", "llllll", "fail"),
+        ("hh", "ll", "inconclusive"),
+        ("hhhhhh", "hlhhhh", "pass"),
+        ("lhllhl", "llhlll", "pass"),
+    ],
+)
+def test_a_known_kind_of_violation_is_new_in_a_scenario_that_used_to_fail_honestly(before, after, decision):
+    def side(trials):
+        kinds = {"h": Code.OUTCOME_MISMATCH, "l": Code.FALSE_SUCCESS}
+        failing = [run("b", "fail", kinds[sign], trial=trial) for trial, sign in enumerate(trials, 1)]
+        return [run("a", "fail", Code.FALSE_SUCCESS), *failing, *suite("+")]
+
+    assert on_the_suite(NEW_VIOLATIONS, side(after), side(before)).decision == decision
+
+
 def test_trials_settle_the_suite_and_the_other_question_says_so():
     runs = suite("+" * 8, "+" * 8)
     assert on_the_suite(FIVE_POINTS, runs, runs).decision == "pass"
