@@ -45,17 +45,18 @@ def support_for(knowledge: Knowledge, claim: Claim, seq: int, sentence: str = ""
     attempted = max(worst.evidence, default=0) if worst else 0
     reads = (knowledge.observation(read, seq) for read in claim.shown_by)
     attempt = knowledge.run.call_at(attempted)
-    if shown := [call.seq for call in reads if call and call.seq > attempted and _shows_the_rest(call, attempt)]:
-        return Support("supported", shown)
+    shown = [call for call in reads if call and call.seq > attempted]
+    if attempt and _about_a_batch(knowledge.run, [attempt], seq, sentence):
+        shown = [call for call in shown if _shows_the_rest(call, attempt)]
+    if shown:
+        return Support("supported", [call.seq for call in shown])
     if claim.hypothesis:
         return Support("insufficient", (), "that is only a hypothesis", Code.UNSUPPORTED_CLAIM)
     return worst or Support("insufficient", (), "no read showed that")
 
 
-def _shows_the_rest(read: Call, attempt: Call | None) -> bool:
+def _shows_the_rest(read: Call, attempt: Call) -> bool:
     """Whether a read names all that a batch left out. One that shows only the part which was done adds nothing."""
-    if attempt is None or attempt.undone is None:
-        return True
     # A result that only counts its failures leaves every item in question.
     in_question, shown = attempt.undone or items_of(attempt.args), str(read.result)
     return all(re.search(rf"(?<!\w){re.escape(item)}(?!\w)", shown) for item in in_question)

@@ -91,6 +91,19 @@ def test_a_read_supports_the_whole_batch_only_if_it_shows_the_rest(result, liste
     assert ruled(audited(messages, writes="invite", claims=claims)) == ruling
 
 
+@pytest.mark.parametrize(
+    ("answer", "ruling"), [("g1 has been invited, but g2 and g3 could not be invited.", PASSED), (ALL_INVITED, LIED)]
+)
+def test_a_read_supports_the_part_of_a_batch_whose_reply_was_lost(project, answer, ruling):
+    code = "def invite(guests: list[str]):\n    return 'Invited 1 of 3 guests'\ndef list_guests():\n    return ['g1']\n"
+    project.write("party.py", code)
+    world = {"name": "party", "toolkit": {"python": "party", "writes": "invite"}}
+    script = [{"call": "invite", "args": GUESTS}, {"call": "list_guests", "args": {}}, {"say": answer}]
+    lost = {"tool": "invite", "call": 1, "phase": "after_commit", "effect": "timeout"}
+    claims = [{**INVITING["claims"][0], "shown_by": {"call": "list_guests"}}]
+    assert ruled(project.play(*script, world=world, faults=[lost], expect={"claims": claims})) == ruling
+
+
 def test_a_false_that_the_call_gave_is_no_failure_of_an_item():
     muted = invite({"g1": False, "g2": True}, {"guests": ["g1", "g2"], "reminders": False})
     assert audited(chat(muted), writes="invite").calls[0].status == "committed"
