@@ -11,9 +11,10 @@ from seatrial.api.rollout.files import load_unresolved
 from seatrial.common.formatting import clock_time
 from seatrial.evaluators.rollout import commands, flagger, sequential
 from seatrial.evaluators.rollout.decision import decide
-from seatrial.evaluators.rollout.evidence import StageEvidence, Streak
+from seatrial.evaluators.rollout.evidence import FailureCount, StageEvidence, Streak
 from seatrial.evaluators.rollout.simulation import simulate, traffic_needed
 from seatrial.evaluators.rollout.state import CommandRefused, RolloutState
+from seatrial.evaluators.rollout.tally import RunningEvidence
 from seatrial.evidence.outcomes import Conversation
 from seatrial.scenarios.formats.rollout import RolloutPolicy
 
@@ -36,11 +37,15 @@ def decided(seen, now, rules=EXAMPLE, state=START, gate=lambda: None):
     return decide(rules, state, evidence_of(rules, seen, now, state.weight(rules)), now, gate)
 
 
-def played(seen, *, label=lambda c, now: c, every=HOUR / 4):
+def played(seen, *, label=None, every=HOUR / 4):
     """The first stage, looked at again and again. Also gives every alert on the way."""
     seen, state, alerts = list(seen), START, set()
+    running = RunningEvidence(EXAMPLE, START.weight(EXAMPLE), 0, FailureCount())
     for now in range(int(every), int(seen[-1].started + every), int(every)):
-        state = decided([label(c, now) for c in seen if c.started <= now], now, state=state)
+        # Any label may have changed since the last look, so then all is counted again.
+        since = running.rewind(0 if label else None)
+        unread = [label(c, now) if label else c for c in seen if since <= c.started <= now]
+        state = decide(EXAMPLE, state, running.weigh(unread, now), now, lambda: None)
         alerts.add(state.alert)
         if state.ending or state.stage:
             break
@@ -59,8 +64,8 @@ def test_the_worked_figures(w, t, b, safe, harm):
 
 
 def test_a_stage_advances_only_when_everything_holds():
-    assert decided(GOOD, 3 * HOUR).stage == 1
-    assert decided(GOOD, 3 * HOUR).evidence == StageEvidence()
+    advanced = decided(GOOD, 3 * HOUR)
+    assert (advanced.stage, advanced.evidence) == (1, StageEvidence())
     held = {
         "not yet shown": decided(GOOD[:500], HOUR),
         "clean in a row": decided(GOOD, 3 * HOUR, policy(promote_after=99)),
@@ -82,9 +87,10 @@ def test_no_data_holds_and_then_takes_the_timeouts_action():
 )
 def test_a_guard_that_errs_or_fails_never_promotes(readings):
     guarded, streak = policy(guards=[{"name": "g", "prometheus": "p", "query": "q", "at_most": 1}]), Streak()
+    evidence = evidence_of(guarded, GOOD, 3 * HOUR)
     for at, reading in enumerate(readings, 1):
         streak = streak.after(reading, at)
-        state = decided(GOOD, 3 * HOUR, guarded, replace(START, guards={"g": streak}))
+        state = decide(guarded, replace(START, guards={"g": streak}), evidence, 3 * HOUR, lambda: None)
         assert state.stage == 0
     assert (state.ending == "rolled_back") == ("breach" in readings)
 
