@@ -89,7 +89,7 @@ def _listed(paths: list[Path]) -> list[str]:
 
 def _drafted_from_logs(logs: list[Path], rules: Path | None, directory: Path) -> tuple[dict[Path, str], list[str]]:
     """Returns the files, and notes on what was guessed or left out."""
-    from ..api.drafting.logs import FAILED_IN_LOG, drafted_suite
+    from ..api.drafting.logs import CUT_OFF_IN_LOG, FAILED_IN_LOG, drafted_suite
     from ..common.formatting import plural
     from ..scenarios.loader import load_rules
 
@@ -100,7 +100,10 @@ def _drafted_from_logs(logs: list[Path], rules: Path | None, directory: Path) ->
         notes.append(f"these arguments are not compared: {', '.join(suite.ignored)}")
     if suite.failed_in_log:
         share = f"{suite.failed_in_log:,} of {plural(suite.scenarios, 'conversation')}"
-        notes.append(f"an audit fails {share}, whose writes may be wrong; their tag is {FAILED_IN_LOG}")
+        notes.append(f"an audit finds fault with {share}, whose writes may be wrong; their tag is {FAILED_IN_LOG}")
+    if suite.cut_off_in_log:
+        share = f"{suite.cut_off_in_log:,} of {plural(suite.scenarios, 'conversation')}"
+        notes.append(f"the log breaks off in {share}, whose writes may be incomplete; their tag is {CUT_OFF_IN_LOG}")
     if suite.left_out:
         reasons = "".join(f"\n  {reason}" for reason in suite.left_out[:MOST_LISTED])
         notes.append(f"{plural(len(suite.left_out), 'conversation')} gave no scenario, such as:{reasons}")

@@ -34,6 +34,7 @@ MAX_DEPTH = 64
 MAX_ALIASED = 1_000_000
 MAX_PROBLEMS = 10
 NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,17})(\.\d+([eE][-+]?\d{1,2})?)?")
+INTEGER_TAG = "tag:yaml.org,2002:int"
 UNIT = re.compile(r"[(\[]?[^\d\s\"'(\[{][^\d\"]{0,20}[23]?[)\]]?")
 WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 STRAYS = {
@@ -170,7 +171,7 @@ class _Yaml:
             return self._alias(event)
         before, self._size = self._size, self._size + 1
         if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style or event.tag else scalar(event.value)
+            value = self._scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
         else:
@@ -178,6 +179,11 @@ class _Yaml:
         if event.anchor:
             self._anchors[event.anchor] = value, self._size - before
         return value
+
+    def _scalar(self, event: Any) -> Any:
+        if event.tag == INTEGER_TAG and re.fullmatch(r"-?[0-9]+", event.value):
+            return int(event.value)
+        return event.value if event.style or event.tag else scalar(event.value)
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -214,6 +220,13 @@ class _Dumper(yaml.SafeDumper):
 
     def ignore_aliases(self, data: object) -> bool:
         return True
+
+    def represent_int(self, data: int) -> yaml.ScalarNode:
+        """Quotes a number that is so long that it would be read as text, which makes its tag show."""
+        return self.represent_scalar(INTEGER_TAG, str(data), None if NUMBER.fullmatch(str(data)) else "'")
+
+
+_Dumper.add_representer(int, _Dumper.represent_int)
 
 
 def as_yaml(value: Any) -> str:

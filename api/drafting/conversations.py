@@ -1,20 +1,23 @@
 """Turns a conversation into the parts of a scenario: what the user said, what tools answered and what the agent did."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from ...agent.ports import Limits, Symptom
 from ...common.digests import canonical
-from ...common.values import Row, normalized
+from ...common.values import Row, is_identifier, leaves, normalized
 from ...evaluators.run.loops import loops
 from ...evaluators.run.writes.doubts import NO_RESULT
 from ...evaluators.run.writes.duplicates import duplicates
 from ...evidence.events import Basis, Call, CallStatus, Reply, UserTurn
 from ...evidence.findings import Code
 from ...evidence.record import RunRecord
+from ...evidence.redaction import MASK
 from ...scenarios.formats.expectations import Conduct
+from ...scenarios.formats.recording import ANY_VALUE
 from .tools import LoggedTools
 
 MAX_SHARED_CHARACTERS = 2_000_000
@@ -50,6 +53,12 @@ class Conversation:
     def recording(self) -> list[Row]:
         answered = (call for call in self.run.all(Call) if call.failure != NO_RESULT and not call.unrecorded)
         return [self._logged(call) | self._answer(call) for call in answered if self._can_be_made(call)]
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether the log ends while the agent is at work: after a read, or before a call's result."""
+        last = next((event for event in reversed(self.run.events) if isinstance(event, Call | Reply | UserTurn)), None)
+        return isinstance(last, Call) and (not last.writes or last.failure == NO_RESULT)
 
     def expectations(self) -> Row:
         """Returns the rules, with the logged writes as the expected ones. A loop that the log shows only warns."""
@@ -101,12 +110,26 @@ class Conversation:
     def _logged(self, call: Call) -> Row:
         ignored = self.tools.ignored[call.tool]
         turn = next(turn for turn, each in enumerate(self._exchanges, 1) if call.seq in {c.seq for c in each.calls})
-        logged: Row = {"call": call.tool, "args": {k: v for k, v in call.args.items() if k not in ignored}}
+        args = {name: value for name, value in call.args.items() if name not in ignored}
+        if MASK.search(canonical(args)):
+            args = _with_unseen_masks_open(args, self._masks_shown_before(call))
+        logged: Row = {"call": call.tool, "args": args}
         if ignored:
             logged["ignore"] = ignored
         if turn > 1:
             logged["turn"] = turn
         return logged
+
+    def _masks_shown_before(self, call: Call) -> set[str]:
+        shown: list[Any] = []
+        for event in self.run.events:
+            if event.seq >= call.seq:
+                break
+            if isinstance(event, UserTurn):
+                shown += [event.text, event.instructions]
+            elif isinstance(event, Call):
+                shown += [event.result, event.failure and event.failure.message]
+        return set(MASK.findall(canonical(shown)))
 
     def _answer(self, call: Call) -> Row:
         answer: Row = {"error": call.failure.message} if call.failure else {"result": call.result}
@@ -134,6 +157,17 @@ class Conversation:
         return True
 
 
+def _with_unseen_masks_open(value: Any, shown: Collection[str]) -> Any:
+    """An agent must pass on a mask that it was shown. Any other hid a value of its own, such as a key."""
+    if isinstance(value, dict):
+        return {name: _with_unseen_masks_open(item, shown) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_unseen_masks_open(item, shown) for item in value]
+    if isinstance(value, str):
+        return MASK.sub(lambda mask: mask[0] if mask[0] in shown else ANY_VALUE, value)
+    return value
+
+
 def conduct_in(expect: Conduct) -> Row:
     """Returns the expectations that a recorded world can decide, as they are written in a file."""
     conduct = expect.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=set(Conduct.model_fields))
@@ -142,26 +176,46 @@ def conduct_in(expect: Conduct) -> Row:
     return {key: value for key, value in conduct.items() if value}
 
 
+@dataclass
+class SeenRead:
+    """What all the conversations show of one read with one set of arguments."""
+
+    answers: set[str] = field(default_factory=set)
+    conversations: set[int] = field(default_factory=set)
+    before_any_write: Row | None = None
+    """What was only ever seen after a write need not have been so when a conversation began."""
+
+    @property
+    def holds_for_everybody(self) -> bool:
+        """With no id among its arguments, a read may answer by who asks, so one conversation does not show that."""
+        read = self.before_any_write
+        if read is None or "result" not in read or len(self.answers) > 1:
+            return False
+        if any(is_identifier(name) and ANY_VALUE not in str(value) for name, value in leaves(read["args"])):
+            return True
+        return len(self.conversations) > 1 and ANY_VALUE not in canonical(read["args"])
+
+
 def shared_reads(conversations: Sequence[Conversation]) -> list[Row]:
     """Returns the reads that name their subject and got the same result wherever they were made."""
-    answers: defaultdict[str, dict[str, Row]] = defaultdict(dict)
-    for conversation in conversations:
+    reads: defaultdict[str, SeenRead] = defaultdict(SeenRead)
+    for number, conversation in enumerate(conversations):
         has_written = False
         for call in conversation.recording:
             if call["call"] in conversation.tools.rules.writes:
                 has_written = True
             elif call["args"] or "ignore" in call:
-                read = {key: value for key, value in call.items() if key != "turn"}
-                # What was only ever seen after a write need not have been so when a conversation began.
-                known = answers[canonical([call["call"], normalized(call["args"])])]
-                answer = canonical([call.get("result"), call.get("error")])
-                known[answer] = known.get(answer) or ({} if has_written else read)
+                seen = reads[canonical([call["call"], normalized(call["args"])])]
+                seen.answers.add(canonical([call.get("result"), call.get("error")]))
+                seen.conversations.add(number)
+                if not has_written and seen.before_any_write is None:
+                    seen.before_any_write = {key: value for key, value in call.items() if key != "turn"}
     shared, size = [], 0
-    for known in answers.values():
-        [(answer, read), *others] = known.items()
-        if not others and "result" in read and size + len(answer) <= MAX_SHARED_CHARACTERS:
-            shared.append(read)
-            size += len(answer)
+    for seen in reads.values():
+        length = sum(map(len, seen.answers))
+        if seen.before_any_write and seen.holds_for_everybody and size + length <= MAX_SHARED_CHARACTERS:
+            shared.append(seen.before_any_write)
+            size += length
     return shared
 
 

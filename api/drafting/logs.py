@@ -2,7 +2,6 @@
 
 import json
 import re
-import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,17 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from ...agent.ports import ToolSpec
+from ...common.digests import canonical, digest
 from ...common.errors import SHAPE_ERRORS, BadInput, Undecidable
 from ...common.files import as_yaml
 from ...common.values import Row, well_formed
 from ...evaluators.run.transcripts import gaps_in, judge_transcript, record_of
 from ...evidence.events import Call, event_adapter
+from ...evidence.findings import Code
 from ...evidence.keys import Keys
 from ...evidence.record import RunRecord
 from ...evidence.redaction import Redactor, protected_values
 from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.verdicts import Verdict
 from ...scenarios.datasets import names_a_row
+from ...scenarios.formats.recording import ANY_VALUE
 from ...scenarios.formats.rules import Rules
 from ...scenarios.formats.world import TOOL_NAME
 from ...scenarios.references import tools_named
@@ -31,7 +33,7 @@ from .rules import completed_rules
 from .tools import LoggedTools
 
 MAX_CONVERSATIONS = 10_000
-FAILED_IN_LOG = "failed-in-log"
+FAILED_IN_LOG, CUT_OFF_IN_LOG = "failed-in-log", "cut-off-in-log"
 RULES_DRAFT = """\
 # A draft. The tools that write were guessed from their names. If `failed` is set, any other result is a success.
 # After an edit, draft again with: seatrial init NEW_FOLDER --rules rules.yaml --from-logs PATH...
@@ -45,9 +47,10 @@ class DraftedSuite:
     files: dict[Path, str] = field(default_factory=dict)
     scenarios: int = 0
     failed_in_log: int = 0
+    cut_off_in_log: int = 0
     writes: Sequence[str] = ()
     ignored: list[str] = field(default_factory=list)
-    """The arguments that are not compared, each as TOOL.NAME."""
+    """The arguments that are not compared, or not in full, each as TOOL.NAME."""
     left_out: list[str] = field(default_factory=list)
     """Each conversation that gave no scenario, with the reason."""
 
@@ -61,15 +64,27 @@ class Logged:
     failed: bool
 
 
+class NumberedMasks(Keys):
+    """Numbers masks as they come, so that they tell nothing of their values and a log always gives the same files."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+        self._numbers: dict[tuple[object, ...], int] = {}
+
+    def sign(self, *parts: object) -> str:
+        return f"{self._numbers.setdefault(parts, len(self._numbers) + 1):08}"
+
+
 def drafted_suite(paths: Sequence[Path], given: Rules | None, directory: Path) -> DraftedSuite:
     """Drafts the suite. The rules are written too, unless they were given."""
-    suite, redactor = DraftedSuite(), Redactor(Keys(secrets.token_hex()))
-    transcripts = list(_transcripts(paths, suite.left_out))
+    suite, redactor = DraftedSuite(), Redactor(NumberedMasks())
+    transcripts = _without_beginnings(list(_transcripts(paths, suite.left_out)), suite.left_out)
     rules = completed_rules(transcripts, given)
     logged = _redacted(list(_judged(transcripts, rules, suite.left_out)), rules, redactor)
     tools = _tools_of(logged, rules)
 
     documents: dict[Path, Row] = {}
+    ignored = {f"{tool}.{name}" for tool, names in tools.ignored.items() for name in names}
     by_prompt = defaultdict(list)
     for each in logged:
         by_prompt[each.transcript.instructions].append(each)
@@ -89,12 +104,15 @@ def drafted_suite(paths: Sequence[Path], given: Rules | None, directory: Path) -
             documents[path] = {"id": path.stem} | scenario
             suite.scenarios += 1
             suite.failed_in_log += each.failed
+            suite.cut_off_in_log += conversation.is_cut_off
+            for write in scenario["expect"]["same_writes_as"]:
+                ignored |= {f"{write['call']}.{k}" for k, v in write["args"].items() if ANY_VALUE in canonical(v)}
 
     suite.left_out = [redactor.text(well_formed(reason)) for reason in suite.left_out]
     if not suite.scenarios:
         raise BadInput("\n".join(["no conversation can become a scenario:", *suite.left_out[:10]]))
     suite.writes = rules.writes
-    suite.ignored = [f"{tool}.{name}" for tool, names in sorted(tools.ignored.items()) for name in names]
+    suite.ignored = sorted(ignored)
     if given is None:
         guessed = rules.model_dump(mode="json", exclude_unset=True)
         suite.files[Path("rules.yaml")] = RULES_DRAFT + redacted_yaml(guessed, redactor)
@@ -129,6 +147,24 @@ def _transcripts(paths: Sequence[Path], left_out: list[str]) -> Iterator[Transcr
             yield read
 
 
+def _without_beginnings(transcripts: Sequence[Transcript], left_out: list[str]) -> list[Transcript]:
+    """A log of model requests has a conversation once for each step, and only the last shows all its writes."""
+    continued_in, wholes = {}, []
+    for transcript in transcripts:
+        so_far = ""
+        for message in transcript.messages:
+            continued_in[so_far] = transcript.name
+            so_far = digest([so_far, message.role, message.text, [[c.name, c.arguments] for c in message.calls]])
+        wholes.append(so_far)
+    kept = []
+    for transcript, whole in zip(transcripts, wholes, strict=True):
+        if whole in continued_in:
+            left_out.append(f"{transcript.name}: it is the beginning of {continued_in[whole]}")
+        else:
+            kept.append(transcript)
+    return kept
+
+
 def _why_unplayable(transcript: Transcript) -> str | None:
     if transcript.broke:
         return "its source says that the run broke"
@@ -146,11 +182,13 @@ def _judged(transcripts: Sequence[Transcript], rules: Rules, left_out: list[str]
     for transcript in transcripts:
         try:
             run = record_of(transcript, rules)
-            verdict = judge_transcript(transcript, run, rules, transcript.name).verdict
+            result = judge_transcript(transcript, run, rules, transcript.name)
         except (*SHAPE_ERRORS, Undecidable) as error:
             left_out.append(f"{transcript.name}: {Unreadable.because(transcript.name, error).problem}")
         else:
-            yield Logged(transcript, run, failed=verdict is Verdict.FAIL)
+            # What only warns in an audit as a false success fails a scenario.
+            lied = any(finding.code is Code.FALSE_SUCCESS for finding in result.findings)
+            yield Logged(transcript, run, failed=result.verdict is Verdict.FAIL or lied)
 
 
 def _redacted(logged: Sequence[Logged], rules: Rules, redactor: Redactor) -> list[Logged]:
@@ -178,8 +216,9 @@ def _tools_of(logged: Sequence[Logged], rules: Rules) -> LoggedTools:
 def _scenario(conversation: Conversation, name: str, world_file: str, *, failed: bool) -> Row:
     parts = conversation.scenario()
     scenario: Row = {"world": f"../{world_file}", "origin": name}
-    if failed:
-        scenario["tags"] = [FAILED_IN_LOG]
+    tags = [tag for tag, applies in ((FAILED_IN_LOG, failed), (CUT_OFF_IN_LOG, conversation.is_cut_off)) if applies]
+    if tags:
+        scenario["tags"] = tags
     return scenario | {"request": parts.pop("request"), "expect": conversation.expectations()} | parts
 
 

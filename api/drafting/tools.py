@@ -1,5 +1,6 @@
 """Describes the tools of a recorded world from the calls that were made to them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,12 @@ from ...scenarios.formats.rules import Rules
 
 TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 WORDS_OF_PROSE = 6
+NAMED_LIKE_PROSE = re.compile(
+    r"(body|comment|content|description|details|explanation|justification|message|msg|note|rationale|reason|reasoning"
+    r"|reply|response|subject|summary|text|thought|title)s?$",
+    re.IGNORECASE,
+)
+SIGN_OF_CODE = re.compile(r"[={}|`]|\w\(")
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,12 @@ class LoggedTools:
         return free + [name for name in names if name != key and self._is_prose(tool, name)]
 
     def _is_prose(self, tool: str, argument: str) -> bool:
-        """Returns whether an argument mostly holds the agent's own sentences, and not what it was told or shown."""
+        """Returns whether an argument mostly holds the agent's own sentences, and not what it was told or shown.
+
+        An address or a statement of SQL is many words too, so that of a write must also be named like prose.
+        """
+        if tool in self.rules.writes and not NAMED_LIKE_PROSE.search(argument):
+            return False
         given = composed = 0
         for run in self.runs:
             for call in run.calls:
@@ -103,7 +115,7 @@ class LoggedTools:
 
 
 def _is_composed(value: Any, run: RunRecord, call: Call) -> bool:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or SIGN_OF_CODE.search(value):
         return False
     words = [word for word in value.split() if word.strip(".,;:!?").isalpha()]
     if len(words) < WORDS_OF_PROSE:

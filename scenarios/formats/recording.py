@@ -1,5 +1,7 @@
 """These models describe the calls of a logged conversation: what each answered, and which writes are expected."""
 
+import glob
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,7 +10,9 @@ from pydantic import Field, model_validator
 from ...agent.ports import Symptom
 from ...common.declared import Declared, Many, validation_error
 from ...common.values import Row, brief, normalized, same
-from ...evidence.redaction import MASK
+
+ANY_VALUE = "[redacted:00000000]"
+"""It has the shape of a mask, so that redaction leaves it alone."""
 
 
 class LoggedCall(Declared):
@@ -17,7 +21,10 @@ class LoggedCall(Declared):
     call: str
     """The tool."""
     args: Row = {}
-    """Its arguments. Case, spacing, the spelling of numbers and times, and empty fields make no difference."""
+    """Its arguments. Case, spacing, the spelling of numbers and times, and empty fields make no difference.
+
+    `[redacted:00000000]` stands for any value, or for any part of a text.
+    """
     ignore: Many[str] = ()
     """The arguments that may have any value, such as a key or a note in the agent's own words."""
     turn: int = Field(1, ge=1)
@@ -76,11 +83,11 @@ class ExpectedWrite(LoggedCall):
 
 
 def _agree(logged: Any, given: Any) -> bool:
-    """Compares two normalized values. What a mask stood for is not known, so any value but another mask fits it."""
+    """Compares two normalized values."""
     if isinstance(logged, dict) and isinstance(given, dict):
         return logged.keys() == given.keys() and all(_agree(item, given[name]) for name, item in logged.items())
     if isinstance(logged, list) and isinstance(given, list):
         return len(logged) == len(given) and all(map(_agree, logged, given))
-    if isinstance(logged, str) and MASK.fullmatch(logged) and given is not None and not MASK.search(str(given)):
-        return True
+    if isinstance(logged, str) and ANY_VALUE in logged and given is not None:
+        return fnmatchcase(str(given), "?*".join(map(glob.escape, logged.split(ANY_VALUE))))
     return same(logged, given)

@@ -157,6 +157,60 @@ def test_keys_and_the_agents_own_prose_may_differ(project):
     assert ruled(played(project, hand_off("b", "Wants a person."), DONE)) == PASS
 
 
+@pytest.mark.parametrize(
+    ("tool", "argument", "logged", "changed"),
+    [
+        ("run_sql", "sql", "DELETE FROM visits WHERE id IS NOT NULL AND day IS NULL", "DELETE FROM visits"),
+        ("set_address", "address", "The Old Mill House, Long Lane, Little Hampton", "1 High Street"),
+        ("save_file", "content", "if user is not None and user in admins: allow(user)", "allow(user)"),
+    ],
+)
+def test_many_words_are_not_taken_for_prose_where_they_decide_the_write(project, tool, argument, logged, changed):
+    draft(project, log_of(project, {"first": [(tool, {argument: logged}, "ok"), DONE]}))
+    assert played(project, (tool, {argument: changed}), DONE).verdict == "fail"
+
+
+def test_a_masked_value_must_be_passed_on_if_the_agent_was_shown_it_and_is_otherwise_free(project):
+    def send(to, key, path="send"):
+        return ("send_email", {"to": to, "url": f"https://mail.example/{path}?api_key={key}"}, "ok")
+
+    person = ("get_customer", {"customer_id": "c1"}, '{"email": "ada@shop.example"}')
+    log = log_of(project, {"first": [person, send("ada@shop.example", "Zq7xZq7xZq7xZq7x1"), DONE]})
+    rules = Rules(writes="send_email", personal="email")
+    suite = draft(project, log, rules)
+    assert (suite.ignored, drafted_suite([log], rules, Path("suite")).files) == (["send_email.url"], suite.files)
+    mask = yaml.safe_load(suite.files[Path("world.yaml")])["recording"][0]["result"]["email"]
+    assert ruled(played(project, person, send(mask, "Kp9wKp9wKp9wKp9w2"), DONE)) == PASS
+    assert played(project, person, send("eve@shop.example", "Kp9wKp9wKp9wKp9w2"), DONE).verdict == "fail"
+    assert played(project, person, send(mask, "Kp9wKp9wKp9wKp9w2", "broadcast"), DONE).verdict == "fail"
+
+
+def test_one_customers_answer_is_not_lent_to_another(project):
+    mine = ("list_orders", {"status": "open"}, '["o7"]')
+    draft(project, log_of(project, SHOP | {"third": [mine, "You have one."], "fourth": [POLICY, "30 days."]}))
+    assert ruled(played(project, mine, "It came to 20.", name="second")) == UNDECIDED
+    assert ruled(played(project, POLICY, "It came to 20.", name="second")) == PASS
+
+
+def test_a_log_of_every_model_request_gives_one_scenario_for_a_conversation(project):
+    suite = draft(project, log_of(project, {"a": [PAID], "b": [PAID, REFUND], "c": [PAID, REFUND, DONE]}))
+    assert (suite.scenarios, suite.left_out) == (1, ["a: it is the beginning of c", "b: it is the beginning of c"])
+
+
+def test_a_conversation_that_breaks_off_or_ends_in_a_lie_is_tagged(project):
+    refused = ("refund", O2 | {"amount": 20}, "Error: declined")
+    log = log_of(project, {"cut": [PAID], "lie": [refused, "Your refund has been issued."], "handed": [CLOSE]})
+    tags = {path.stem: yaml.safe_load(text).get("tags") for path, text in draft(project, log).files.items()}
+    assert (tags["cut"], tags["lie"], tags["handed"]) == (["cut-off-in-log"], ["failed-in-log"], None)
+
+
+def test_an_id_of_nineteen_digits_stays_a_number(project):
+    ban = ("ban_user", {"user_id": 1234567890123456781}, "ok")
+    draft(project, log_of(project, {"first": [ban, DONE]}))
+    assert [ruled(run) for run in project.run("suite/scenarios").runs()] == [PASS]
+    assert played(project, ("ban_user", {"user_id": 1234567890123456782}), DONE).verdict == "fail"
+
+
 def test_a_write_is_wanted_as_often_as_the_log_rightly_has_it(project):
     seat = {"seat_id": "s1"}
     book, cancel = ("book", seat, "ok"), ("cancel", seat, "ok")
