@@ -98,6 +98,11 @@ def _drafted_from_logs(logs: list[Path], rules: Path | None, directory: Path) ->
     notes = [f"these tools are taken to write: {', '.join(suite.writes) or 'none'}"]
     if suite.ignored:
         notes.append(f"these arguments are not compared: {', '.join(suite.ignored)}")
+    if suite.unclear:
+        notes.append(
+            f"some results of these writes show neither success nor failure: {', '.join(suite.unclear)}. "
+            "Runs that get them stay undecided until you set `failed` in the rules and draft again"
+        )
     if suite.failed_in_log:
         share = f"{suite.failed_in_log:,} of {plural(suite.scenarios, 'conversation')}"
         notes.append(f"an audit finds fault with {share}, whose writes may be wrong; their tag is {FAILED_IN_LOG}")

@@ -14,7 +14,7 @@ from ...common.errors import SHAPE_ERRORS, BadInput, Undecidable
 from ...common.files import as_yaml
 from ...common.values import Row, well_formed
 from ...evaluators.run.transcripts import gaps_in, judge_transcript, record_of
-from ...evidence.events import Call, event_adapter
+from ...evidence.events import Call, CallStatus, event_adapter
 from ...evidence.findings import Code
 from ...evidence.keys import Keys
 from ...evidence.record import RunRecord
@@ -51,6 +51,8 @@ class DraftedSuite:
     writes: Sequence[str] = ()
     ignored: list[str] = field(default_factory=list)
     """The arguments that are not compared, or not in full, each as TOOL.NAME."""
+    unclear: list[str] = field(default_factory=list)
+    """The writes that gave a result which shows neither success nor failure."""
     left_out: list[str] = field(default_factory=list)
     """Each conversation that gave no scenario, with the reason."""
 
@@ -113,6 +115,8 @@ def drafted_suite(paths: Sequence[Path], given: Rules | None, directory: Path) -
         raise BadInput("\n".join(["no conversation can become a scenario:", *suite.left_out[:10]]))
     suite.writes = rules.writes
     suite.ignored = sorted(ignored)
+    answered = (call for each in logged for call in each.run.calls if not call.failure)
+    suite.unclear = sorted({call.tool for call in answered if call.status is CallStatus.COMMIT_UNKNOWN})
     if given is None:
         guessed = rules.model_dump(mode="json", exclude_unset=True)
         suite.files[Path("rules.yaml")] = RULES_DRAFT + redacted_yaml(guessed, redactor)

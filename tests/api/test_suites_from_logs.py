@@ -204,6 +204,13 @@ def test_a_conversation_that_breaks_off_or_ends_in_a_lie_is_tagged(project):
     assert (tags["cut"], tags["lie"], tags["handed"]) == (["cut-off-in-log"], ["failed-in-log"], None)
 
 
+def test_a_write_whose_result_reads_neither_way_is_named_until_the_rules_say_what_fails(project):
+    log = log_of(project, {"first": [("bash", {"cmd": "ls"}, "notes.txt"), "There is one file."]})
+    assert drafted_suite([log], None, Path("suite")).unclear == ["bash"]
+    assert draft(project, log, Rules(writes="bash", failed="^bash:")).unclear == []
+    assert [ruled(run) for run in project.run("suite/scenarios").runs()] == [PASS]
+
+
 def test_an_id_of_nineteen_digits_stays_a_number(project):
     ban = ("ban_user", {"user_id": 1234567890123456781}, "ok")
     draft(project, log_of(project, {"first": [ban, DONE]}))
