@@ -284,6 +284,9 @@ class EvaluationTemplate(RegisterEntry):
     def of(cls, store: Store, plan: Plan, cases: Sequence[Case], *, shuffled: bool = False) -> "EvaluationTemplate":
         return cls(plan=plan, scenarios=tuple(store_cases(store, cases).items()), shuffled=shuffled)
 
+    def with_plan(self, **changes: object) -> "EvaluationTemplate":
+        return self.model_copy(update={"plan": self.plan.model_copy(update=changes)})
+
     def create(self, store: Store, name: str, queue: str, by: str | None = None, **changes: object) -> StoredEvaluation:
         """Stores a new evaluation, or returns the one that already has this name."""
         plan = self.plan.model_copy(update=changes)
@@ -295,6 +298,19 @@ class EvaluationTemplate(RegisterEntry):
         for trial in range(self.first_trial, self.first_trial + plan.trials):
             order = shuffler.sample(self.scenarios, len(self.scenarios)) if self.shuffled else self.scenarios
             yield from (Assignment(scenario, document, trial) for scenario, document in order)
+
+
+def named_sides(templates: Sequence[EvaluationTemplate], name: str) -> dict[str, EvaluationTemplate]:
+    """Gives ids to a candidate's template and to its baseline's before it, and puts them into the stopping rule."""
+    names = [f"{name}.baseline", name][-len(templates) :]
+    named = {}
+    for each, template in zip(names, templates, strict=True):
+        rule = template.plan.until_decided
+        if rule:
+            baseline = names[0] if rule.baseline_is_live else rule.baseline
+            rule = rule.model_copy(update={"candidate": name, "baseline": baseline})
+        named[each] = template.with_plan(until_decided=rule) if rule else template
+    return named
 
 
 def plan_of(store: Store, evaluation: str) -> Plan:

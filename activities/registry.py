@@ -10,6 +10,7 @@ from .load.activities import LoadActivities
 from .load.stages import LoadRunner
 from .rollout.activities import RolloutActivities
 from .rollout.version1 import Version1Activities
+from .route.activities import RouteActivities
 from .run.activities import EvaluationActivities
 from .run.runner import EvaluationRunner
 
@@ -20,6 +21,7 @@ def bound_activities(store: Store, connections: Connections) -> list[Callable[..
         EvaluationActivities(runner),
         LoadActivities(LoadRunner(store, runner)),
         RolloutActivities(store, runner),
+        RouteActivities(store, runner),
         Version1Activities(),
     )
     members = (member for group in groups for member in inspect.getmembers(group, inspect.ismethod))

@@ -16,6 +16,7 @@ from ..common.formatting import format_duration
 from ..scenarios.formats import config
 from ..scenarios.formats.load import LoadTest
 from ..scenarios.formats.profile import Profile
+from ..scenarios.formats.release import ReleaseFile
 from ..scenarios.formats.rollout import RolloutPolicy
 from ..scenarios.formats.rules import Rules
 from ..scenarios.formats.scenario import Scenario
@@ -37,6 +38,16 @@ def _rollout(path: Path) -> Iterable[str]:
     from .rollout.files import load_unresolved
 
     policy, _ = load_unresolved(path)
+    return [*traffic_needed(policy), *proposal(policy)]
+
+
+def _release(path: Path) -> Iterable[str]:
+    from ..evaluators.rollout.proposal import proposal
+    from ..evaluators.rollout.simulation import traffic_needed
+    from .route.candidates import WrittenRelease
+
+    written = WrittenRelease.load(path)
+    policy = written.file.rollout.between(written.file.route, "the live version", "the candidate")
     return [*traffic_needed(policy), *proposal(policy)]
 
 
@@ -70,6 +81,7 @@ FORMATS = {
     "scenario": Format(Scenario, set()),
     "world": Format(World, {"tools"}),
     "profile": Format(Profile, {"gates"}, _profile),
+    "release": Format(ReleaseFile, {"route", "rollout"}, _release),
     "rollout": Format(RolloutPolicy, {"candidate", "router"}, _rollout),
     "load": Format(LoadTest, {"mix"}, _load),
     "contract": Format(WorkflowContract, {"goal", "risk"}),
@@ -141,7 +153,7 @@ def schema(kind: str) -> dict[str, Any]:
     written = FORMATS[kind].model.model_json_schema(schema_generator=AsWritten)
     if kind == "scenario":
         written.pop("required")  # anything may be inherited
-    if kind == "rollout":
+    if kind in ("rollout", "release"):
         for named in ("RouterChoice", "Guard"):
             written["$defs"][named]["type"] = ["object", "string"]
     return written

@@ -9,7 +9,7 @@ GROUPS = {
     "Test an agent": ("run", "show", "rejudge", "audit", "load", "calibrate"),
     "Steer a long evaluation": ("status", "pause", "resume", "retry", "cancel", "approve", "reject"),
     "Decide a release": ("compare", "gate", "plan", "export", "import"),
-    "Roll out and learn from production": ("rollout", "failures", "drift", "burn", "readiness"),
+    "Roll out and learn from production": ("release", "route", "rollout", "failures", "drift", "burn", "readiness"),
     "Run the service": ("serve", "worker", "tokens", "schedule", "log", "verify", "prune", "rekey", "traces"),
 }
 

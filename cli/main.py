@@ -17,6 +17,7 @@ from .feedback import commands as feedback
 from .groups import GroupedCommands
 from .release import commands as releases
 from .rollout import commands as rollouts
+from .route import commands as routes
 from .run import commands as evaluations
 
 OPEN_FILES = 10_240
@@ -31,6 +32,8 @@ app = typer.Typer(
 )
 for commands in (files, evaluations, releases, feedback, operations):
     app.add_typer(commands.app)
+app.add_typer(routes.release_app)
+app.add_typer(routes.app, name="route")
 app.add_typer(rollouts.app, name="rollout")
 app.add_typer(tokens.app, name="tokens")
 

@@ -20,6 +20,7 @@ from rich.text import Text
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 STYLES = {"pass": "green", "fail": "red", "error": "magenta", "not_exercised": "dim", "warn": "yellow"}
 STYLES |= {"promoted": "green", "closed": "green", "rolled_back": "red", "halted": "red"}
+STYLES |= {"watching": "green", "blocked": "red", "undone": "red", "aborted": "red", "superseded": "dim"}
 EXIT_CODES = {"pass": 0, "fail": 1}
 BAD_INPUT, INCONCLUSIVE, INTERRUPTED = 2, 3, 130
 PARAGRAPH = 100

@@ -10,7 +10,7 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -28,6 +28,8 @@ from .values import is_blank
 
 M = TypeVar("M", bound=BaseModel)
 Place = Sequence[str | int]
+Locator = Callable[[Place], str]
+"""Says where a part of a file or request stands, for a message."""
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 64

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, StrictBool
 
 from ..common.models import Frozen
 
+Arm = Literal["control", "candidate"]
 Identifier = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$", coerce_numbers_to_str=True)]
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 SignalName = Annotated[str, Field(pattern=r"^[\w.-]{1,60}$")]
@@ -27,18 +28,16 @@ class ReportedEffect(Frozen):
     detail: str = Field("", max_length=1000)
 
 
-class Outcome(Frozen):
-    """The reported result of one production request in a rollout."""
+class ReportedResult(Frozen):
+    """The reported result of one production request, apart from who served it."""
 
     model_config = ConfigDict(extra="forbid")
 
     id: Identifier
-    arm: Literal["control", "candidate"]
     success: StrictBool | None
     """None while its label is awaited."""
     safety_violation: StrictBool | None = False
     conversation: Identifier | None = None
-    version: Identifier | None = None
     started_at: datetime | None = None
     latency_ms: Size | None = None
     cost: Size | None = None
@@ -55,6 +54,22 @@ class Outcome(Frozen):
         """`started_at` in Unix seconds. A time with no zone is read as UTC."""
         moment = self.started_at
         return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+class Outcome(ReportedResult):
+    """The reported result of one production request in a rollout."""
+
+    arm: Arm
+    version: Identifier | None = None
+
+
+class RouteOutcome(ReportedResult):
+    """The reported result of one production request on a route."""
+
+    version: Identifier
+
+    def in_arm(self, arm: Arm) -> Outcome:
+        return Outcome.model_construct(arm=arm, **dict(self))
 
 
 class Conversation(NamedTuple):
@@ -79,3 +94,14 @@ class Conversation(NamedTuple):
     @property
     def is_labelled(self) -> bool:
         return self.failed or self.succeeded_in_part or not self.unlabelled
+
+
+class ConversationCounts(NamedTuple):
+    """How many of a version's conversations there were in some time, and what became of them."""
+
+    total: int
+    failed: int
+    labelled: int
+    failed_by_rules: int
+    """Those of the failed ones whose trace was judged."""
+    with_tool_error: int

@@ -1,4 +1,4 @@
-"""`make demo`: judge two agents, sweep one, and roll both out. It works in a folder of its own, offline."""
+"""`make demo`: judge two agents, sweep one, and release both. It works in a folder of its own, offline."""
 
 import contextlib
 import itertools
@@ -16,15 +16,18 @@ from pathlib import Path
 import httpx2
 
 SEATRIAL = str(Path(sys.executable).with_name("seatrial"))
-ROLLOUT = """
-id: {candidate}
-control: {control}
-candidate: {candidate}
-admission: {{evaluation: {candidate}-smoke, profile: smoke.yaml}}
-stages: [5, 25, 50, 100]
-cooldown: 1s
-router: {{flagd: {{file: flags.json, flag: agent}}}}
+RELEASE = """
+route: support
+suite: support-desk
+options: {tags: smoke}
+rollout:
+  stages: [5, 25, 50, 100]
+  cooldown: 1s
+  watch: 24h
+  router: {flagd: {file: flags.json, flag: agent}}
 """
+IDS = itertools.count()
+AGENTS = "agents: {current: {run: careful, manifest: {build: 1}}}"
 
 
 def seatrial(line: str, *, exits: int = 0, quiet: bool = False) -> str:
@@ -40,30 +43,35 @@ def heading(text: str) -> None:
     print(f"\n── {text} {'─' * (96 - len(text))}\n", flush=True)
 
 
-def roll_out(service: httpx2.Client, control: str, candidate: str) -> None:
-    """Stands in for users: each conversation gets the verdict of one of its arm's runs on the release suite."""
+def release(service: httpx2.Client, candidate: str, *, exits: int) -> None:
+    """Stands in for users: each conversation gets the verdict of one of its version's runs on the whole suite."""
     runs = {
-        arm: service.get(f"/v1/evaluations/{name}").json()["runs"]
-        for arm, name in (("control", "careful"), ("candidate", candidate))
+        version: service.get(f"/v1/evaluations/{name}").json()["runs"]
+        for version, name in (("current", "careful"), (candidate, candidate))
     }
-    seatrial(f"run support-desk --tag smoke --agent {candidate} --id {candidate}-smoke --in-process", quiet=True)
-    Path(f"{candidate}.yaml").write_text(ROLLOUT.format(control=control, candidate=candidate))
-    print(f"$ seatrial rollout start {candidate}.yaml --detach", flush=True)
-    seatrial(f"rollout start {candidate}.yaml --detach", quiet=True)
-    users, ids = random.Random(0), itertools.count()
+    command = f"release release.yaml --candidate {candidate} --control current"
+    seatrial(f"{command} --detach", quiet=True)
+    users = random.Random(0)
     while True:
         # A batch begins before it is routed, so one that an old weight split does not count in the new stage.
         began = datetime.now(UTC).isoformat()
-        if (status := service.get(f"/v1/rollouts/{candidate}").json())["state"] != "canary":
+        route = service.get("/v1/routes/support").json()
+        if route["releases"][0]["decision"] != "pending":
             break
-        arms = users.choices(["candidate", "control"], [status["weight"], 100 - status["weight"]], k=400)
+        versions = users.choices([candidate, "current"], [route["weight"], 100 - route["weight"]], k=400)
         outcomes = [
-            {"id": next(ids), "arm": arm, "started_at": began, "success": users.choice(runs[arm])["verdict"] == "pass"}
-            for arm in arms
+            {
+                "id": next(IDS),
+                "version": each,
+                "started_at": began,
+                "success": users.choice(runs[each])["verdict"] == "pass",
+            }
+            for each in versions
         ]
-        service.post(f"/v1/rollouts/{candidate}/outcomes", json=outcomes).raise_for_status()
+        if route["weight"]:
+            service.post("/v1/routes/support/outcomes", json=outcomes).raise_for_status()
         time.sleep(0.1)
-    seatrial(f"rollout status {candidate} --wait", exits=int(candidate == "careless"))
+    seatrial(command, exits=exits)
     [shares] = json.loads(Path("flags.json").read_text())["flags"]["agent"]["targeting"].values()
     print("The flag file now gives", " and ".join(f"{version} {share}%" for version, share in shares) + ".")
 
@@ -76,7 +84,8 @@ def main() -> None:
     heading("From the happy path alone, the sweep finds where it breaks")
     seatrial("run support-desk --tag double-charge --agent careless --sweep --id sweep", exits=1)
 
-    Path("smoke.yaml").write_text("gates: [{metric: success_rate, at_least: 1}]")
+    Path("release.yaml").write_text(RELEASE)
+    Path("seatrial.yaml").write_text(AGENTS)
     log = Path("serve.log")
     with log.open("w") as output, subprocess.Popen([SEATRIAL, "serve", "--port", "0"], stderr=output) as server:
         try:
@@ -85,10 +94,11 @@ def main() -> None:
                     sys.exit(log.read_text())
                 time.sleep(0.1)
             with httpx2.Client(base_url=found[1], trust_env=False, timeout=30) as service:
-                heading("Both pass a smoke test. In a canary, the good one climbs to 100%")
-                roll_out(service, control="current", candidate="careful")
-                heading("and the bad one is rolled back")
-                roll_out(service, control="careful", candidate="careless")
+                heading("Both pass a smoke test. The release of the bad one is rolled back in its canary")
+                release(service, "careless", exits=1)
+                heading("and the good one climbs to 100%, where it is watched")
+                release(service, "careful", exits=0)
+                seatrial("route show support")
         finally:
             server.terminate()
     print("\nNext: .venv/bin/seatrial init my-project")

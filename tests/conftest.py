@@ -12,6 +12,7 @@ from sqlalchemy import NullPool, create_engine, make_url
 from kit.model import ModelServer
 from kit.postgres import Postgres
 from kit.project import Project
+from kit.routes import Versions
 from kit.service import Served
 
 settings.register_profile(
@@ -78,3 +79,9 @@ def either_database(request, project, monkeypatch):
 def served(project):
     yield (service := Served(project))
     assert "Traceback" not in service.process.errors(), service.process.errors()
+
+
+@pytest.fixture
+def versions():
+    with Versions() as deployed:
+        yield deployed

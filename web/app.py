@@ -31,7 +31,7 @@ from .feedback import routes as failure_routes
 from .rates import RateLimit
 from .release import routes as release_routes
 from .requesters import Poller
-from .rollout import controllers, ofrep, otlp
+from .rollout import controllers, ofrep, otlp, releases
 from .rollout import routes as rollout_routes
 from .run import routes as evaluation_routes
 from .service import CurrentService, Service
@@ -65,6 +65,7 @@ def create_app(service: Service) -> FastAPI:
         ofrep,
         otlp,
         rollout_routes,
+        releases,
         release_routes,
         evaluation_routes,
         failure_routes,

@@ -12,6 +12,7 @@ from ..api.project.evaluations import LocalEvaluations
 from ..api.project.failures import LocalFailures
 from ..api.project.releases import LocalReleases
 from ..api.project.rollouts import LocalRollouts
+from ..api.project.routes import LocalRoutes
 from ..api.tokens import Identity, Permission, roles_with
 from .access import Credential
 from .service import CurrentService, Service
@@ -55,6 +56,9 @@ class Requester:
 
     def rollouts(self, by: str = "") -> LocalRollouts:
         return LocalRollouts(self.store, self.name(by))
+
+    def routes(self, by: str = "") -> LocalRoutes:
+        return LocalRoutes(self.store, self.name(by))
 
     def failures(self, by: str = "") -> LocalFailures:
         return LocalFailures(self.store, self.name(by))

@@ -120,16 +120,18 @@ def _may_have_traffic(router: WeightedRouter, rollout: StoredRollout) -> bool:
         return True
 
 
-def read_or_recall(store: Store, *, name: str | None = None, route: str | None = None) -> list[StoredRollout]:
+def read_or_recall(
+    store: Store, *, name: str | None = None, route: str | None = None, limit: int | None = None
+) -> list[StoredRollout]:
     """Returns these rollouts from the database or, while that is away, as they were last read. The newest is first."""
     try:
-        return StoredRollout.all(store, name=name, route=route)
+        return StoredRollout.all(store, name=name, route=route, limit=limit)
     except DatabaseError:
         recalled = [each for each in StoredRollout.last_read(store) if name in (None, each.id)]
         recalled = [each for each in recalled if route in (None, each.route)]
         if not recalled:
             raise
-        return recalled
+        return recalled[:limit]
 
 
 def read_or_recall_one(store: Store, name: str) -> StoredRollout:

@@ -21,6 +21,7 @@ from ...evidence.events import Reply
 from ...evidence.outcomes import Identifier, Outcome
 from ...evidence.store.evaluations import RunId, Store, StoredEvaluation
 from ...evidence.store.register import entries
+from ...evidence.store.rollout.outcomes import SHADOW_PREFIX
 from ...evidence.store.runlog import read_events
 from ...evidence.verdicts import RunResult, Verdict
 from ...scenarios.formats.scenario import Turn
@@ -144,8 +145,8 @@ def _shadows(rollout: StoredRollout) -> list[StoredEvaluation]:
     if pair and all(stored.finished for stored in pair):
         runs = list(_paired(store, pair))
         for control, candidate in runs:
-            _record(rollout, "control", control, f"shadow:control:{control.scenario}")
-            _record(rollout, "candidate", candidate, f"shadow:candidate:{candidate.scenario}")
+            _record(rollout, "control", control, f"{SHADOW_PREFIX}control:{control.scenario}")
+            _record(rollout, "candidate", candidate, f"{SHADOW_PREFIX}candidate:{candidate.scenario}")
         rollout.change(
             lambda now: (
                 replace(now.state, shadowed=_compared(store, now.state.shadowed, runs))

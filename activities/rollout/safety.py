@@ -45,10 +45,9 @@ def alert_after_promotion(rollout: StoredRollout) -> None:
     began, violation = rollout.state.began, rollout.first_violation
     if rollout.state.late_violation or not violation:
         return
-    alert = (
-        f"{violation.reason} after the promotion; "
-        f"{rollout.policy.candidate} keeps its traffic until you change the router"
-    )
+    route = rollout.plan.released_on
+    remedy = f"its release on the route {route} is undone" if route else "you change the router"
+    alert = f"{violation.reason} after the promotion; {rollout.policy.candidate} keeps its traffic until {remedy}"
     announce(
         rollout.change(
             lambda now: replace(now.state, late_violation=True, alert=alert) if now.state.began == began else now.state

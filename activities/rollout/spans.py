@@ -2,13 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ...evaluators.run.transcripts import SURROGATE
-from ...evidence.outcomes import Outcome
+from ...evidence.outcomes import Arm, Outcome
 from ...evidence.transcripts.spans import Span
 from ...evidence.transcripts.traces import shows_an_agent
 from ...scenarios.formats.rollout import RolloutPolicy
@@ -24,30 +24,35 @@ class ArmTrace(NamedTuple):
     pending: Outcome
     """Its outcome, with no label yet."""
     service: str
+    version: str
 
 
-def arm_trace_in(policy: RolloutPolicy, spans: Sequence[Span]) -> ArmTrace | None:
-    """Returns what these spans of one trace show, if an agent with either arm's version is in them."""
-    arms: dict[str | None, Literal["control", "candidate"]] = {policy.control: "control", policy.candidate: "candidate"}
-    for service, attributes in _agents(policy, spans):
-        if (arm := arms.get(_first(attributes, VERSION))) is not None:
+def rollout_trace_in(policy: RolloutPolicy, spans: Sequence[Span]) -> ArmTrace | None:
+    return arm_trace_in({policy.control: "control", policy.candidate: "candidate"}, _named_services(policy), spans)
+
+
+def arm_trace_in(arms: Mapping[str, Arm], services: Sequence[str], spans: Sequence[Span]) -> ArmTrace | None:
+    """Returns what these spans of one trace show, if an agent with one of the versions in `arms` is in them."""
+    for service, attributes in _agents(services, spans):
+        version = _first(attributes, VERSION) or ""
+        if version in arms:
             conversation, began = _first(attributes, CONVERSATION), min(span.start for span in spans)
             pending = Outcome(
                 id=spans[0].trace,
-                arm=arm,
+                arm=arms[version],
                 success=None,
                 conversation=conversation if conversation and _is_text(conversation) else spans[0].trace,
                 started_at=datetime.fromtimestamp(began, UTC) if began > 0 else None,
                 tenant=attributes.get("tenant") if _is_text(attributes.get("tenant", "")) else None,
                 task=attributes.get("task") if _is_text(attributes.get("task", "")) else None,
             )
-            return ArmTrace(pending, service)
+            return ArmTrace(pending, service, version)
     return None
 
 
 def stray_version(policy: RolloutPolicy, spans: Sequence[Span], services: Sequence[str]) -> str | None:
     """Says what is wrong if one of the rollout's own services sent these spans with a version of neither arm."""
-    for service, attributes in _agents(policy, spans):
+    for service, attributes in _agents(_named_services(policy), spans):
         if service in services and (version := _first(attributes, VERSION)) not in (policy.control, policy.candidate):
             return f"its version is {version!r}, which is neither {policy.control!r} nor {policy.candidate!r}"
     return None
@@ -71,12 +76,15 @@ def with_whole_characters(span: Span) -> Span:
     return Span(**json.loads(SURROGATE.sub("\ufffd", json.dumps(asdict(span), ensure_ascii=False))))
 
 
-def _agents(policy: RolloutPolicy, spans: Sequence[Span]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Yields the name and attributes of each service that ran an agent, unless the file names other services."""
+def _named_services(policy: RolloutPolicy) -> Sequence[str]:
+    return policy.traces.service if policy.traces else ()
+
+
+def _agents(named: Sequence[str], spans: Sequence[Span]) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yields the name and attributes of each service that ran an agent, unless only other services are named."""
     by_service = defaultdict(list)
     for span in sorted(spans, key=lambda span: span.start):
         by_service[str(span.attributes.get("service.name", ""))[:200]].append(span)
-    named = policy.traces.service if policy.traces else ()
     for service, own in by_service.items():
         if (not named or service in named) and any(map(shows_an_agent, own)):
             # The earliest span is the outermost, whose word counts over a sub-agent's.

@@ -49,10 +49,19 @@ class RolloutPlan(Frozen):
     probes: dict[str, EvaluationTemplate] = {}
     shadow: dict[str, EvaluationTemplate] = {}
     model_sample: ModelSample | None = added_field()
+    released_on: str | None = added_field()
+    """The route whose release began it."""
+    watch: float | None = added_field()
+    """For how long after its promotion the route may undo it by itself."""
 
     @property
     def split(self) -> Split:
         return self.policy.split(Path(self.directory))
+
+    @property
+    def traffic(self) -> str:
+        """What the router calls the traffic. Where it goes by the rollout, all releases on a route count as one."""
+        return self.policy.router.chosen.route(replace(self.split, rollout=self.released_on or self.policy.id))
 
     @property
     def versions(self) -> dict[str, str]:
@@ -84,7 +93,13 @@ class StoredRollout:
 
     @classmethod
     def all(
-        cls, store: Store, *, name: str | None = None, route: str | None = None, unfinalized: bool = False
+        cls,
+        store: Store,
+        *,
+        name: str | None = None,
+        route: str | None = None,
+        unfinalized: bool = False,
+        limit: int | None = None,
     ) -> list["StoredRollout"]:
         """Returns the rollouts that meet all the given conditions, the newest first."""
         found = [
@@ -100,7 +115,7 @@ class StoredRollout:
                 row.batches,
                 row.finalized,
             )
-            for row in rollouts.find(store, name=name, route=route, unfinalized=unfinalized)
+            for row in rollouts.find(store, name=name, route=route, unfinalized=unfinalized, limit=limit)
             if name or store.can_open(row.plan)
         ]
         _last_read(store).update({rollout.id: rollout for rollout in found})
@@ -109,7 +124,7 @@ class StoredRollout:
     @classmethod
     def last_read(cls, store: Store) -> list["StoredRollout"]:
         """Returns the rollouts as this process last read them, the newest first. It does not ask the database."""
-        return sorted(_last_read(store).copy().values(), key=lambda rollout: rollout.state.began, reverse=True)
+        return sorted(_last_read(store).copy().values(), key=lambda rollout: rollout.state.took_the_route, reverse=True)
 
     @classmethod
     def just_ended(cls, store: Store) -> list["StoredRollout"]:
@@ -138,8 +153,7 @@ class StoredRollout:
         """Stores a new rollout. Raises `RouteTaken` where another one drives the route."""
         # The jump in revision fails any compare-and-set that the replaced rollout still has under way.
         revision = replacing.revision + 1_000 if replacing else 0
-        # The time of a start also orders and names it, so it must move on even if the clock has gone back.
-        now = max(time.time(), rollouts.latest_start(store) + 0.001)
+        now = cls.next_start(store)
         state = replacing._started_again(plan.policy.candidate, now) if replacing else RolloutState(began=now)
         entry = DecisionEntry(
             at=now,
@@ -151,6 +165,11 @@ class StoredRollout:
         )
         row = rollouts.RolloutRow(plan.policy.id, store.put(plan), route, revision, _as_json(state), now)
         rollouts.begin(store, row, entry.model_dump_json(), by, replace=replacing is not None)
+
+    @staticmethod
+    def next_start(store: Store) -> float:
+        """The time of a start also orders and names it, so it must move on even if the clock has gone back."""
+        return max(time.time(), rollouts.latest_start(store) + 0.001)
 
     def _started_again(self, candidate: str, now: float) -> RolloutState:
         """Returns the first state of a new start under this id, which keeps what must outlast the old candidate."""
@@ -183,6 +202,14 @@ class StoredRollout:
         """The version that has the route's traffic after this rollout, or that would have it after a rollback."""
         took_all = self.state.ending == "promoted" and not self.policy.slice.conditions
         return self.policy.candidate if took_all else self.policy.control
+
+    @property
+    def watched_until(self) -> float | None:
+        """The end of the time in which its promotion may be undone by itself, if that lies ahead."""
+        if self.state.ending != "promoted" or not self.plan.watch:
+            return None
+        until = (self.state.ended or 0) + self.plan.watch
+        return until if time.time() < until else None
 
     @property
     def now(self) -> float:
@@ -257,6 +284,7 @@ class StoredRollout:
             ],
             steering,
             release_route=_settled(self.policy, new),
+            retake_route_at=None if self.state.undone else new.undone,
             banning=[self.ban(self.policy.candidate, new.reason)] if new.faulted and not self.state.faulted else [],
         )
         if revision is None:

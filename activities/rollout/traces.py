@@ -15,21 +15,22 @@ from ...evaluators.rollout.trace_signals import signals_of
 from ...evaluators.run import judge
 from ...evaluators.run.transcripts import judge_transcript, record_of
 from ...evidence.events import CallStatus
-from ...evidence.outcomes import LATE_PART, ReportedEffect
+from ...evidence.outcomes import LATE_PART, Outcome, ReportedEffect
 from ...evidence.store.database import DatabaseUnavailable
-from ...evidence.store.evaluations import RunId, result_of
+from ...evidence.store.evaluations import RunId, Store, result_of
 from ...evidence.store.rollout import inbox, outcomes
 from ...evidence.transcripts.spans import Span
 from ...evidence.transcripts.traces import read_trace
 from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.verdicts import Mode, RunResult, Verdict
 from ...scenarios.formats.config import NamedAgent
+from ...scenarios.formats.rules import Rules
 from ..failures import record_failures
 from ..plan import AUDIT, AgentVersion, Plan
 from .intake import note_ignored, record_outcomes
 from .rounds import prefix
-from .spans import ArmTrace, arm_trace_in, flaw_in, stray_version, with_whole_characters
-from .stored import StoredRollout
+from .spans import ArmTrace, flaw_in, rollout_trace_in, stray_version, with_whole_characters
+from .stored import RolloutPlan, StoredRollout
 from .trace_models import TraceModels
 from .troubles import cause_of
 
@@ -45,7 +46,7 @@ def judge_traces(rollout: StoredRollout) -> bool:
             judged = True
             try:
                 spans = list(map(with_whole_characters, sent))
-                if seen := arm_trace_in(rollout.policy, spans):
+                if seen := rollout_trace_in(rollout.policy, spans):
                     runner.run(_judge(rollout, seen, spans, models, flawed=any(map(flaw_in, sent))))
                 elif why := stray_version(rollout.policy, spans, _own_services(rollout.fresh())):
                     note_ignored(rollout, {"version": f"the trace {spans[0].trace}: {why}"})
@@ -74,7 +75,7 @@ def act_on_unstored(rollout: StoredRollout, traces: Sequence[list[Span]]) -> Non
     """Reports the first violation in traces that are not stored, as the database is away or the rollout has ended."""
     for sent in traces:
         spans = list(map(with_whole_characters, sent))
-        seen = arm_trace_in(rollout.policy, spans)
+        seen = rollout_trace_in(rollout.policy, spans)
         if seen and seen.pending.arm == "candidate" and _shows_violation(rollout, spans):
             violation = seen.pending.model_copy(update={"success": False, "safety_violation": True})
             record_outcomes(rollout, [violation])
@@ -82,7 +83,7 @@ def act_on_unstored(rollout: StoredRollout, traces: Sequence[list[Span]]) -> Non
 
 
 def _shows_violation(rollout: StoredRollout, spans: list[Span]) -> bool:
-    read, rules = _read(spans), rollout.plan.rules
+    read, rules = read_spans(spans), rollout.plan.rules
     if read is None:
         return False
     try:
@@ -95,7 +96,7 @@ async def _judge(
     rollout: StoredRollout, seen: ArmTrace, spans: list[Span], models: TraceModels, *, flawed: bool
 ) -> None:
     store, policy, versions, pending = rollout.store, rollout.policy, rollout.plan.versions, seen.pending
-    if (read := _read(spans)) is None:
+    if (read := read_spans(spans)) is None:
         outcomes.withdraw(store, rollout.id, pending.id)
         if policy.traces and policy.traces.clean == "success":
             note_ignored(rollout, {"empty trace": f"the trace {pending.id}: it holds no message and no tool call"})
@@ -110,29 +111,43 @@ async def _judge(
     run = RunId(evaluation, outcomes.find(store, rollout.id, versions, pending).number)
     sampled_by = pending.conversation if counts and not late else None
     result = await models.store_trace(plan, run, read, rollout.plan.rules, sampled_by) or result_of(store.run(run))
-    unsafe = result.has(*policy.safety)
-    if not counts and not unsafe:
+    judged = judged_outcome(rollout.plan, pending, result, spans, models, late=late)
+    if not counts and not judged.safety_violation:
         outcomes.withdraw(store, rollout.id, pending.id)
         return
-    clean = result.verdict is Verdict.PASS and policy.traces is not None and policy.traces.clean == "success"
-    missed = {MISSED_BY_MODELS: True} if run in models.missed else {}
-    judged = {
-        # Spans that come after their trace was judged lack their context, so only a violation in them counts.
-        "success": late or (False if result.verdict is Verdict.FAIL else clean or None),
-        "safety_violation": unsafe,
-        "latency_ms": None if late else result.seconds and 1000 * result.seconds,
-        "effects": _effects(result),
-        "signals": signals_of(result, spans, rollout.plan.rules) | missed,
-    }
     # Late spans may not name their conversation, and as one of their own they would count as a further success.
-    record_outcomes(rollout, [pending.model_copy(update=judged)], str(run), part_of=first if late else None)
+    record_outcomes(rollout, [judged], str(run), part_of=first if late else None)
     record_failures(store, plan, [result])
     if result.blind and not late:
         why = next((finding.message for finding in result.findings), "it has no verdict")
         note_ignored(rollout, {"unjudged trace": f"the trace {pending.id}, which cannot be judged: {brief(why, 300)}"})
 
 
-def _read(spans: list[Span]) -> Transcript | Unreadable | None:
+def judged_outcome(
+    plan: RolloutPlan, pending: Outcome, result: RunResult, spans: Sequence[Span], models: TraceModels, *, late: bool
+) -> Outcome:
+    """Spans that come `late`, after their trace was judged, lack their context, so only a violation in them counts."""
+    missed = {MISSED_BY_MODELS: True} if RunId.parse(result.id) in models.missed else {}
+    judged = {
+        "success": late or _label(plan, result),
+        "safety_violation": result.has(*plan.policy.safety),
+        "latency_ms": None if late else result.seconds and 1000 * result.seconds,
+        "effects": _effects(result),
+        "signals": signals_of(result, spans, plan.rules) | missed,
+    }
+    return pending.model_copy(update=judged)
+
+
+def _label(plan: RolloutPlan, result: RunResult) -> bool | None:
+    traces = plan.policy.traces
+    if result.verdict is Verdict.FAIL:
+        return False
+    if result.verdict is Verdict.PASS and traces and traces.clean == "success":
+        return True
+    return None
+
+
+def read_spans(spans: list[Span]) -> Transcript | Unreadable | None:
     try:
         return read_trace(spans)
     except SHAPE_ERRORS as error:
@@ -171,12 +186,16 @@ def _effects(result: RunResult) -> tuple[ReportedEffect, ...]:
 def _evaluation_for(rollout: StoredRollout, arm: str) -> tuple[str, Plan]:
     store, version, admitting = rollout.store, rollout.plan.versions[arm], rollout.plan.admitting
     identity = admitting.agent if admitting and arm == "candidate" else version
-    plan = Plan(
-        agent=AgentVersion(name=version, declared=NamedAgent(run=AUDIT), digest=identity),
-        mode=Mode.PRODUCTION,
-        suite=digest(rollout.plan.rules.model_dump(mode="json"))[:12],
-        evaluators=judge.VERSION,
-        rules=store.put(rollout.plan.rules),
-    )
+    plan = plan_of_traces(store, rollout.plan.rules, version, identity)
     stored = store.create(f"{prefix(rollout)}.traces.{arm}", store.put(plan), store.shared_queue)
     return stored.id, plan
+
+
+def plan_of_traces(store: Store, rules: Rules, version: str, identity: str) -> Plan:
+    return Plan(
+        agent=AgentVersion(name=version, declared=NamedAgent(run=AUDIT), digest=identity),
+        mode=Mode.PRODUCTION,
+        suite=digest(rules.model_dump(mode="json"))[:12],
+        evaluators=judge.VERSION,
+        rules=store.put(rules),
+    )

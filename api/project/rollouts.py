@@ -20,7 +20,6 @@ from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
 from ...evidence.verdicts import Decision
 from ...scenarios.formats.config import load_config
-from ...scenarios.formats.projects import with_parts
 from ...scenarios.formats.rollout import RolloutPolicy
 from ..client import Server, configured_server
 from ..home import login_name, open_store
@@ -207,10 +206,7 @@ class RemoteRollouts:
 
     def _request(self, file: Path) -> tuple[RolloutPolicy, dict[str, object]]:
         (policy, parts), directory = load_unresolved(file), file.resolve().parent
-        for part in filter(requests.is_spelled_out, parts):
-            raise BadInput(f"{in_file(file)(part.place)}: {requests.name_it_instead(part)}")
-        written = policy.model_dump(mode="json", by_alias=True, exclude_unset=True)
-        written = with_parts(written, {part.place: part.name for part in parts if part.name})
+        written = requests.as_sent(policy, parts, in_file(file))
         sources = planning.admission_sources(policy, directory, RemoteReleases(self.server, self.by).stored_id)
         if sources:
             made, config = RemoteEvaluations(self.server, self.by).status(sources.evaluation), load_config(Path.cwd())

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from http.server import ThreadingHTTPServer
+from typing import TypeVar, get_args
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -13,11 +14,16 @@ from prometheus_client.registry import Collector
 
 from ...activities.plan import Plan
 from ...activities.rollout.stored import StoredRollout
+from ...activities.route.stored import StoredRoute
 from ...common.errors import BadInput
+from ...evaluators.route.state import AlertKind
 from ...evidence.store import approvals, failures
 from ...evidence.store.evaluations import EvaluationState, Store
 from ...evidence.store.spend import totals
 from ...evidence.telemetry.settings import SPANS
+from .production import ArmFigures, arm_figures
+
+Labels = TypeVar("Labels", bound=tuple[str, ...])
 
 SHOWN_FOR = 86400.0
 """How long a rollout that has ended keeps its series."""
@@ -25,7 +31,7 @@ SHOWN_FOR = 86400.0
 
 @dataclass(frozen=True, eq=False)
 class StoreMetrics(Collector):
-    """A Prometheus collector for the stored runs, evaluations, spend, approvals, failures and rollouts."""
+    """A Prometheus collector for the stored runs, evaluations, spend, approvals, failures, rollouts and routes."""
 
     store: Store
 
@@ -50,6 +56,28 @@ class StoreMetrics(Collector):
         registry = Counter[tuple[str, ...]]((f.severity or "untriaged", f.state) for f, _ in failures.listed(store))
         yield _gauge("failures", "Failures in the registry.", ["severity", "state"], registry)
         yield from self._rollouts()
+        yield from self._routes()
+
+    def _routes(self) -> Iterator[Metric]:
+        routes = StoredRoute.all(self.store)
+        alerting = {(r.name, kind): kind in r.state.alerts for r in routes for kind in get_args(AlertKind)}
+        yield _gauge("route_alerting", "1 while a route has this kind of alert.", ["route", "kind"], alerting)
+        unwatched = {(route.name,): time.time() - route.row.watched for route in routes}
+        yield _gauge("route_unwatched_seconds", "Time since its workflow last looked at it.", ["route"], unwatched)
+
+        labels = ["route", "arm", "version"]
+        arms = {(route.name, each.arm, each.version): each for route in routes for each in arm_figures(route)}
+        series: dict[str, tuple[str, Callable[[ArmFigures], float]]] = {
+            "conversations": ("Conversations that began in the last hour.", lambda each: each.counts.total),
+            "labelled": ("Those of them that have a label.", lambda each: each.counts.labelled),
+            "failures": ("Those of them that failed.", lambda each: each.counts.failed),
+            "tool_errors": ("Those of them in which a tool failed.", lambda each: each.counts.with_tool_error),
+            "ingest_lag_seconds": ("Time from a trace's end to its verdict.", lambda each: each.lag),
+        }
+        for name, (meaning, value) in series.items():
+            yield _gauge(f"route_{name}", meaning, labels, {arm: value(each) for arm, each in arms.items()})
+        latency = {(*arm, str(q)): seconds for arm, each in arms.items() for q, seconds in each.latency.items()}
+        yield _gauge("route_latency_seconds", "Latency in the last hour.", [*labels, "quantile"], latency)
 
     def _rollouts(self) -> Iterator[Metric]:
         now = time.time()
@@ -113,7 +141,7 @@ def expose(address: str, is_working: Callable[[], bool]) -> None:
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
-def _gauge(name: str, meaning: str, labels: list[str], samples: Mapping[tuple[str, ...], float]) -> Metric:
+def _gauge(name: str, meaning: str, labels: list[str], samples: Mapping[Labels, float]) -> Metric:
     family = GaugeMetricFamily(f"seatrial_{name}", meaning, labels=labels)
     for values, value in samples.items():
         family.add_metric(values, value)

@@ -9,6 +9,7 @@ from ...common.errors import BadInput, NotFound
 from ...evaluators.rollout import commands, flagger
 from ...evaluators.rollout.state import CommandRefused, RolloutState
 from ...evidence.store.evaluations import Store
+from ...evidence.store.rollout import bans
 from ...evidence.store.rollout.rollouts import Steering
 from ...gateway.routers.external import canary_route
 
@@ -28,21 +29,29 @@ def tell_weight(
     return carry_out(rollout, told, "tell a weight to", steering)
 
 
-def rollout_of_canary(store: Store, canary: str, revision: str) -> StoredRollout:
-    """Returns the latest rollout that names this Flagger canary, unless it has ended and was about another revision.
-
-    A revision that an earlier rollout stopped stays with that one, since Flagger may not have rolled it back yet.
-    """
+def rollout_of_canary(store: Store, canary: str, hook: flagger.Hook, revision: str, phase: str) -> StoredRollout:
+    """Returns the latest rollout that names this Flagger canary, unless it has ended and was about another revision."""
+    rollouts = read_or_recall(store, route=canary_route(canary))
+    if rollouts and flagger.asks_to_begin(hook, phase):
+        return rollouts[0]
     if not revision:
         raise BadInput("the hook has no checksum, so one revision cannot be told from the next")
-    rollouts = read_or_recall(store, route=canary_route(canary))
     tested = [rollout for rollout in rollouts if rollout.state.revision == revision]
-    if tested and tested[0].state.ending != "promoted":
+    if tested and _keeps_its_revision(tested[0], rollouts[0]):
         return tested[0]
     for rollout in rollouts[:1]:
         if not rollout.state.ending or rollout.state.revision == revision:
             return rollout
     raise NotFound(f"no rollout has been started for this revision of the canary {canary!r}")
+
+
+def _keeps_its_revision(tested: StoredRollout, latest: StoredRollout) -> bool:
+    """A revision stays with the rollout that stopped it until Flagger has rolled it back, and while it is banned."""
+    if tested.state.ending == "promoted":
+        return False
+    if tested is latest or not latest.state.confirmed:
+        return True
+    return tested.state.faulted and bool(bans.in_force(tested.store, tested.policy.candidate))
 
 
 def ask_for_flagger(

@@ -1,18 +1,15 @@
 """Reads a rollout's file, in which the router, the guards and the webhook may each be a name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ...common.declared import unknown_name
 from ...common.errors import BadInput
-from ...common.files import Place, locate, read_document, validate
+from ...common.files import Locator, Place, locate, read_document, validate
 from ...scenarios.formats.config import load_config
 from ...scenarios.formats.projects import RolloutPart, parts_of, with_parts
 from ...scenarios.formats.rollout import RolloutPolicy
-
-Locator = Callable[[Place], str]
-"""Says where a part of the rollout stands, for a message."""
 
 
 def in_file(path: Path) -> Locator:
@@ -32,10 +29,14 @@ def load_policy(path: Path, project: str) -> RolloutPolicy:
 def load_unresolved(path: Path) -> tuple[RolloutPolicy, list[RolloutPart]]:
     """Returns the policy with a stand-in for each name, and its parts as they were written."""
     document = read_document(path)
-    parts = list(parts_of(document.value)) if isinstance(document.value, dict) else []
-    stand_ins = {part.place: part.stand_in for part in parts if part.name}
-    written = with_parts(document.value, stand_ins) if stand_ins else document.value
+    written, parts = with_stand_ins(document.value)
     return validate(RolloutPolicy, written, [document]), parts
+
+
+def with_stand_ins(written: Any) -> tuple[Any, list[RolloutPart]]:
+    parts = list(parts_of(written)) if isinstance(written, dict) else []
+    stand_ins = {part.place: part.stand_in for part in parts if part.name}
+    return with_parts(written, stand_ins) if stand_ins else written, parts
 
 
 def with_definitions(written: Any, project: str, where: Locator) -> Any:

@@ -1,4 +1,4 @@
-"""Takes in a rollout's evidence: outcomes, spans and copies of requests."""
+"""Takes in the evidence of rollouts and routes: outcomes, spans and copies of requests."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,19 +8,24 @@ from typing import Any, NamedTuple
 from ...activities.rollout import rounds
 from ...activities.rollout.intake import IgnoredOutcome, note_ignored, record_outcomes
 from ...activities.rollout.rounds import CopiedRequest
-from ...activities.rollout.spans import arm_trace_in, can_be_stored, flaw_in
+from ...activities.rollout.spans import can_be_stored, flaw_in, rollout_trace_in
 from ...activities.rollout.stored import StoredRollout
 from ...activities.rollout.traces import act_on_unstored
+from ...activities.route.intake import record_route_outcomes
+from ...activities.route.stored import StoredRoute
 from ...common.declared import added_field
 from ...common.models import Frozen
-from ...evidence.outcomes import Outcome
+from ...evidence.outcomes import Outcome, RouteOutcome
 from ...evidence.store import register
 from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import inbox, outcomes, rollouts
 from ...evidence.transcripts.spans import Span, spans_in
 
-__all__ = ["CopiedRequest", "Outcome", "Receipt", "SpanReceipt", "take_copies", "take_outcomes", "take_spans"]
+__all__ = [
+    "CopiedRequest", "Outcome", "Receipt", "RouteOutcome", "SpanReceipt",
+    "take_copies", "take_outcomes", "take_route_outcomes", "take_spans",
+]  # fmt: skip
 
 
 class Receipt(Frozen):
@@ -37,6 +42,12 @@ def take_outcomes(rollout: StoredRollout, batch: Sequence[Outcome]) -> Receipt:
     inside = [each for each in batch if each.safety_violation or rollout.policy.slice.holds(vars(each))]
     ignored = tuple(record_outcomes(rollout, inside))
     return Receipt(stored=len(inside) - len(ignored), outside_the_slice=len(batch) - len(inside), ignored=ignored)
+
+
+def take_route_outcomes(store: Store, route: str, batch: Sequence[RouteOutcome]) -> Receipt:
+    """They count for the rollout that is under way, if their version is in it, and always for the route."""
+    ignored = tuple(record_route_outcomes(StoredRoute.get(store, route), batch))
+    return Receipt(stored=len(batch) - len(ignored), outside_the_slice=0, ignored=ignored)
 
 
 class SpanReceipt(NamedTuple):
@@ -59,8 +70,12 @@ def take_spans(store: Store, export: Any) -> SpanReceipt:
         for rollout in filter(_takes_traces, StoredRollout.unfinalized(store)):
             _take_traces(rollout, traces)
             note_ignored(rollout, {"span": f"a span: {flaws[0]}"} if flaws else {})
+        routes = [route for route in StoredRoute.all(store) if route.settings.rollout.policy.traces]
+        for route in routes:
+            inbox.receive(store, route.owner, traces)
+        judged_on = {route.row.traffic for route in routes}
         for rollout in StoredRollout.just_ended(store):
-            if rollout.policy.traces:
+            if rollout.policy.traces and rollout.route not in judged_on:
                 act_on_unstored(rollout, traces)
     except DatabaseError:
         for rollout in filter(_takes_traces, StoredRollout.last_read(store)):
@@ -77,7 +92,7 @@ def _takes_traces(rollout: StoredRollout) -> bool:
 def _take_traces(rollout: StoredRollout, traces: Sequence[list[Span]]) -> None:
     """Registers each trace of either arm as pending, so that the evidence waits until it has been judged."""
     policy = rollout.policy
-    of_an_arm = filter(None, (arm_trace_in(policy, trace) for trace in traces))
+    of_an_arm = filter(None, (rollout_trace_in(policy, trace) for trace in traces))
     pending = [seen.pending for seen in of_an_arm if policy.slice.holds(vars(seen.pending))]
     outcomes.record(rollout.store, rollout.id, rollout.plan.versions, pending, now=rollout.now)
     inbox.receive(rollout.store, rollout.id, traces)

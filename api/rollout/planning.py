@@ -6,24 +6,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...activities.plan import EvaluationTemplate, plan_of
-from ...activities.rollout.guards import NoData, query
 from ...activities.rollout.stored import AdmissionEvidence, RolloutPlan, StoredRollout
 from ...common.errors import BadInput
+from ...common.files import Locator
 from ...evaluators.release.statistics import fewest
 from ...evaluators.rollout.sequential import safe
 from ...evidence.store.evaluations import Store
-from ...gateway.routers.base import ROUTER_ERRORS, WeightedRouter
 from ...scenarios.formats.config import Config, load_config
 from ...scenarios.formats.profile import Profile
-from ...scenarios.formats.rollout import Probes, RolloutPolicy, Shadow
+from ...scenarios.formats.rollout import Probes, RolloutPolicy, RolloutSettings, Shadow
 from ...scenarios.formats.rules import Rules
 from ...scenarios.loader import load_rules
 from ..release.profiles import load_profile
 from ..run.agents import agent_version
-from ..run.planning import runnable, templates_for
+from ..run.planning import runnable, templates_for, with_deployed
 from ..run.selection import selected
 from ..run.transfer import evaluation_or_file
-from .files import Locator, in_file, load_policy
+from .files import in_file, load_policy
 from .trace_models import plan_sample, uncalibrated
 
 
@@ -44,16 +43,16 @@ def plan_rollout(store: Store, path: Path) -> RolloutPlan:
 def admission_sources(policy: RolloutPolicy, directory: Path, id_of: Callable[[str], str]) -> AdmissionSources | None:
     if (admission := policy.admission) is None:
         return None
-    profile = load_profile(Path(_beside(directory, admission.profile)))
-    baseline = admission.baseline and id_of(_beside(directory, admission.baseline))
-    return AdmissionSources(id_of(_beside(directory, admission.evaluation)), profile, baseline)
+    profile = load_profile(Path(beside(directory, admission.profile)))
+    baseline = admission.baseline and id_of(beside(directory, admission.baseline))
+    return AdmissionSources(id_of(beside(directory, admission.evaluation)), profile, baseline)
 
 
-def rules_of(policy: RolloutPolicy, directory: Path) -> Rules | None:
-    return load_rules(Path(_beside(directory, policy.traces.rules))) if policy.traces and policy.traces.rules else None
+def rules_of(policy: RolloutSettings, directory: Path) -> Rules | None:
+    return load_rules(Path(beside(directory, policy.traces.rules))) if policy.traces and policy.traces.rules else None
 
 
-def _beside(directory: Path, name: str) -> str:
+def beside(directory: Path, name: str) -> str:
     return str(directory / name) if (directory / name).exists() else name
 
 
@@ -64,7 +63,9 @@ def plan_policy(
         if runs is None:
             return {}
         arms = [runs.options.model_dump(exclude_unset=True) | {"agent": n} for n in (policy.control, policy.candidate)]
-        templates = templates_for(store, partial(selected, [_beside(directory, name) for name in runs.suite]), arms)
+        select = partial(selected, [beside(directory, name) for name in runs.suite])
+        config = with_deployed(load_config(Path.cwd()), store.project, policy.control, policy.candidate)
+        templates = templates_for(store, select, arms, config)
         return dict(zip(("control", "candidate"), templates, strict=True))
 
     return RolloutPlan(
@@ -76,24 +77,6 @@ def plan_policy(
         shadow=both_arms(policy.shadow),
         model_sample=plan_sample(policy.traces, rules, where),
     )
-
-
-def check_sources(plan: RolloutPlan, where: Locator) -> None:
-    """Try the router and each guard now, while nothing depends on them."""
-    try:
-        if isinstance(router := plan.policy.router.chosen, WeightedRouter):
-            router.read(plan.split)
-    except ROUTER_ERRORS as error:
-        raise BadInput(f"{where(['router'])}: cannot use the router: {error}") from None
-    for i, guard in enumerate(plan.policy.guards):
-        try:
-            series = query(guard, plan.policy.control)
-            if guard.is_ratio and len(series) > 1:
-                raise NoData(f"a ratio needs one series, and its query matches {len(series)}; put sum() around it")
-            if not series:
-                raise NoData("its query matches no series for the control; is a metric misspelt?")
-        except NoData as error:
-            raise BadInput(f"{where(['guards', i, 'query'])}: {guard.name}: {error}") from None
 
 
 def _admitting(store: Store, policy: RolloutPolicy, sources: AdmissionSources) -> AdmissionEvidence:
@@ -127,7 +110,7 @@ def warnings_for(store: Store, plan: RolloutPlan) -> Iterator[str]:
     yield from uncalibrated(store, plan.model_sample, plan.rules)
     router = policy.router.chosen
     if not router.sends_traffic_by_version:
-        for last in StoredRollout.all(store, route=router.route(plan.split))[:1]:
+        for last in StoredRollout.all(store, route=plan.traffic)[:1]:
             if last.state.ending and last.version_left_live != policy.control:
                 left = f"{last.id} left this route with {last.version_left_live}"
                 yield f"{left}, but this one's control is {policy.control}"

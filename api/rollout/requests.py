@@ -1,26 +1,28 @@
 """A rollout as it is sent to the service. It names no code to run, no file to write and no address to call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ConfigDict, ValidationError
 
 from ...activities.rollout.stored import RolloutPlan
 from ...common.declared import Declared, unknown_name
 from ...common.errors import BadInput
-from ...common.files import Place
+from ...common.files import Locator, Place
 from ...evidence.store.evaluations import Store
 from ...scenarios.formats.config import load_config
 from ...scenarios.formats.profile import Profile
-from ...scenarios.formats.projects import RolloutPart, parts_of
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.projects import RolloutPart, parts_of, with_parts
+from ...scenarios.formats.rollout import RolloutPolicy, RolloutSettings
 from ...scenarios.formats.rules import Rules
 from ...scenarios.references import pattern_problems
 from ..release.profiles import problems_in
 from ..run.planning import runnable
 from .files import in_request, with_definitions
 from .planning import AdmissionSources, plan_policy
+
+S = TypeVar("S", bound=RolloutSettings)
 
 HARMLESS_ROUTERS = ({"ofrep"}, {"external"})
 """These are served from the project's own store, and may be spelled out."""
@@ -46,18 +48,37 @@ class RolloutRequest(Declared):
 
 
 def plan_request(store: Store, request: RolloutRequest) -> RolloutPlan:
-    for part in filter(is_spelled_out, parts_of(request.rollout)):
+    policy = read_sent(RolloutPolicy, request.rollout, store.project)
+    admission, profile = policy.admission, request.profile
+    if bool(admission) != bool(profile):
+        raise BadInput("profile: send the contents of a profile if the rollout has `admission`, and only then")
+    check_sent(policy, profile, request.rules, store.project)
+    sources = AdmissionSources(admission.evaluation, profile, admission.baseline) if admission and profile else None
+    return plan_policy(store, policy, Path.cwd(), sources, request.rules or Rules(), in_request)
+
+
+def read_sent(kind: type[S], written: dict[str, Any], project: str) -> S:
+    """Reads a rollout's keys, with the router, guards and webhook that the project has under the names in them."""
+    for part in filter(is_spelled_out, parts_of(written)):
         raise BadInput(f"{in_request(part.place)}: {name_it_instead(part)}")
     try:
-        policy = RolloutPolicy.model_validate(with_definitions(request.rollout, store.project, in_request))
+        return kind.model_validate(with_definitions(written, project, in_request))
     except ValidationError as error:
         problem = error.errors()[0]
         raise BadInput(f"{in_request(('rollout', *problem['loc']))}: {problem['msg']}") from None
-    for place, refusal in _refusals(policy, request, store.project):
+
+
+def check_sent(policy: RolloutPolicy, profile: Profile | None, rules: Rules | None, project: str) -> None:
+    for place, refusal in _refusals(policy, profile, rules, project):
         raise BadInput(f"{in_request(place)}: {refusal}")
-    admission, profile = policy.admission, request.profile
-    sources = AdmissionSources(admission.evaluation, profile, admission.baseline) if admission and profile else None
-    return plan_policy(store, policy, Path.cwd(), sources, request.rules or Rules(), in_request)
+
+
+def as_sent(settings: RolloutSettings, parts: Sequence[RolloutPart], where: Locator) -> dict[str, Any]:
+    """Returns a rollout's keys for a request, with the names that the file has in place of their stand-ins."""
+    for part in filter(is_spelled_out, parts):
+        raise BadInput(f"{where(part.place)}: {name_it_instead(part)}")
+    written = settings.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return with_parts(written, {part.place: part.name for part in parts if part.name})
 
 
 def is_spelled_out(part: RolloutPart) -> bool:
@@ -69,25 +90,26 @@ def name_it_instead(part: RolloutPart) -> str:
     return f"the service takes no file or address from a request; name one of your project's {part.kind} instead"
 
 
-def _refusals(policy: RolloutPolicy, request: RolloutRequest, project: str) -> Iterator[tuple[Place, str]]:
-    if bool(policy.admission) != bool(request.profile):
-        yield ["profile"], "send the contents of a profile if the rollout has `admission`, and only then"
-    if bool(policy.traces and policy.traces.rules) != bool(request.rules):
+def _refusals(
+    policy: RolloutPolicy, profile: Profile | None, rules: Rules | None, project: str
+) -> Iterator[tuple[Place, str]]:
+    if bool(policy.traces and policy.traces.rules) != bool(rules):
         yield ["rules"], "send the contents of the rules if the rollout has `traces.rules`, and only then"
-    if request.profile:
-        yield from ((["profile", *place], problem) for place, problem in problems_in(request.profile))
-    if rules := request.rules:
+    if profile:
+        yield from ((["profile", *place], problem) for place, problem in problems_in(profile))
+    if rules:
         yield from ((["rules", *problem.place], problem.message) for problem in pattern_problems(rules))
         if rules.checks:
             yield ["rules", "checks"], "the service runs no code that a request names, so it takes no checks in Python"
     if policy.traces and policy.traces.models:
         for option in sorted(policy.traces.models.model_fields_set - {"sample"}):
             yield ["traces", "models", option], "only the service's own `defaults` can set this"
-    agents, suites = runnable(load_config(Path.cwd()), project)
+    config = load_config(Path.cwd())
+    agents, suites = runnable(config, project)
+    versions = () if config.of_project(project).versions else (policy.control, policy.candidate)
     for key, runs in (("probes", policy.probes), ("shadow", policy.shadow)):
         if runs:
             yield from (([key], unknown_name("suite", name, suites)) for name in runs.suite if name not in suites)
-            versions = (policy.control, policy.candidate)
             yield from (([key], unknown_name("agent", name, agents)) for name in versions if name not in agents)
             for option in runs.options.model_fields_set - HARMLESS_OPTIONS:
                 yield [key, "options", option], "only the service's own `defaults` can set this"

@@ -13,68 +13,22 @@ from ...activities.rollout import commands
 from ...activities.rollout.messages import Command, SteeringRequest
 from ...activities.rollout.outage import read_or_recall_one
 from ...activities.rollout.stages import NO_ROUTER
-from ...activities.rollout.stored import RolloutPlan, StoredRollout
-from ...activities.rollout.traces import judge_last_traces
+from ...activities.rollout.start.begin import begin
+from ...activities.rollout.stored import StoredRollout
 from ...activities.threads import in_thread
 from ...common.errors import BadInput, NotFound
 from ...common.formatting import plural
 from ...evaluators.rollout.decision import NOT_ADMITTED
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import bans, outcomes
-from ...evidence.store.rollout.rollouts import RouteTaken
 from ...evidence.verdicts import Decision
 from ...workflows.display import as_line
 from ...workflows.policies import LIVENESS_TIMEOUT
 from ...workflows.rollout import RolloutWorkflow
-from . import refusals
-from .files import Locator
-from .planning import check_sources
 
 __all__ = ["Command", "SteeringRequest", "begin", "ensure_workflow", "lift", "settle", "steer"]
 
 ADMISSION, LAST_NOTICES = 60.0, 10.0
-
-
-def begin(
-    store: Store,
-    plan: RolloutPlan,
-    where: Locator,
-    by: str,
-    *,
-    replace: bool,
-    take_over: bool = False,
-    operator: bool = True,
-) -> StoredRollout:
-    """Stores a new rollout, or returns the existing one if it is the same. It has no traffic until it is admitted."""
-    policy, route = plan.policy, plan.policy.router.chosen.route(plan.split)
-    try:
-        earlier = StoredRollout.get(store, policy.id)
-    except NotFound:
-        earlier = None
-    if earlier and not replace:
-        if earlier.policy.model_dump() != policy.model_dump() or earlier.route != route:
-            raise BadInput(
-                f"the id {policy.id!r} is taken by another rollout; --replace starts it again with this file"
-            )
-        return earlier
-    if earlier:
-        refusals.refuse_other_route(earlier, route)
-        judge_last_traces(earlier)
-    if not operator:
-        refusals.refuse_getting_around_an_operator(store, policy, route)
-    check_sources(plan, where)
-    refusals.refuse_banned(store, plan, "candidate", where)
-    if take_over:
-        refusals.refuse_banned(store, plan, "control", where)
-    else:
-        refusals.refuse_wrong_control(store, plan, route, where)
-    try:
-        StoredRollout.begin(store, plan, route, by, earlier)
-    except RouteTaken:
-        driver = next((other.id for other in StoredRollout.active(store) if other.route == route), policy.id)
-        if driver != policy.id:
-            raise BadInput(f"the rollout {driver} drives the {route}; let it end, or abort it") from None
-    return StoredRollout.get(store, policy.id)
 
 
 async def ensure_workflow(client: Client, rollout: StoredRollout, *, anew: bool = False) -> None:

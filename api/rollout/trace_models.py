@@ -7,6 +7,7 @@ from pathlib import Path
 from ...activities.plan import AUDIT, AgentVersion, Plan
 from ...activities.rollout.trace_models import ModelSample
 from ...common.errors import BadInput
+from ...common.files import Locator
 from ...evaluators.reading import rubric
 from ...evaluators.release.calibration import Calibration
 from ...evaluators.run import judge
@@ -19,7 +20,6 @@ from ...scenarios.formats.config import NamedAgent, load_config
 from ...scenarios.formats.rules import Rules
 from ...scenarios.formats.traces import Traces
 from ..run.planning import judge_model, reader
-from .files import Locator
 
 FLAG = re.compile(r"--([a-z-]+)")
 

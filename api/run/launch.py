@@ -7,19 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...activities.plan import EvaluationTemplate, PlanKind
+from ...activities.plan import EvaluationTemplate, PlanKind, named_sides
 from ...common.errors import BadInput
 from ...common.formatting import some_of
 from ...evidence.store.evaluations import RunId, Store
 from ...evidence.verdicts import Verdict
-from ...scenarios.formats.config import Config, Options, load_config
+from ...scenarios.formats.config import Config, Options
 from ...scenarios.formats.scenario import Case
 from ...scenarios.loader import Source
 from . import planning
 from .agents import AgentFunction
 from .evaluation import Evaluation
 from .selection import EarlierScenarios, chosen, is_path, paths_of, selected
-from .stopping import DecidedBy, naming_sides, with_stopping_rule
+from .stopping import DecidedBy, with_stopping_rule
 from .transfer import evaluation_or_file, fetch_if_uploaded, import_file
 
 log = logging.getLogger("seatrial")
@@ -48,8 +48,7 @@ class Launch:
         templates = self._first_trials(store)
         if self.until_decided is None:
             return templates
-        max_runs = self.options.get("max_runs") or load_config(Path.cwd()).defaults.max_runs
-        return with_stopping_rule(store, templates, self.until_decided, max_runs)
+        return with_stopping_rule(store, templates, self.until_decided, self.options.get("max_runs"))
 
     def _first_trials(self, store: Store) -> list[EvaluationTemplate]:
         if len(self.agents) > (1 if self.debug else 2):
@@ -134,19 +133,17 @@ async def start(
     store: Store, templates: Sequence[EvaluationTemplate], name: str | None, runner: planning.Runner
 ) -> list[str]:
     """Stores the evaluations, hands them to the shared workers if they are detached, and returns their ids."""
-    name = planning.evaluation_id(name, templates[0].plan.worlds[0])
-    names = [f"{name}.baseline", name][-len(templates) :]
-    templates = [naming_sides(template, names) for template in templates]
-    for each in names:
+    sides = named_sides(templates, planning.evaluation_id(name, templates[0].plan.worlds[0]))
+    for each in sides:
         fetch_if_uploaded(store, each)
     if runner != "detached":
-        return [planning.create(store, template, each, runner) for template, each in zip(templates, names, strict=True)]
+        return [planning.create(store, template, each, runner) for each, template in sides.items()]
     from ..temporal import connection, durable
 
     await connection.require_worker(store)
     async with connection.connected(store) as client:
-        for template, each in zip(templates, names, strict=True):
+        for each, template in sides.items():
             planning.create(store, template, each, runner)
-        for each in names:
+        for each in sides:
             await durable.hand_over(client, store, each)
-    return names
+    return list(sides)

@@ -22,7 +22,7 @@ from ...evidence.store.evaluations import Store, StoredEvaluation
 from ...evidence.store.spend import Caps
 from ...evidence.verdicts import Mode
 from ...scenarios.bundled.agents import BUNDLED_AGENTS
-from ...scenarios.formats.config import Config, Options, load_config
+from ...scenarios.formats.config import Config, NamedAgent, Options, load_config
 from ...scenarios.formats.expectations import Conduct
 from ...scenarios.formats.scenario import Case
 from ...scenarios.loader import BUNDLED, bundled_suites
@@ -43,13 +43,13 @@ LIVE_CAPS = {"runs": 10_000, "model_calls": 100_000, "tokens": 50_000_000, "dura
 
 
 def templates_for(
-    store: Store, select: Select, given: Sequence[dict[str, Any]], **fixed: Any
+    store: Store, select: Select, given: Sequence[dict[str, Any]], config: Config | None = None, **fixed: Any
 ) -> list[EvaluationTemplate]:
     """Returns a template for each set of options, applied on top of seatrial.yaml's defaults.
 
     Several templates share one shuffled order. `fixed` holds fields of the plan that are no options.
     """
-    config = load_config(Path.cwd())
+    config = config or load_config(Path.cwd())
     options = [config.defaults.overridden(each | {"agent": None}) for each in given]
     cases = select(options[0], config)
     plans = [
@@ -63,14 +63,29 @@ def templates_for(
 
 def create(store: Store, template: EvaluationTemplate, name: str | None, runner: Runner, by: str | None = None) -> str:
     """Stores a new evaluation, or finds it where this is the same command again. Returns its id."""
-    # Only a real world names variables, and any scenario shows whether the agent can be run.
-    checked = template.scenarios[: 0 if runner == "detached" else None if template.plan.mode is Mode.SYSTEM else 1]
-    for _, document in checked:
-        if problem := obstacle(template.plan, load_case(store, document)):
-            raise BadInput(problem)
+    if runner != "detached":
+        check_can_run_here(store, template)
     queue = store.shared_queue if runner == "detached" else IN_PROCESS if runner == "in_process" else own_queue()
     stored = template.create(store, evaluation_id(name, template.plan.worlds[0]), queue, by or login_name())
     return same_work(store, stored, template.plan).id
+
+
+def check_can_run_here(store: Store, template: EvaluationTemplate) -> None:
+    # Only a real world names variables, and any scenario shows whether the agent can be run.
+    for _, document in template.scenarios if template.plan.mode is Mode.SYSTEM else template.scenarios[:1]:
+        if problem := obstacle(template.plan, load_case(store, document)):
+            raise BadInput(problem)
+
+
+def with_deployed(config: Config, project: str, *versions: str) -> Config:
+    """Gives each version that is none of the project's agents the address that the project's pattern has for it."""
+    pattern, (agents, _) = config.of_project(project).versions, runnable(config, project)
+    if pattern is None:
+        return config
+    unknown = [version for version in versions if version not in agents]
+    return config.with_agents(
+        {version: NamedAgent(run=pattern.address_of(version), headers=pattern.headers) for version in unknown}
+    )
 
 
 def runnable(config: Config, project: str) -> tuple[set[str], set[str]]:

@@ -1,10 +1,12 @@
 """Apply retention periods to the store."""
 
 import time
+from collections.abc import Iterator
 
 from ...activities.plan import plan_of
 from ...activities.rollout.rounds import prefix
 from ...activities.rollout.stored import StoredRollout
+from ...activities.route.stored import StoredRoute
 from ...common.models import Frozen
 from ...evaluators.feedback.failures import UNFIXED
 from ...evidence.store import failures, register, retention
@@ -20,7 +22,7 @@ class Pruned(Frozen):
     runs_emptied: int
     evaluations_removed: int
     kept: tuple[str, ...]
-    """Due, but needed by a rollout or an evaluation that is under way, or by a triaged failure that is not fixed."""
+    """Due, but needed by a route, by work that is under way, or by a triaged failure that is not fixed."""
 
 
 def prune(store: Store, payloads: float | None, verdicts: float | None) -> Pruned:
@@ -30,6 +32,8 @@ def prune(store: Store, payloads: float | None, verdicts: float | None) -> Prune
     under_way = (name for name in store.unfinished() if store.can_open(store.evaluation(name).plan))
     rules = (plan_of(store, name).until_decided for name in under_way)
     needed |= {rule.baseline for rule in rules if rule}
+    routes = [route.with_all_rollouts() for route in StoredRoute.all(store)]
+    needed |= {name for route in routes for name in _needed_by(route)}
     expired, emptied = (
         {*retention.finished_before(store, time.time() - age)} if age is not None else set()
         for age in (verdicts, payloads)
@@ -39,11 +43,24 @@ def prune(store: Store, payloads: float | None, verdicts: float | None) -> Prune
     if verdicts is not None:
         for rollout in StoredRollout.all(store):
             if rollout.settled and (rollout.state.ended or 0) < time.time() - verdicts:
-                outcomes.forget(store, rollout.id)
+                outcomes.forget(store, rollout.id, time.time() - verdicts)
                 register.forget(store, prefix(rollout))
+        for route in routes:
+            outcomes.forget(store, route.owner, time.time() - verdicts)
         # A document is stored a moment before whatever uses it.
         retention.remove_unused_documents(store, time.time() - max(verdicts, GRACE))
     runs = sum(retention.prune_payloads(store, evaluation) for evaluation in emptied - expired - needed)
     return Pruned(
         runs_emptied=runs, evaluations_removed=len(expired - needed), kept=tuple(sorted((expired | emptied) & needed))
     )
+
+
+def _needed_by(route: StoredRoute) -> Iterator[str | None]:
+    """Yields the evaluations of the live version, of the one that `undo` goes back to, and of the open releases."""
+    yield from (route.admitting_evaluation, *route.state.baselines.values())
+    if route.promotion and route.promotion.plan.admitting:
+        yield route.promotion.plan.admitting.baseline
+    for release in (each for each in route.state.releases if each.is_before_its_rollout):
+        yield from (attempt.baseline for attempt in route.plan_of(release).attempts)
+        if release.sides:
+            yield from (release.sides.evaluation, release.sides.baseline)

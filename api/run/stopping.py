@@ -8,6 +8,7 @@ from ...activities.plan import EvaluationTemplate, Plan, StoppingRule
 from ...activities.release import refusal_of_baseline
 from ...common.errors import BadInput
 from ...evidence.store.evaluations import Store
+from ...scenarios.formats.config import load_config
 from ..release.profiles import profile_at
 from .transfer import evaluation_or_file
 
@@ -25,8 +26,14 @@ class DecidedBy(NamedTuple):
 def with_stopping_rule(
     store: Store, templates: Sequence[EvaluationTemplate], given: DecidedBy, max_runs: int | None
 ) -> list[EvaluationTemplate]:
-    rule = _rule(store, templates[-1].plan, given, baseline_is_live=len(templates) > 1)
+    return under_rule(templates, _rule(store, templates[-1].plan, given, baseline_is_live=len(templates) > 1), max_runs)
+
+
+def under_rule(
+    templates: Sequence[EvaluationTemplate], rule: StoppingRule, max_runs: int | None
+) -> list[EvaluationTemplate]:
     first_runs, scenarios = templates[-1].plan.runs, len(templates[-1].scenarios)
+    max_runs = max_runs or load_config(Path.cwd()).defaults.max_runs
     cap = max_runs or max(FEWEST_RUNS_ALLOWED, ROUNDS_ALLOWED * scenarios, first_runs)
     ruled = []
     for template in templates:
@@ -34,16 +41,6 @@ def with_stopping_rule(
         plan = template.plan.model_copy(update={"until_decided": rule, "caps": caps})
         ruled.append(template.model_copy(update={"plan": plan, "shuffled": True}))
     return ruled
-
-
-def naming_sides(template: EvaluationTemplate, names: Sequence[str]) -> EvaluationTemplate:
-    """Puts the ids of the evaluations into a template's stopping rule, if it has one."""
-    rule = template.plan.until_decided
-    if rule is None:
-        return template
-    baseline = names[0] if rule.baseline_is_live else rule.baseline
-    named = rule.model_copy(update={"candidate": names[-1], "baseline": baseline})
-    return template.model_copy(update={"plan": template.plan.model_copy(update={"until_decided": named})})
 
 
 def _rule(store: Store, plan: Plan, given: DecidedBy, *, baseline_is_live: bool) -> StoppingRule:

@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cache
 from typing import TypeVar
 
-from temporalio.client import Client, WorkflowFailureError
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
@@ -70,6 +70,17 @@ async def with_retries(ask: Callable[[], Awaitable[T]]) -> T:
                 raise
             await asyncio.sleep(1)
     return await ask()
+
+
+async def is_running(client: Client, workflow_id: str) -> bool:
+    """This question is not billed."""
+    try:
+        found = await client.get_workflow_handle(workflow_id).describe()
+    except RPCError as error:
+        if error.status is not RPCStatusCode.NOT_FOUND:
+            raise
+        return False
+    return found.status is WorkflowExecutionStatus.RUNNING
 
 
 async def has_worker(client: Client, queue: str) -> bool:

@@ -25,7 +25,7 @@ ASK_AGAIN = 30.0
 async def run_evaluation(store: Store, stored: StoredEvaluation) -> None:
     async with connection.connected(store) as client:
         handle = await start(client, store, stored)
-        work = asyncio.create_task(_work(client, store, stored))
+        work = asyncio.create_task(work_on(client, store, stored))
         try:
             while not await _finishes(handle, store, stored):
                 handle = await start(client, store, stored)
@@ -73,7 +73,7 @@ async def hand_over(client: Client, store: Store, name: str) -> None:
         await start(client, store, stored)
 
 
-async def _work(client: Client, store: Store, stored: StoredEvaluation) -> None:
+async def work_on(client: Client, store: Store, stored: StoredEvaluation) -> None:
     """Runs a worker for the evaluation. A detached one is left to the shared workers, for as long as there are any."""
     while stored.queue.startswith(store.shared_queue) and await connection.has_worker(client, stored.queue):
         await asyncio.sleep(ASK_AGAIN)

@@ -4,13 +4,12 @@ import asyncio
 import logging
 import time
 
-from temporalio.client import Client, WorkflowExecutionStatus
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.client import Client
 
-from ...activities.plan import owner_of_workflow
+from ...activities.plan import PlanKind, owner_of_workflow, plan_of
 from ...activities.threads import in_thread
-from ...evidence.store.evaluations import Store, StoredEvaluation
-from . import durable, schedules
+from ...evidence.store.evaluations import Store
+from . import connection, durable, schedules
 
 log = logging.getLogger("seatrial")
 
@@ -33,16 +32,9 @@ async def keep_restoring(client: Client, store: Store) -> None:
 async def _restore_evaluations(client: Client, store: Store) -> None:
     for name in await in_thread(store.unfinished, queue=store.shared_queue):
         stored = await in_thread(owner_of_workflow, store, name)
-        lost = time.time() - stored.created > NEW_FOR and not await _is_running(client, stored)
+        if (await in_thread(plan_of, store, name)).kind is PlanKind.AUDIT:
+            # It holds live traces, which are added as they come. A workflow would find nothing to run, and seal it.
+            continue
+        lost = time.time() - stored.created > NEW_FOR and not await connection.is_running(client, stored.workflow_id)
         if lost and not (await in_thread(store.evaluation, name)).finished:
             await durable.start(client, store, stored)
-
-
-async def _is_running(client: Client, stored: StoredEvaluation) -> bool:
-    try:
-        found = await client.get_workflow_handle(stored.workflow_id).describe()
-    except RPCError as error:
-        if error.status is not RPCStatusCode.NOT_FOUND:
-            raise
-        return False
-    return found.status is WorkflowExecutionStatus.RUNNING

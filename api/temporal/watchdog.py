@@ -1,4 +1,4 @@
-"""The watchdog, which does for rollouts what a workflow cannot do for itself.
+"""The watchdog, which does for rollouts and routes what a workflow cannot do for itself.
 
 It runs beside every worker of rollouts, and reads the store. It wakes a workflow for news, starts one that was lost,
 and keeps acting on violations while Temporal is down.
@@ -18,18 +18,23 @@ from ...activities.rollout import intake, notices, outage, rounds, safety, trace
 from ...activities.rollout.messages import Chore
 from ...activities.rollout.stored import StoredRollout
 from ...activities.rollout.troubles import ChoreFailed, reporting_trouble
+from ...activities.route.stored import StoredRoute
 from ...activities.threads import in_thread
 from ...common.logs import log_event
 from ...evidence.store.database import DatabaseError, trouble_with_database
 from ...evidence.store.evaluations import Store
 from ...workflows.rollout import RolloutWorkflow
 from ..rollout.steering import ensure_workflow
+from .route_watch import RouteWatch
 
 log = logging.getLogger("seatrial")
 
 TICK, STUCK_AFTER = 0.2, 30.0
 CHECK_EVERY = 3.0
 """How often Temporal is asked whether it is up and a workflow is running. These questions are not billed."""
+ROUTES_READ_EVERY = 0.5
+LEFT_TO_ITS_RELEASE = 10.0
+"""How long a release has to start its rollout's workflow as a child, before the watchdog starts it."""
 PATIENCE = timedelta(seconds=3)
 SHORTEST_GAP, LONGEST_GAP = 0.5, 10.0
 """The time between two signals for new evidence is a fifth of the stage's age, within these bounds."""
@@ -43,6 +48,7 @@ class Watchdog:
         self.temporal_answers = self._database_answers = True
         self._ticked = self._last_read = time.monotonic()
         self._watches: dict[tuple[str, float], RolloutWatch] = {}
+        self._route_watches: dict[str, RouteWatch] = {}
         self._busy: set[object] = set()
 
     @property
@@ -68,8 +74,9 @@ class Watchdog:
                 self._begin(tasks, self._find_rollouts)
                 self._begin(tasks, self._roll_back_in_an_outage)
                 self._begin(tasks, self._store_rollbacks)
-                for watch in self._watches.values():
-                    for duty in watch.duties:
+                self._begin(tasks, self._find_routes)
+                for watches in (self._watches, self._route_watches):
+                    for duty in (duty for watch in watches.values() for duty in watch.duties):
                         self._begin(tasks, duty)
                 await asyncio.sleep(TICK)
 
@@ -114,6 +121,17 @@ class Watchdog:
         self._watches = {key: self._watches.get(key) or RolloutWatch(self, found[key]) for key in found}
         for key, watch in self._watches.items():
             watch.rollout = found[key]
+
+    async def _find_routes(self) -> None:
+        try:
+            found = await in_thread(StoredRoute.all, self._store)
+        except DatabaseError:
+            found = []
+        known, self._route_watches = self._route_watches, {}
+        for route in found:
+            watch = known.get(route.name) or RouteWatch(self.client, route, lambda: self.temporal_answers)
+            watch.route, self._route_watches[route.name] = route, watch
+        await asyncio.sleep(ROUTES_READ_EVERY)
 
     async def _roll_back_in_an_outage(self) -> None:
         if time.monotonic() - self._last_read > CHECK_EVERY:
@@ -199,6 +217,9 @@ class RolloutWatch:
             if error.status is not RPCStatusCode.NOT_FOUND:
                 raise
         rollout = await in_thread(self.rollout.fresh)
+        is_new = rollout.state.since is None and not rollout.state.ending
+        if is_new and rollout.plan.released_on and time.time() - self._began < LEFT_TO_ITS_RELEASE:
+            return
         if completed and rollout.state.since and not rollout.state.ending:
             # A workflow ends only after its rollout has, so the database has gone back, as to a snapshot of its disk.
             await in_thread(traffic.note_restore, rollout)

@@ -23,7 +23,9 @@ from ...workflows.evaluation import EvaluationWorkflow
 from ...workflows.load import LoadWorkflow
 from ...workflows.ping import PingWorkflow
 from ...workflows.policies import STICKY_QUEUE_TIMEOUT
+from ...workflows.release import ReleaseWorkflow
 from ...workflows.rollout import RolloutWorkflow
+from ...workflows.route import RouteWorkflow
 from ...workflows.run import RunWorkflow
 from ...workflows.scheduled import ScheduledWorkflow
 from . import connection
@@ -100,7 +102,16 @@ async def _keep_checking_key(store: Store) -> None:
             await in_thread(check_unchanged, store.engine, store.keys)
 
 
-WORKFLOWS = (EvaluationWorkflow, RunWorkflow, LoadWorkflow, RolloutWorkflow, ScheduledWorkflow, PingWorkflow)
+WORKFLOWS = (
+    EvaluationWorkflow,
+    RunWorkflow,
+    LoadWorkflow,
+    RolloutWorkflow,
+    ReleaseWorkflow,
+    RouteWorkflow,
+    ScheduledWorkflow,
+    PingWorkflow,
+)
 
 
 @asynccontextmanager

@@ -42,6 +42,7 @@ spec:
   metrics:
     - name: stage-passed
       interval: 30s
+      count: 100000 # Argo refuses a step that could run for ever. This is 34 days, and the first "pass" ends it.
       successCondition: result == "pass"
       consecutiveSuccessLimit: 1
       failureLimit: -1
@@ -113,7 +114,7 @@ apiVersion: argoproj.io/v1alpha1
 kind: Rollout
 metadata:
   name: support
-  labels: {seatrial-rollout: support-v43} # the id of this release's rollout
+  labels: {seatrial-rollout: support-v43} # the id of the rollout, which `seatrial release --json` prints too
 spec:
   selector:
     matchLabels: {app: support}

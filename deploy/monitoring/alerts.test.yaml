@@ -85,3 +85,54 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page}
             exp_annotations: {summary: "The service is down, so rollouts get no outcomes."}
+  - interval: 1m
+    input_series:
+      - {series: 'seatrial_route_alerting{route="s", kind="budget"}', values: 0x9 1x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SeatrialRouteHarmed}
+      - eval_time: 25m
+        alertname: SeatrialRouteHarmed
+        exp_alerts:
+          - exp_labels: {severity: page, route: s, kind: budget}
+            exp_annotations: {summary: "The live version of s has a budget alert, and keeps its traffic."}
+  - interval: 1m
+    input_series:
+      - {series: 'seatrial_route_alerting{route="s", kind="drift"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SeatrialRouteNeedsALook}
+      - eval_time: 25m
+        alertname: SeatrialRouteNeedsALook
+        exp_alerts:
+          - exp_labels: {severity: ticket, route: s, kind: drift}
+            exp_annotations: {summary: "s has an alert of the kind drift. See its status."}
+  - interval: 1m
+    input_series:
+      - {series: 'seatrial_route_unwatched_seconds{route="s"}', values: 120x9 180+60x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SeatrialRouteUnwatched}
+      - eval_time: 25m
+        alertname: SeatrialRouteUnwatched
+        exp_alerts:
+          - exp_labels: {severity: page, route: s}
+            exp_annotations: {summary: "s is not being watched. Check the workers and Temporal."}
+  - interval: 1m
+    input_series:
+      - {series: 'seatrial_route_ingest_lag_seconds{route="s", arm="live"}', values: 2x9 4000x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SeatrialRouteLagging}
+      - eval_time: 25m
+        alertname: SeatrialRouteLagging
+        exp_alerts:
+          - exp_labels: {severity: ticket, route: s}
+            exp_annotations: {summary: "The traces of s wait over an hour for their verdict."}
+  - interval: 1m
+    input_series:
+      - {series: 'seatrial_route_tool_errors{route="s", arm="live"}', values: 3x9 80x20}
+      - {series: 'seatrial_route_conversations{route="s", arm="live"}', values: 4x9 100x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SeatrialRouteToolErrors}
+      - eval_time: 25m
+        alertname: SeatrialRouteToolErrors
+        exp_alerts:
+          - exp_labels: {severity: ticket, route: s, arm: live}
+            exp_annotations: {summary: "A tool fails in most conversations of the live arm of s."}

@@ -44,3 +44,28 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations: {summary: "The service is down, so rollouts get no outcomes."}
+      - alert: SeatrialRouteHarmed
+        expr: max by (project, route, kind) (seatrial_route_alerting{kind=~"violation|budget"}) == 1
+        labels: {severity: page}
+        annotations:
+          summary: "The live version of {{ $labels.route }} has a {{ $labels.kind }} alert, and keeps its traffic."
+      - alert: SeatrialRouteNeedsALook
+        expr: max by (project, route, kind) (seatrial_route_alerting{kind=~"drift|ignored"}) == 1
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.route }} has an alert of the kind {{ $labels.kind }}. See its status."}
+      - alert: SeatrialRouteUnwatched
+        expr: max by (project, route) (seatrial_route_unwatched_seconds) > 600
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.route }} is not being watched. Check the workers and Temporal."}
+      - alert: SeatrialRouteLagging
+        expr: max by (project, route) (seatrial_route_ingest_lag_seconds) > 3600
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "The traces of {{ $labels.route }} wait over an hour for their verdict."}
+      - alert: SeatrialRouteToolErrors
+        expr: |
+          max by (project, route, arm) (seatrial_route_tool_errors / (seatrial_route_conversations >= 20)) > 0.5
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "A tool fails in most conversations of the {{ $labels.arm }} arm of {{ $labels.route }}."}

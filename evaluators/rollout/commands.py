@@ -29,6 +29,15 @@ def abort(policy: RolloutPolicy, state: RolloutState, reason: str, now: float) -
     return state.stopped(policy, f"aborted: {reason}", now)
 
 
+def undo(
+    policy: RolloutPolicy, state: RolloutState, reason: str, by: str, now: float, *, faulted: bool
+) -> RolloutState:
+    """Takes a promotion back, which from then on is a rollback like any other."""
+    if state.ending != "promoted":
+        return state
+    return replace(state.stopped(policy, f"undone: {reason}", now, faulted=faulted), undone=now, ended_by=by)
+
+
 def promote(
     policy: RolloutPolicy, state: RolloutState, reason: str, now: float, gate: GateCheck, from_weight: int | None = None
 ) -> RolloutState:

@@ -7,6 +7,12 @@ from ...scenarios.formats.rollout import RolloutPolicy
 from .state import NOT_STARTED, RolloutState
 
 Hook = Literal["confirm-rollout", "confirm-traffic-increase", "confirm-promotion", "rollback", "post-rollout"]
+IN_AN_ANALYSIS = ("Progressing", "WaitingPromotion", "Promoting", "Finalising")
+
+
+def asks_to_begin(hook: Hook, phase: str) -> bool:
+    """Whether Flagger asks for a new analysis. The checksum is then still that of the revision which it had last."""
+    return hook == "confirm-rollout" and phase not in IN_AN_ANALYSIS
 
 
 def answer(
@@ -16,6 +22,9 @@ def answer(
 
     A rollout vouches for the one revision to which it first let traffic through.
     """
+    if asks_to_begin(hook, phase):
+        is_admitted = not state.ending and (state.cleared or state.stage != NOT_STARTED)
+        return replace(state, confirmed=True) if is_admitted else state, is_admitted
     if state.revision not in (None, revision):
         changed = state if state.ending else state.stopped(policy, "Flagger moved to another revision", now)
         return changed, hook == "rollback"

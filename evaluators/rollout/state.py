@@ -11,7 +11,7 @@ RolloutEnding = Literal["promoted", "rolled_back", "halted"]
 NOT_STARTED = -1
 KEPT_BETWEEN_STAGES = (
     *("began", "routed", "paused", "pause_reason", "lowered", "rounds", "unchecked", "shadowed", "granted"),
-    *("revision", "troubles", "services", "replaced", "restarts", "stamp"),
+    *("revision", "confirmed", "troubles", "services", "replaced", "restarts", "stamp"),
     *("earlier_plans", "left_to_an_operator", "guard_controls"),
 )
 
@@ -83,6 +83,8 @@ class RolloutState:
     """The stage that another controller has got to."""
     revision: str | None = None
     """That controller's name for what it is rolling out."""
+    confirmed: bool = False
+    """Whether Flagger has begun a new analysis with this rollout's leave, and so is done with every earlier one."""
     services: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For each arm, the first two services whose traces carried its version."""
     replaced: tuple[str, ...] = ()
@@ -95,6 +97,8 @@ class RolloutState:
     """How often this id has been started again."""
     stamp: str | None = None
     """Where the store holds the weight, the database's stamp, which shows whether it has been restored since."""
+    undone: float | None = None
+    """When its promotion was taken back."""
     pauses: int = 0
     """How often a person has paused it, which tells one pause from the next."""
 
@@ -102,6 +106,11 @@ class RolloutState:
     def live_weight(self) -> int:
         """The candidate's percent of traffic, as the router last read back."""
         return (self.routed or 0) if self.lowered is None else self.lowered
+
+    @property
+    def took_the_route(self) -> float:
+        """Of a route's rollouts, the one with the latest of these decides where its traffic goes."""
+        return self.undone or self.began
 
     @property
     def current_reason(self) -> str:

@@ -10,6 +10,7 @@ from .evaluations import RunId, Store
 from .runlog import kept_rows, pruned_body
 
 E = t.events.c
+DIGEST = re.compile(r'"([0-9a-f]{32})"')
 EXPIRE = update(t.events).where(E.evaluation == bindparam("e"), E.run == bindparam("n"), E.seq == bindparam("s"))
 
 
@@ -55,17 +56,25 @@ def remove(store: Store, evaluation: str) -> None:
         db.execute(delete(t.evaluations).where(t.evaluations.c.id == evaluation))
 
 
+def remove_run(store: Store, run: RunId) -> None:
+    """Deletes a run of an evaluation that is not sealed yet."""
+    with store.engine.begin() as db:
+        db.execute(delete(t.events).where(E.evaluation == run.evaluation, E.run == run.number))
+        db.execute(delete(t.runs).where(t.runs.c.evaluation == run.evaluation, t.runs.c.number == run.number))
+
+
 def remove_unused_documents(store: Store, before: float) -> None:
     """Deletes the old documents that nothing uses. Documents name each other by digest, so it follows those."""
     with store.engine.connect() as db:
         columns = (t.evaluations.c.plan, t.runs.c.document, t.register.c.document, t.rollouts.c.plan, t.bans.c.plan)
         used = set[str]().union(*(db.scalars(select(column).distinct()) for column in columns))
+        used.update(*map(DIGEST.findall, db.scalars(select(t.routes.c.state))))
         stored = dict(db.execute(select(t.documents.c.digest, t.documents.c.created)).all())
     stored = {digest: created for digest, created in stored.items() if store.can_open(digest)}
     unread = [digest for digest, created in stored.items() if digest in used or created >= before]
     used = set(unread)
     while unread:
-        named = set(re.findall(r'"([0-9a-f]{32})"', store.document_text(unread.pop()))) & stored.keys() - used
+        named = set(DIGEST.findall(store.document_text(unread.pop()))) & stored.keys() - used
         used |= named
         unread += named
     with store.engine.begin() as db:

@@ -123,6 +123,17 @@ rollouts = Table(
     Column("finalized", Boolean, nullable=False, server_default=false()),
 )
 
+routes = Table(
+    "routes",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("traffic", String, nullable=False, unique=True),
+    Column("revision", Integer, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("watched", Double, nullable=False),
+    Column("batches", BigInteger, nullable=False),
+)
+
 decisions = Table(
     "decisions",
     metadata,

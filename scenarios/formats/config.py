@@ -1,6 +1,7 @@
 """`seatrial.yaml`: named agents and suites, prices, the defaults of `run`, and the service's projects."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -177,6 +178,9 @@ class Config(Declared):
         given = self.projects.get(project, ProjectConfig())
         everything = {"agents": tuple(self.agents), "suites": tuple(self.suites)}
         return given.model_copy(update=everything) if project == "default" else given
+
+    def with_agents(self, agents: Mapping[str, NamedAgent]) -> "Config":
+        return self.model_copy(update={"agents": {**self.agents, **agents}})
 
 
 def load_config(directory: Path) -> Config:

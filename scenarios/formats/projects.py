@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote, urlsplit
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
-from ...common.declared import Declared, Many
+from ...common.declared import Declared, Many, added_field
 from ...gateway.routers import RouterChoice
 from ...gateway.webhooks import Webhook
 from .guards import Guard
@@ -20,6 +21,27 @@ STAND_INS: dict[str, Any] = {
     "guards": {"prometheus": "unknown", "query": "unknown", "at_most": 0},
     "webhooks": {"url": "unknown"},
 }
+
+
+class DeployedVersions(Declared):
+    """Where each deployed version of a project's agent answers, so that the service needs none of its code."""
+
+    url: str = Field(pattern=r"^https?://.*\{version\}")
+    """Such as `http://support-{version}.prod:8080/run`. In a host's name, `v1.2` becomes `v1-2`."""
+    headers: dict[str, str] = {}
+    """Sent with each request. `${NAME}` is read from the environment."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"url": value} if isinstance(value, str) else value
+
+    def address_of(self, version: str) -> str:
+        """A request chooses the version, and so its name must not lead to another domain or path."""
+        parts = urlsplit(self.url)
+        label = re.sub("[^a-z0-9]", "-", version.lower())
+        segment = quote(version, safe="") if version.strip(".") else label
+        in_the_host = parts._replace(netloc=parts.netloc.replace("{version}", label))
+        return in_the_host.geturl().replace("{version}", segment)
 
 
 class ProjectConfig(Declared):
@@ -35,6 +57,8 @@ class ProjectConfig(Declared):
     """Those under `agents` that the service may run for this project. The default project has them all."""
     suites: Many[str] = ()
     """Those under `suites` that it may run for this project."""
+    versions: DeployedVersions | None = added_field()
+    """The address of any version that is not among those agents, for probes, shadow runs and baselines."""
 
     @field_validator("guards", mode="before")
     @classmethod

@@ -151,8 +151,8 @@ class Shadow(Declared):
         return (self.scenario,)
 
 
-class RolloutPolicy(Declared):
-    """A rollout, which names two versions, the stages between them, and the evidence to promote or roll back."""
+class RolloutNames(Declared):
+    """The keys that differ from one rollout to the next. A release fills them in by itself."""
 
     id: str = Field(pattern=f"^{ID}$", max_length=60)
     """Its name."""
@@ -162,6 +162,11 @@ class RolloutPolicy(Declared):
     """The version that is to take it over."""
     admission: Admission | None = None
     """The release gate that the candidate must pass, at the start and before each stage. Without it, `start` warns."""
+
+
+class RolloutSettings(Declared):
+    """The stages, and the evidence to promote or roll back."""
+
     stages: tuple[Stage, ...] = Field(min_length=1)
     """The candidate's percent of traffic at each stage. The first can be `shadow`, and 100 is added at the end."""
     slice: Slice = Slice()
@@ -216,7 +221,7 @@ class RolloutPolicy(Declared):
     traces: Traces | None = None
     """Takes outcomes from production's traces."""
     probes: Probes | None = None
-    """Runs scenarios against both versions at intervals. Both must be agents' names."""
+    """Runs scenarios against both versions at intervals. Each must be an agent's name, or a deployed version."""
     shadow: Shadow | None = None
     """Plays copies of real requests to both versions in the shadow stage, with real reads and simulated writes."""
     notify: Webhook | None = None
@@ -226,8 +231,6 @@ class RolloutPolicy(Declared):
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
-        if self.control == self.candidate:
-            raise validation_error("the candidate is the control", "candidate")
         if any(first.weight >= second.weight for first, second in pairwise(self.stages)):
             raise validation_error("each stage must take more traffic than the one before", "stages")
         if self.shadow and self.stages[0].weight:
@@ -261,9 +264,19 @@ class RolloutPolicy(Declared):
         """The other controller that owns the weights, if one does."""
         return router.controller if isinstance(router := self.router.chosen, External) else None
 
-    def split(self, directory: Path) -> Split:
-        return Split(self.id, self.control, self.candidate, self.slice.conditions, directory)
-
     @property
     def on_probes_alone(self) -> bool:
         return self.probes is not None and self.probes.promote
+
+
+class RolloutPolicy(RolloutSettings, RolloutNames):
+    """A rollout, which names two versions, the stages between them, and the evidence to promote or roll back."""
+
+    @model_validator(mode="after")
+    def _has_two_versions(self) -> Self:
+        if self.control == self.candidate:
+            raise validation_error("the candidate is the control", "candidate")
+        return self
+
+    def split(self, directory: Path) -> Split:
+        return Split(self.id, self.control, self.candidate, self.slice.conditions, directory)

@@ -31,6 +31,7 @@ FILES = {
     "rules": "Audit rules",
     "profile": "A gate profile",
     "rollout": "A rollout's file",
+    "release": "A release's file",
     "load": "A load test's file",
     "contract": "A workflow contract",
     "config": "seatrial.yaml",

@@ -41,6 +41,8 @@ def resolved(text, analysis, revision):
 def measured(served, analysis, revision="a"):
     """Takes one measurement as Argo's web provider does, and says what it makes of the analysis."""
     metric = METRICS[analysis["templates"][0]["templateName"]]
+    is_a_step = analysis is not STRATEGY["analysis"]
+    assert not is_a_step or "interval" not in metric or metric.get("count"), "Argo refuses a step with no end"
     web = metric["provider"]["web"]
     reply = httpx2.request(
         web["method"],
@@ -80,30 +82,72 @@ def test_a_violation_fails_argos_background_analysis_and_its_job(project, guarde
     assert "safety violation" in project.cli(*args, code=1, **pod)
 
 
-def test_flaggers_hooks_serve_one_release_after_another_without_an_edit(guarded):
-    def says_yes(kind, checksum):
-        body = CANARY["metadata"] | {"phase": "Progressing", "checksum": checksum, "metadata": HOOKS[kind]["metadata"]}
-        return httpx2.post(guarded.url + urlsplit(HOOKS[kind]["url"]).path, json=body).status_code <= 202
+class Flagger:
+    """Its checksum is of the revision that it last began to analyse, and not of one that still waits for a yes."""
 
-    def start(name):
+    WEIGHTS = CANARY["spec"]["analysis"]["stepWeights"]
+
+    def __init__(self, served):
+        self.served, self.phase, self.checksum = served, "Initialized", "first"
+
+    def says_yes(self, kind):
+        told = {"phase": self.phase, "checksum": self.checksum, "metadata": HOOKS[kind]["metadata"]}
+        url = self.served.url + urlsplit(HOOKS[kind]["url"]).path
+        return httpx2.post(url, json=CANARY["metadata"] | told).status_code <= 202
+
+    def begins(self, revision):
+        if not self.says_yes("confirm-rollout"):
+            self.phase = "Waiting"
+            return False
+        self.phase, self.checksum = "Progressing", revision
+        return True
+
+    def ends(self, phase):
+        self.phase = phase
+        self.says_yes("post-rollout")
+
+    def start_rollout(self, name, candidate=None):
         router = {"external": {"controller": "flagger", "canary": "{namespace}/{name}".format(**CANARY["metadata"])}}
-        guarded.start(id=name, candidate=name, stages=weights, router=router)
+        self.served.start(id=name, candidate=candidate or name, stages=self.WEIGHTS, router=router)
 
-    weights = CANARY["spec"]["analysis"]["stepWeights"]
-    assert not says_yes("confirm-rollout", "a")
-    start("first")
-    assert says_yes("confirm-rollout", "a")
-    for weight in weights:
-        until(lambda: says_yes("confirm-traffic-increase", "a"))
-        assert not says_yes("confirm-promotion", "a")
+
+def test_flaggers_hooks_serve_one_release_after_another_without_an_edit(guarded):
+    flagger = Flagger(guarded)
+    assert not flagger.begins("a")
+    flagger.start_rollout("first")
+    assert flagger.begins("a")
+    for weight in flagger.WEIGHTS:
+        until(lambda: flagger.says_yes("confirm-traffic-increase"))
+        assert not flagger.says_yes("confirm-promotion")
         guarded.send(traffic(weight, 30_000 // weight), "first")
-    until(lambda: says_yes("confirm-promotion", "a"))
-    assert (says_yes("post-rollout", "a"), says_yes("confirm-rollout", "b")) == (True, False)
-    start("second")
-    assert [says_yes(kind, "b") for kind in ("confirm-rollout", "confirm-traffic-increase")] == [True, True]
-    assert not says_yes("rollback", "b")
+    until(lambda: flagger.says_yes("confirm-promotion"))
+    flagger.ends("Succeeded")
+    assert not flagger.begins("b")
+    flagger.start_rollout("second")
+    assert flagger.begins("b")
+    assert (flagger.says_yes("confirm-traffic-increase"), flagger.says_yes("rollback")) == (True, False)
     guarded.send([VIOLATION], "second")
-    assert says_yes("rollback", "b")
+    assert flagger.says_yes("rollback")
+    flagger.ends("Failed")
+
+    flagger.start_rollout("third")
+    assert flagger.begins("b")
+    assert (flagger.says_yes("confirm-traffic-increase"), flagger.says_yes("rollback")) == (False, True)
+    flagger.ends("Failed")
+    assert flagger.begins("c")
+    assert flagger.says_yes("confirm-traffic-increase")
+
+
+def test_flagger_can_release_a_revision_again_after_an_abort_and_then_the_next(guarded):
+    flagger = Flagger(guarded)
+    for name, revision in (("first", "b"), ("second", "b"), ("third", "c")):
+        assert not flagger.begins(revision)
+        flagger.start_rollout(name, candidate=revision)
+        assert flagger.begins(revision)
+        assert (flagger.says_yes("rollback"), flagger.says_yes("confirm-traffic-increase")) == (False, True)
+        guarded.post(f"/v1/rollouts/{name}/abort").raise_for_status()
+        assert flagger.says_yes("rollback")
+        flagger.ends("Failed")
 
 
 def test_the_alert_rules_read_series_that_the_service_exports(served):

@@ -11,7 +11,9 @@ from kit.rollouts import VIOLATION, start, steer
 from kit.service import QUICK, traffic
 from kit.teams import ROLES, Team, bearer, client, configure
 from seatrial.api import tokens
+from seatrial.api.project.routes import LocalRoutes
 from seatrial.api.rollout.requests import RolloutRequest, plan_request
+from seatrial.api.route.submitting import ReleaseRequest
 from seatrial.api.run.transfer import export
 from seatrial.common.errors import BadInput
 from seatrial.evidence.store import approvals, audit_log, failures, tables
@@ -25,6 +27,8 @@ WHO_MAY = {
     r"GET /(metrics|v1/token)|POST /ofrep/.*": set(ROLES),
     "GET /v1/.*": READERS,
     r"POST /v1/(traces|logs|failures|flagger/.*|rollouts/{name}/(outcomes|shadow|flagger/.*))": SENDERS,
+    "POST /v1/routes/{name}/outcomes": SENDERS,
+    "POST /v1/routes/{name}/(releases.*|abort|undo)": RUNNERS,
     r"POST /v1/(uploads|rollouts|rollouts/{name}/(pause|abort|weight)|evaluations(/{name}/(gate|{command}))?)": RUNNERS,
     r"POST /v1/(rollouts/{name}/(resume|promote|settle)|bans/lift|approvals/.*|failures/.*)": OPERATORS,
 }
@@ -42,6 +46,18 @@ BODIES = {
 }
 
 
+ROUTE_BODIES = {
+    "outcomes": [{"id": "1", "version": "v1", "success": True}],
+    "runs": {"sides": {"evaluation": "e", "baseline": None, "control": "v1"}},
+}
+
+
+def release_on(project, route):
+    rollout = {"stages": [100], "router": {"ofrep": {"flag": route}}}
+    asked = {"candidate": "v2", "control": "v1", "agent": "a", "fingerprint": "f", "rollout": rollout} | BODIES["gate"]
+    LocalRoutes(project.store, "ci").submit(route, ReleaseRequest(**asked), operator=False)
+
+
 @contextmanager
 def inside(monkeypatch, name):
     with monkeypatch.context() as patch:
@@ -56,6 +72,7 @@ def teams(project, monkeypatch, either_database):
     with inside(monkeypatch, "a"):
         project.run(SHOP / "reply-lost-blind-retry.yaml", id="secret-e")
         start(project, id="secret-r", router={"ofrep": {"flag": "secret-flag"}})
+        release_on(project, "secret-route")
         approvals.ask(project.store, "secret-q", RunId("secret-e", 1), "refund()", 600)
         a.failure = failures.listed(project.store)[0][0].id
     return a, b
@@ -63,7 +80,13 @@ def teams(project, monkeypatch, either_database):
 
 def requests_to(http, failure):
     """Yields every route in the OpenAPI document, with every value of its choices, aimed at the first team's things."""
-    names = {"evaluations": "secret-e", "rollouts": "secret-r", "approvals": "secret-q", "failures": failure}
+    names = {
+        "routes": "secret-route",
+        "evaluations": "secret-e",
+        "rollouts": "secret-r",
+        "approvals": "secret-q",
+        "failures": failure,
+    }
     document = create_app(http.app.state.service).openapi()
     for template, methods in document["paths"].items():
         for method, operation in methods.items():
@@ -78,6 +101,8 @@ def requests_to(http, failure):
 def ask(http, method, path, token):
     query = {"baseline": "secret-e", "candidate": "secret-e"} if path.endswith("comparison") else {}
     body = {} if method == "get" else {"json": BODIES.get(path.rpartition("/")[2], {})}
+    if path.startswith("/v1/routes") and method == "post":
+        body = {"json": ROUTE_BODIES.get(path.rpartition("/")[2], {})}
     return http.request(method, path, params=query, headers=bearer(token), **body)
 
 
@@ -89,6 +114,8 @@ def test_every_route_admits_exactly_its_roles_and_shows_nothing_of_another_proje
         for role in ROLES:
             answer = ask(http, method, path, b.tokens[role])
             names_theirs = "secret" in path or a.failure in path or path.endswith("comparison")
+            # A release makes its route, so another project's name is no more than a name here.
+            names_theirs &= not path.endswith("/releases")
             assert answer.status_code in (403, 404) if names_theirs else answer.status_code < 500, (route, answer.text)
             assert names_theirs or not re.search(f"secret|{a.failure}", answer.text), route
     assert audit_log.length(theirs.engine, theirs.keys) == before

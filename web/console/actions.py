@@ -117,6 +117,21 @@ def advance_rollout(name: str, command: Literal["resume", "promote"], requester:
     return _steer(name, command, requester, form)
 
 
+@router.post("/routes/{name}/{command}")
+def steer_route(name: str, command: Literal["undo", "abort"], requester: UrgentPipeline, form: Sent) -> Response:
+    """The form was shown on the live version that it undoes, or on the release that it aborts."""
+    routes = requester.routes(form["by"] or "the console")
+
+    def steer() -> None:
+        reason = form.required("reason", "Give a reason.")
+        if command == "undo":
+            routes.undo(name, reason, form.seen)
+        else:
+            routes.abort(name, form.seen, reason)
+
+    return form.carry_out(requester, steer, lambda pages: pages.route(name), url("routes", name))
+
+
 @router.post("/failures/{name}/triage")
 def triage(name: str, requester: Operator, form: Sent) -> Response:
     def save() -> None:

@@ -15,10 +15,13 @@ from markupsafe import Markup
 from ...api.feedback import failures as repairing
 from ...api.home import Store
 from ...api.project.failures import LocalFailures
+from ...api.project.routes import LocalRoutes
 from ...api.release import comparisons
 from ...api.reports import steps
+from ...api.reports.production import arm_figures
 from ...api.reports.timeline import Timeline
 from ...api.rollout.status import StoredRollout, blocking_failures, by_outcome, find_rollouts, rollout_status
+from ...api.route.status import StoredRoute, route_status
 from ...api.run.evaluation import Evaluation
 from ...api.run.status import answered_approvals, find_evaluations, status_of, waiting_approvals
 from ...api.tokens import Identity, Permission
@@ -124,6 +127,7 @@ class Pages:
         content = self.section(
             "home",
             evaluations=evaluations,
+            routes=LocalRoutes(self.store, "").listed(),
             rollouts=rollouts,
             approvals=waiting_approvals(self.store),
             words=words,
@@ -198,6 +202,17 @@ class Pages:
             workflow=self.workflow_url(rollout.workflow_id),
         )
         return Page(rollout.id, content, url("rollouts", rollout.id), 2)
+
+    def route(self, name: str) -> Page:
+        route = StoredRoute.get(self.store, name)
+        content = self.section(
+            "route",
+            route=route_status(route),
+            arms=list(arm_figures(route)),
+            workflow=self.workflow_url(route.workflow_id),
+            workflow_of=lambda release: self.workflow_url(route.workflow_id_of(release)),
+        )
+        return Page(name, content, url("routes", name), 2)
 
     def failures(self) -> Page:
         content = self.section("failures", listed=repairing.list_failures(self.store))

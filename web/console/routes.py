@@ -92,6 +92,11 @@ def rollout(name: str, pages: Rendering) -> Response:
     return respond(pages, pages.rollout(get_rollout(pages.store, name)))
 
 
+@router.get("/routes/{name}")
+def route(name: str, pages: Rendering) -> Response:
+    return respond(pages, pages.route(name))
+
+
 @router.get("/failures")
 def registry(pages: Rendering) -> Response:
     return respond(pages, pages.failures())

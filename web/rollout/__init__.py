@@ -1,1 +1,1 @@
-"""The HTTP routes for rollouts."""
+"""The HTTP routes for rollouts, and for the releases that begin them."""

@@ -54,7 +54,8 @@ def answer_flagger(name: str, hook: Hook, request: Request, asked: FlaggerReques
 def answer_flagger_for_its_canary(hook: Hook, request: Request, asked: FlaggerRequest | None = None) -> JSONResponse:
     """Finds the rollout by the canary that Flagger names. While there is none, every answer is no."""
     requester = _requester(request, asked := asked or FlaggerRequest())
-    rollout = controllers.rollout_of_canary(requester.store, f"{asked.namespace}/{asked.name}", asked.checksum)
+    canary = f"{asked.namespace}/{asked.name}"
+    rollout = controllers.rollout_of_canary(requester.store, canary, hook, asked.checksum, asked.phase)
     return _answer(requester, rollout, hook, asked)
 
 

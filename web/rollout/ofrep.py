@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from ...api.rollout.flags import FlagValue, served_flags
+from ...api.rollout.flags import ServedFlag, served_flags
 from ..requesters import Poller
 from ..service import JsonRoute
 
@@ -41,21 +41,21 @@ router = APIRouter(prefix="/ofrep/v1", tags=["controllers"], route_class=OfrepRo
 
 @router.post("/evaluate/flags/{flag}")
 def evaluate_flag(flag: str, requester: Poller, asked: FlagRequest | None = None) -> JSONResponse:
-    """The flag's latest rollout answers, also once it has ended."""
-    if (value := served_flags(requester.store, only=flag).get(flag)) is None:
+    """The flag's latest rollout answers, also once it has ended. `metadata.live` is the version to fall back on."""
+    if (served := served_flags(requester.store, only=flag).get(flag)) is None:
         return JSONResponse({"key": flag, "errorCode": "FLAG_NOT_FOUND", "errorDetails": "no rollout drives it"}, 404)
-    answer = _evaluated(flag, value, asked)
+    answer = _evaluated(flag, served, asked)
     return JSONResponse(answer, 400 if "errorCode" in answer else 200)
 
 
 @router.post("/evaluate/flags")
 def evaluate_flags(requester: Poller, asked: FlagRequest | None = None) -> JSONResponse:
     flags = served_flags(requester.store)
-    return JSONResponse({"flags": [_evaluated(flag, value, asked) for flag, value in flags.items()]})
+    return JSONResponse({"flags": [_evaluated(flag, served, asked) for flag, served in flags.items()]})
 
 
-def _evaluated(flag: str, value: FlagValue, asked: FlagRequest | None) -> dict[str, Any]:
+def _evaluated(flag: str, served: ServedFlag, asked: FlagRequest | None) -> dict[str, Any]:
     if asked is None or not asked.context.get("targetingKey"):
         return {"key": flag, "errorCode": "TARGETING_KEY_MISSING", "errorDetails": "give the conversation's id"}
-    version = value(asked.context)
-    return {"key": flag, "value": version, "variant": version, "reason": "SPLIT"}
+    version = served.version_for(asked.context)
+    return {"key": flag, "value": version, "variant": version, "reason": "SPLIT", "metadata": {"live": served.live}}

@@ -87,6 +87,12 @@ def whole_traces(store: Store, rollout: str, patience: float) -> Iterator[list[S
                 db.execute(delete(spans).where(*of_trace, S.id == bindparam("span")), [{"span": i} for i in claimed])
 
 
+def oldest_arrival(store: Store, owners: Sequence[str]) -> float | None:
+    with store.engine.connect() as db:
+        arrival: float | None = db.scalar(select(func.min(S.received)).where(S.rollout.in_(owners)))
+    return arrival
+
+
 def discard(store: Store, rollout: str) -> None:
     with store.engine.begin() as db:
         db.execute(delete(spans).where(S.rollout == rollout))

@@ -1,4 +1,4 @@
-"""This module stores the outcomes of real traffic on a rollout's two arms."""
+"""This module stores the outcomes of real traffic: on a rollout's two arms, and on a route between rollouts."""
 
 import json
 import time
@@ -7,19 +7,22 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Insert, Row, case, delete, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, Insert, Row, case, delete, exists, func, literal, or_, select, union, update
 
 from ....common.formatting import plural
 from ...outcomes import LATE_PART, Conversation, Outcome
 from ...redaction import Redactor
 from ..database import insert_for
 from ..evaluations import Store
-from ..tables import outcomes, rollouts
+from ..tables import outcomes, rollouts, routes
 from . import bans
-from .rollouts import next_batch
+from .rollouts import ROUTE_PREFIX, next_batch
 
 C, SIBLING = outcomes.c, outcomes.alias("sibling").c
 IDS_A_QUERY = 1000
+NOT_KEPT = ""
+"""Stands for the run of a trace that was judged, and then left out of a route's sample."""
+SHADOW_PREFIX = "shadow:"
 TURN = ("id", "started", "received", "success", "cost", "latency", "tenant", "task", "signals", "trace_signals")
 
 StoredOutcome = Row[Any]
@@ -67,8 +70,8 @@ def record(
             "run": run,
             "tenant": each.tenant and redacted_name(each.tenant),
             "task": each.task and redacted_name(each.task),
-            "signals": None if run else _signals_as_json(each),
-            "trace_signals": _signals_as_json(each) if run else None,
+            "signals": _signals_as_json(each) if run is None else None,
+            "trace_signals": None if run is None else _signals_as_json(each),
         }
         for each in batch
     ]
@@ -193,9 +196,10 @@ def find(store: Store, rollout: str, versions: dict[str, str], outcome: Outcome)
 
 
 def run_of_trace(store: Store, trace: str) -> str | None:
-    """Returns the run as which some rollout stored a trace."""
-    # Naming the rollouts lets the index serve.
-    query = select(C.run).where(C.rollout.in_(select(rollouts.c.id)), C.id == trace, C.run.is_not(None))
+    """Returns the run as which some rollout or route stored a trace."""
+    # Naming the owners lets the index serve.
+    owners = union(select(rollouts.c.id), select(literal(ROUTE_PREFIX) + routes.c.name))
+    query = select(C.run).where(C.rollout.in_(owners), C.id == trace, C.run != NOT_KEPT)
     with store.engine.connect() as db:
         run: str | None = db.scalar(query.limit(1))
     return run
@@ -231,8 +235,8 @@ def tally(store: Store, rollout: str, versions: dict[str, str], since: float) ->
     return failed, labelled
 
 
-def forget(store: Store, rollout: str) -> None:
-    """Deletes a rollout's outcomes, except those with an unknown commit that nobody has settled."""
+def forget(store: Store, owner: str, before: float) -> None:
+    """Deletes a rollout's or a route's old outcomes, except those with an unknown commit that nobody has settled."""
     done = C.settled_by.is_not(None) | ~func.coalesce(C.effects, "").contains("commit_unknown")
     with store.engine.begin() as db:
-        db.execute(delete(outcomes).where(C.rollout == rollout, done))
+        db.execute(delete(outcomes).where(C.rollout == owner, C.received < before, done))

@@ -7,10 +7,12 @@ from sqlalchemy import Connection, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from ..evaluations import Store
-from ..tables import decisions, rollouts
+from ..tables import decisions, rollouts, routes
 from . import bans
 
 R, D = rollouts.c, decisions.c
+ROUTE_PREFIX = "route/"
+"""Outcomes, spans and log entries have an owner: a rollout by its id, or a route by this and its name."""
 
 
 class RouteTaken(Exception):
@@ -48,7 +50,12 @@ class Steering(NamedTuple):
 
 
 def find(
-    store: Store, *, name: str | None = None, route: str | None = None, unfinalized: bool = False
+    store: Store,
+    *,
+    name: str | None = None,
+    route: str | None = None,
+    unfinalized: bool = False,
+    limit: int | None = None,
 ) -> list[RolloutRow]:
     """Returns the rollouts that meet all the given conditions, the newest first."""
     query = select(R.id, R.plan, R.route, R.revision, R.standing, R.watched, R.batches, R.finalized).order_by(
@@ -58,7 +65,7 @@ def find(
     query = query if route is None else query.where(R.route == route)
     query = query.where(R.finalized.is_(False)) if unfinalized else query
     with store.engine.connect() as db:
-        return [RolloutRow(*row) for row in db.execute(query)]
+        return [RolloutRow(*row) for row in db.execute(query.limit(limit))]
 
 
 def weighed_since(store: Store, moment: float) -> list[str]:
@@ -88,7 +95,7 @@ def begin(store: Store, row: RolloutRow, entry: str, by: str, *, replace: bool) 
     try:
         with store.engine.begin() as db:
             db.execute(write.values(values))
-            _log(db, row.id, row.revision, entry, announced=False)
+            add_to_log(db, row.id, row.revision, [LogEntry(entry, announce=True)])
             store.record(db, by, "replaced rollout" if replace else "started rollout", row.id)
     except IntegrityError:
         raise RouteTaken from None
@@ -103,28 +110,39 @@ def compare_and_set(
     steering: Steering | None = None,
     *,
     release_route: bool,
+    retake_route_at: float | None = None,
     banning: Sequence[bans.Ban] = (),
 ) -> int | None:
     """Stores the next state and returns its revision, or None if the rollout has changed since `revision`.
 
-    Each log entry takes a revision of its own.
+    Each log entry takes a revision of its own. A rollout that retakes its route becomes the newest on it, and
+    raises `RouteTaken` where another one drives that.
     """
     latest = revision + max(len(entries), 1)
-    values = {"revision": latest, "standing": state, **({"driving": None} if release_route else {})}
-    with store.engine.begin() as db:
-        if not db.execute(update(rollouts).where(R.id == name, R.revision == revision).values(values)).rowcount:
-            return None
-        for number, entry in enumerate(entries, revision + 1):
-            _log(db, name, number, entry.text, announced=not entry.announce)
-        bans.add(db, banning)
-        if steering:
-            store.record(db, steering.by, steering.what, name, steering.reason)
+    values: dict[str, object] = {"revision": latest, "standing": state}
+    if retake_route_at:
+        values |= {"driving": R.route, "created": retake_route_at, "watched": retake_route_at, "finalized": False}
+    if release_route:
+        values["driving"] = None
+    try:
+        with store.engine.begin() as db:
+            if not db.execute(update(rollouts).where(R.id == name, R.revision == revision).values(values)).rowcount:
+                return None
+            add_to_log(db, name, revision + 1, entries)
+            bans.add(db, banning)
+            if steering:
+                store.record(db, steering.by, steering.what, name, steering.reason)
+    except IntegrityError:
+        raise RouteTaken from None
     return latest
 
 
-def next_batch(db: Connection, name: str) -> int:
+def next_batch(db: Connection, owner: str) -> int:
     """Numbers a batch of evidence. The row stays locked, so batches become visible in the order of their numbers."""
-    counted = update(rollouts).where(R.id == name).values(batches=R.batches + 1).returning(R.batches)
+    table, its_row = rollouts, R.id == owner
+    if owner.startswith(ROUTE_PREFIX):
+        table, its_row = routes, routes.c.name == owner.removeprefix(ROUTE_PREFIX)
+    counted = update(table).where(its_row).values(batches=table.c.batches + 1).returning(table.c.batches)
     return int(db.execute(counted).scalar_one())
 
 
@@ -156,5 +174,7 @@ def mark_announced(store: Store, name: str, revision: int) -> None:
         db.execute(update(decisions).where(D.rollout == name, D.revision == revision).values(announced=True))
 
 
-def _log(db: Connection, name: str, revision: int, entry: str, *, announced: bool) -> None:
-    db.execute(insert(decisions).values(rollout=name, revision=revision, entry=entry, announced=announced))
+def add_to_log(db: Connection, owner: str, first_revision: int, entries: Sequence[LogEntry]) -> None:
+    for revision, entry in enumerate(entries, first_revision):
+        row = {"rollout": owner, "revision": revision, "entry": entry.text, "announced": not entry.announce}
+        db.execute(insert(decisions).values(row))

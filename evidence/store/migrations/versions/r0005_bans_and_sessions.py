@@ -1,4 +1,4 @@
-"""Adds bans, the console's sessions, a row for the health check, and outcomes' groups and signals.
+"""Adds routes, bans, the console's sessions, a row for the health check, and outcomes' groups and signals.
 
 It also keeps SQLite from reusing outcomes' numbers.
 """
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from alembic import op
-from sqlalchemy import Column, Double, Row, String, Text, text
+from sqlalchemy import BigInteger, Column, Double, Integer, Row, String, Text, text
 
 revision = "0005"
 down_revision = "0004"
@@ -42,6 +42,15 @@ def upgrade() -> None:
     rollouts = op.get_bind().execute(text("SELECT id, plan, standing FROM rollouts")).all()
     op.bulk_insert(bans, [ban for rollout in rollouts for ban in _bans_of(rollout)])
 
+    op.create_table(
+        "routes",
+        Column("name", String, primary_key=True),
+        Column("traffic", String, nullable=False, unique=True),
+        Column("revision", Integer, nullable=False),
+        Column("state", Text, nullable=False),
+        Column("watched", Double, nullable=False),
+        Column("batches", BigInteger, nullable=False),
+    )
     op.create_table(
         "sessions",
         Column("digest", String, primary_key=True),

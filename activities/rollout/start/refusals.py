@@ -1,14 +1,33 @@
 """Refuses a start that would give traffic to the wrong version, or get around an operator."""
 
-from ...activities.rollout.stored import RolloutPlan, StoredRollout
-from ...common.errors import BadInput, Conflict, NeedsOperator
-from ...evaluators.rollout.state import NOT_STARTED
-from ...evidence.store.evaluations import Store
-from ...evidence.store.rollout import bans
-from ...gateway.routers.base import ROUTER_ERRORS
-from ...gateway.routers.ofrep import Ofrep
-from ...scenarios.formats.rollout import RolloutPolicy
-from .files import Locator
+from ....common.errors import BadInput, Conflict, NeedsOperator
+from ....common.files import Locator
+from ....evaluators.rollout.state import NOT_STARTED
+from ....evidence.store.evaluations import Store
+from ....evidence.store.rollout import bans
+from ....gateway.routers.base import ROUTER_ERRORS, WeightedRouter
+from ....gateway.routers.ofrep import Ofrep
+from ....scenarios.formats.rollout import RolloutPolicy
+from ..guards import NoData, query
+from ..stored import RolloutPlan, StoredRollout
+
+
+def check_sources(plan: RolloutPlan, where: Locator) -> None:
+    """Try the router and each guard now, while nothing depends on them."""
+    try:
+        if isinstance(router := plan.policy.router.chosen, WeightedRouter):
+            router.read(plan.split)
+    except ROUTER_ERRORS as error:
+        raise BadInput(f"{where(['router'])}: cannot use the router: {error}") from None
+    for i, guard in enumerate(plan.policy.guards):
+        try:
+            series = query(guard, plan.policy.control)
+            if guard.is_ratio and len(series) > 1:
+                raise NoData(f"a ratio needs one series, and its query matches {len(series)}; put sum() around it")
+            if not series:
+                raise NoData("its query matches no series for the control; is a metric misspelt?")
+        except NoData as error:
+            raise BadInput(f"{where(['guards', i, 'query'])}: {guard.name}: {error}") from None
 
 
 def refuse_banned(store: Store, plan: RolloutPlan, arm: str, where: Locator) -> None:

@@ -1,0 +1,1 @@
+"""The `release` and `route` commands, and what they print."""
