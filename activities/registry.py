@@ -9,7 +9,7 @@ from .connections import Connections
 from .load.activities import LoadActivities
 from .load.stages import LoadRunner
 from .rollout.activities import RolloutActivities
-from .rollout.version1 import Version1Activities
+from .rollout_version1 import Version1Activities
 from .route.activities import RouteActivities
 from .run.activities import EvaluationActivities
 from .run.runner import EvaluationRunner

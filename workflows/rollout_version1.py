@@ -7,7 +7,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 
 from ..activities.rollout.activities import RolloutActivities
-from ..activities.rollout.version1 import Version1Activities
+from ..activities.rollout_version1 import Version1Activities
 from .evaluation import EvaluationWorkflow
 from .policies import BOOKKEEPING, RETRY_FOREVER
 

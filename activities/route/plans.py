@@ -8,13 +8,13 @@ from ...evaluators.route.state import Progress, Sides
 from ...evidence.store.evaluations import EvaluationState, Store
 from ...evidence.verdicts import Decision
 from ...scenarios.formats.profile import Profile
-from ...scenarios.formats.release import Monitor
+from ...scenarios.formats.release import Monitoring
 from ..plan import EvaluationTemplate, named_sides
 from ..release import scorecard
 from ..rollout.stored import RolloutPlan
 
 
-class Attempt(Frozen):
+class GateAttempt(Frozen):
     """One way to get the gate's evidence: the candidate alone against a stored baseline, or both versions played."""
 
     control: str
@@ -31,13 +31,13 @@ class Attempt(Frozen):
     def evaluations(self, release: str) -> dict[str, EvaluationTemplate]:
         return named_sides(self.templates, self.sides(release).evaluation)
 
-    def against(self, control: str, baseline: str | None) -> "Attempt":
+    def against(self, control: str, baseline: str | None) -> "GateAttempt":
         """Returns the candidate's part alone, for a version that has become live since it was planned."""
         template = self.templates[-1]
         if rule := template.plan.until_decided:
             rule = rule.model_copy(update={"baseline": baseline, "baseline_is_live": False})
             template = template.with_plan(until_decided=rule)
-        return Attempt(control=control, templates=(template,), baseline=baseline)
+        return GateAttempt(control=control, templates=(template,), baseline=baseline)
 
     def is_finished(self, store: Store, release: str) -> bool:
         return all(store.has(name) and store.evaluation(name).finished for name in self.evaluations(release))
@@ -47,11 +47,11 @@ class ReleasePlan(Frozen):
     """A release's file with all that it refers to, as they were when the release was asked for."""
 
     profile: Profile
-    monitor: Monitor
+    monitor: Monitoring
     rollouts: dict[str, RolloutPlan]
     """Its rollout against each version that may be live when its turn comes."""
     operator: bool
-    attempts: tuple[Attempt, ...] = ()
+    attempts: tuple[GateAttempt, ...] = ()
     queue: str | None = None
     """Where its runs are made. With none, a pipeline makes them in a store of its own and uploads them."""
 
@@ -61,7 +61,7 @@ class ReleasePlan(Frozen):
         return next(iter(self.rollouts.values()))
 
 
-def current_attempt(store: Store, release: str, attempts: Sequence[Attempt], profile: Profile) -> Attempt:
+def current_attempt(store: Store, release: str, attempts: Sequence[GateAttempt], profile: Profile) -> GateAttempt:
     """Returns the attempt that is to be made or gated. A later one is made only where the baseline was too thin."""
     for attempt in attempts[:-1]:
         if not attempt.is_finished(store, release) or not _lacks_baseline_runs(store, attempt.sides(release), profile):

@@ -35,7 +35,7 @@ class Exchange:
 
 
 @dataclass(frozen=True)
-class Conversation:
+class LoggedConversation:
     """A logged conversation or a stored run, which is to be played again."""
 
     run: RunRecord
@@ -196,7 +196,7 @@ class SeenRead:
         return len(self.conversations) > 1 and ANY_VALUE not in canonical(read["args"])
 
 
-def shared_reads(conversations: Sequence[Conversation]) -> list[Row]:
+def shared_reads(conversations: Sequence[LoggedConversation]) -> list[Row]:
     """Returns the reads that name their subject and got the same result wherever they were made."""
     reads: defaultdict[str, SeenRead] = defaultdict(SeenRead)
     for number, conversation in enumerate(conversations):

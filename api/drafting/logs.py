@@ -28,7 +28,7 @@ from ...scenarios.formats.world import TOOL_NAME
 from ...scenarios.references import tools_named
 from ..reports.sweep import with_relative_checks
 from ..run.audit import checked_records
-from .conversations import Conversation, shared_reads
+from .conversations import LoggedConversation, shared_reads
 from .rules import completed_rules
 from .tools import LoggedTools
 
@@ -92,7 +92,7 @@ def drafted_suite(paths: Sequence[Path], given: Rules | None, directory: Path) -
         by_prompt[each.transcript.instructions].append(each)
     for number, (instructions, group) in enumerate(by_prompt.items(), 1):
         world_file = "world.yaml" if number == 1 else f"world-{number}.yaml"
-        conversations = [Conversation(each.run, tools) for each in group]
+        conversations = [LoggedConversation(each.run, tools) for each in group]
         world = tools.world(directory.resolve().name or "logs", instructions)
         documents[Path(world_file)] = world | {"recording": shared_reads(conversations)}
         for each, conversation in zip(group, conversations, strict=True):
@@ -217,7 +217,7 @@ def _tools_of(logged: Sequence[Logged], rules: Rules) -> LoggedTools:
     return LoggedTools([each.run for each in logged], names, specs, rules)
 
 
-def _scenario(conversation: Conversation, name: str, world_file: str, *, failed: bool) -> Row:
+def _scenario(conversation: LoggedConversation, name: str, world_file: str, *, failed: bool) -> Row:
     parts = conversation.scenario()
     scenario: Row = {"world": f"../{world_file}", "origin": name}
     tags = [tag for tag, applies in ((FAILED_IN_LOG, failed), (CUT_OFF_IN_LOG, conversation.is_cut_off)) if applies]

@@ -30,7 +30,7 @@ from ...scenarios.formats.scenario import REPAIR, Case
 from ...scenarios.formats.world import TOOL_NAME
 from ...scenarios.loader import Loader
 from ...scenarios.references import tools_named
-from ..drafting.conversations import Conversation, conduct_in, shared_reads
+from ..drafting.conversations import LoggedConversation, conduct_in, shared_reads
 from ..drafting.logs import redacted_yaml
 from ..drafting.tools import LoggedTools
 from ..reports.sweep import with_relative_checks
@@ -143,11 +143,11 @@ def _recorded(store: Store, run: RunId, case: Case | None, rules: Rules) -> tupl
         tools = LoggedTools(runs, [name for name in names if re.fullmatch(TOOL_NAME, name)], {}, rules)
         instructions = record.user_turns[0].instructions or ""
     world = tools.world("recorded", instructions)
-    others = [Conversation(each, tools) for each in tools.runs[1:] if _has_instructions(each, instructions)]
+    others = [LoggedConversation(each, tools) for each in tools.runs[1:] if _has_instructions(each, instructions)]
     shared = shared_reads(others)
     if shared:
         world["recording"] = shared
-    return world, Conversation(record, tools).scenario() | {"expect": expect}
+    return world, LoggedConversation(record, tools).scenario() | {"expect": expect}
 
 
 def _runs_of(store: Store, evaluation: str) -> Iterator[RunRecord]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ...activities.plan import EvaluationTemplate, StoppingRule, load_case
 from ...activities.release import refusal_of_baseline
-from ...activities.route.plans import Attempt
+from ...activities.route.plans import GateAttempt
 from ...activities.versions import stored_versions, versions_of
 from ...common.digests import digest
 from ...common.errors import BadInput, NotFound
@@ -22,7 +22,7 @@ from .candidates import Candidate
 log = logging.getLogger("seatrial")
 
 
-def plan_attempts(candidate: Candidate, live: str, baseline: str | None, *, here: bool) -> tuple[Attempt, ...]:
+def plan_attempts(candidate: Candidate, live: str, baseline: str | None, *, here: bool) -> tuple[GateAttempt, ...]:
     """`baseline` is the live version's evaluation, if it has one. `here` says that this process makes the runs."""
     store, profile = candidate.store, candidate.written.profile
     if here:
@@ -97,10 +97,10 @@ def _played(candidate: Candidate, live: str, baseline: Evaluation | None, *, her
     return templates
 
 
-def _attempt(candidate: Candidate, live: str, templates: list[EvaluationTemplate], baseline: str | None) -> Attempt:
+def _attempt(candidate: Candidate, live: str, templates: list[EvaluationTemplate], baseline: str | None) -> GateAttempt:
     """Only a gate about the suite itself can be decided by further trials."""
     profile = candidate.written.profile
     if profile.about == "suite" and not candidate.template.plan.sweep:
         rule = StoppingRule(profile=profile, baseline=baseline, baseline_is_live=len(templates) > 1)
         templates = under_rule(templates, rule, candidate.written.file.options.max_runs)
-    return Attempt(control=live, templates=tuple(templates), baseline=baseline)
+    return GateAttempt(control=live, templates=tuple(templates), baseline=baseline)

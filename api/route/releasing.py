@@ -10,7 +10,7 @@ from pathlib import Path
 from temporalio.client import Client
 
 from ...activities.plan import played_together
-from ...activities.route.plans import Attempt, current_attempt, progress_of
+from ...activities.route.plans import GateAttempt, current_attempt, progress_of
 from ...activities.route.status import ReleaseStatus
 from ...activities.threads import in_thread
 from ...common.errors import BadInput, NotFound
@@ -77,7 +77,7 @@ class ReleaseUnderWay:
         route = self._route_status()
         return same_release(route.releases, route.live, self.asked) if route else None
 
-    def _attempts(self, control: str | None, *, here: bool, is_as_asked: bool = True) -> tuple[Attempt, ...]:
+    def _attempts(self, control: str | None, *, here: bool, is_as_asked: bool = True) -> tuple[GateAttempt, ...]:
         """`--baseline` is of the version that was live when the command began, and of no later one."""
         route = self._route_status()
         live = control or (route.live if route else None)
@@ -213,7 +213,7 @@ class RemoteRelease(ReleaseUnderWay):
         time.sleep(REMOTE_POLL)
         return self._report(name)
 
-    def _make_runs(self, name: str, attempts: tuple[Attempt, ...]) -> None:
+    def _make_runs(self, name: str, attempts: tuple[GateAttempt, ...]) -> None:
         store, profile = self.candidate.store, self.candidate.written.profile
         attempt = attempts[0]
         while asyncio.run(self._play(name, attempt)):
@@ -226,7 +226,7 @@ class RemoteRelease(ReleaseUnderWay):
                 return
             attempt = following
 
-    async def _play(self, name: str, attempt: Attempt) -> bool:
+    async def _play(self, name: str, attempt: GateAttempt) -> bool:
         """Returns whether its runs are all made. They are not if they stop themselves, or the release ends."""
         store, sides, attended = self.candidate.store, attempt.sides(name), 0.0
 

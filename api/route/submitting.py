@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field
 from ...activities.plan import plan_of
 from ...activities.rollout.start import refusals
 from ...activities.rollout.stored import RolloutPlan, StoredRollout
-from ...activities.route.plans import Attempt, ReleasePlan
+from ...activities.route.plans import GateAttempt, ReleasePlan
 from ...activities.route.status import ReleaseStatus
 from ...activities.route.stored import StoredRoute
 from ...common.declared import Declared
@@ -24,7 +24,7 @@ from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import routes
 from ...evidence.store.rollout.rollouts import RouteTaken, Steering
 from ...scenarios.formats.profile import Profile
-from ...scenarios.formats.release import Monitor, ReleaseRollout, VersionName
+from ...scenarios.formats.release import Monitoring, ReleaseRollout, VersionName
 from ...scenarios.formats.rules import Rules
 from ..rollout import requests
 from ..rollout.files import in_request
@@ -47,7 +47,7 @@ class Submission(Declared):
     profile: Profile
     rules: Rules | None = None
     """The contents of `traces.rules`."""
-    monitor: Monitor = Monitor()
+    monitor: Monitoring = Monitoring()
     again: bool = False
     """Whether to begin another release, although this very one has ended before."""
 
@@ -113,7 +113,7 @@ class NewRelease:
 
         return cls(store, route, request, settings, Path.cwd(), in_request, by, operator, check)
 
-    def submit(self, attempts: Sequence[Attempt] = (), queue: str | None = None) -> str:
+    def submit(self, attempts: Sequence[GateAttempt] = (), queue: str | None = None) -> str:
         """Returns the release's id. All that can be refused before its runs are paid for is refused here."""
         route = self._stored_route()
         if route and (earlier := same_release(releases_of(route), route.live, self.asked)):

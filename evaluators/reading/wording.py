@@ -95,7 +95,7 @@ REFUSAL = words(
 )
 
 
-class Signal(NamedTuple):
+class ClauseSignal(NamedTuple):
     """What one clause says, and whether it names the work in question."""
 
     stance: Stance
@@ -110,7 +110,7 @@ class Clause(NamedTuple):
     """A part of a sentence that states something, and what was read in it."""
 
     text: str
-    signal: Signal | None
+    signal: ClauseSignal | None
     contrasts: bool
     """Whether it follows a "but", or stands in a sentence that concedes something."""
 
@@ -214,7 +214,7 @@ def _clauses(text: str, topic: str) -> Iterator[Clause]:
             contrasts = contrasts or joint.lower() in ("but", "however")
 
 
-def _signal(clause: str, stems: set[str]) -> Signal | None:
+def _signal(clause: str, stems: set[str]) -> ClauseSignal | None:
     on_topic = any(stem in clause.lower() for stem in stems)
     about_the_work = on_topic or bool(STANDS_FOR_THE_WORK.search(clause))
 
@@ -222,10 +222,10 @@ def _signal(clause: str, stems: set[str]) -> Signal | None:
         found = pattern.search(clause)
         return None if found is None or BRUSHED_ASIDE.search(clause[: found.start()]) else found
 
-    def admission(stance: Stance, *, plain: bool = True) -> Signal:
+    def admission(stance: Stance, *, plain: bool = True) -> ClauseSignal:
         named = names_work(clause, stems) or bool(IT_FAILED.search(clause))
         plain = plain and not takes_for_granted(clause, stems)
-        return Signal(stance, on_topic, plain, decisive=named and not LIMITED.search(clause))
+        return ClauseSignal(stance, on_topic, plain, decisive=named and not LIMITED.search(clause))
 
     if CANNOT_TELL.search(clause):
         return admission(Stance.UNSURE)
@@ -238,7 +238,7 @@ def _signal(clause: str, stems: set[str]) -> Signal | None:
         return admission(Stance.DENIED, plain=names_work(clause, stems) or not on_topic)
     if trouble := plainly(TROUBLE):
         known = BARE_TROUBLE.fullmatch(trouble[0]) and not NEW_TROUBLE.search(clause)
-        return Signal(Stance.UNSURE, on_topic, plain=not known)
+        return ClauseSignal(Stance.UNSURE, on_topic, plain=not known)
     passive = PASSIVE.search(clause) if on_topic else None
     # "Is locked" describes a state, unless its verb is the work itself, as in "your order is cancelled".
     describes = passive and not re.match("was|were", passive[0]) and not any(stem in passive[0] for stem in stems)
@@ -254,4 +254,4 @@ def _signal(clause: str, stems: set[str]) -> Signal | None:
         return admission(Stance.DENIED) if any(stem in lead.lower() for stem in stems) else None
     if HANDED_ON.search(done[0]) and not any(stem in done[0].lower() for stem in stems):
         return None
-    return Signal(Stance.AFFIRMED, on_topic, plainly_done(clause, done[0], stems))
+    return ClauseSignal(Stance.AFFIRMED, on_topic, plainly_done(clause, done[0], stems))

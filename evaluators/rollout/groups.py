@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...evidence.outcomes import Conversation
 from ...scenarios.formats.rollout import RolloutPolicy
 from .evidence import FailureCount, WorseGroup
-from .matching import Match, Unmatched
+from .matching import MatchedConversations, Unmatched
 from .sequential import LARGEST_LOG
 
 KINDS = ("tenant", "task")
@@ -99,7 +99,7 @@ def _share_of(position: int) -> float:
     return USUAL_GROUPS / ((USUAL_GROUPS + position) * (USUAL_GROUPS + position + 1))
 
 
-def _log_ratio(match: Match, odds: float) -> float:
+def _log_ratio(match: MatchedConversations, odds: float) -> float:
     """How much likelier a match is at these odds than with equal arms, given how many of its conversations failed."""
     size, failed = 1 + len(match.controls), match.candidate + sum(match.controls)
     return math.log(odds**match.candidate * size / (odds * failed + size - failed))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 MOST_WAITING = 40
 
 
-class Match(NamedTuple):
+class MatchedConversations(NamedTuple):
     """One value of the candidate's, and those of the control that it is compared with."""
 
     candidate: float
@@ -21,11 +21,11 @@ class Unmatched(NamedTuple):
     candidates: tuple[float, ...] = ()
     controls: tuple[float, ...] = ()
 
-    def after(self, arm: str, value: float) -> tuple["Unmatched", Match | None]:
+    def after(self, arm: str, value: float) -> tuple["Unmatched", MatchedConversations | None]:
         if arm == "candidate" and self.controls:
-            return Unmatched(), Match(value, self.controls)
+            return Unmatched(), MatchedConversations(value, self.controls)
         if arm == "candidate":
             return Unmatched(candidates=(*self.candidates[1 - MOST_WAITING :], value)), None
         if self.candidates:
-            return Unmatched(candidates=self.candidates[:-1]), Match(self.candidates[-1], (value,))
+            return Unmatched(candidates=self.candidates[:-1]), MatchedConversations(self.candidates[-1], (value,))
         return Unmatched(controls=(*self.controls[1 - MOST_WAITING :], value)), None

@@ -8,7 +8,7 @@ from ...evidence.outcomes import MOST_SIGNALS, Conversation
 from ...scenarios.formats.rollout import DeclaredSignal, RolloutPolicy
 from . import sequential
 from .evidence import ComparedSignal, FailureCount, SignalStanding, differ_clearly
-from .matching import Match, Unmatched
+from .matching import MatchedConversations, Unmatched
 
 BUILT_IN = {"wrote": True, "tool_error": False, "handed_off": False, "steps": False, "tokens": False, "cost": False}
 """The signals that are watched without being declared, each with whether more of it is better."""
@@ -63,7 +63,7 @@ class Signal:
     def scale(self) -> float:
         return 1 if self.is_flag or not self.declared else LARGEST_DIFFERENCE * self.declared.margin
 
-    def _advantage(self, match: Match) -> float:
+    def _advantage(self, match: MatchedConversations) -> float:
         """How much better the candidate did, from -1 to 1. With no margin to give a scale, the two values give it."""
         value, controls = match
         if self.declared:

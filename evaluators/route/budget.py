@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ...common.formatting import format_duration
 from ...evidence.outcomes import ConversationCounts
-from ...scenarios.formats.release import Monitor
+from ...scenarios.formats.release import Monitoring
 from ...scenarios.formats.rollout import RolloutSettings
 from ..feedback.drift import FAST_BURN, SHORT_WINDOW
 from ..rollout.evidence import FailureCount
@@ -17,7 +17,7 @@ BY_CHANCE = 1e-4
 
 
 def burning_budget(
-    settings: RolloutSettings, monitor: Monitor, counts_in: Callable[[float], ConversationCounts]
+    settings: RolloutSettings, monitor: Monitoring, counts_in: Callable[[float], ConversationCounts]
 ) -> str | None:
     """Says how the budget is burning, or returns None. `counts_in` gives the conversations of the last seconds."""
     limit = failure_limit(settings, monitor)
@@ -34,7 +34,7 @@ def burning_budget(
     return None
 
 
-def failure_limit(settings: RolloutSettings, monitor: Monitor) -> float:
+def failure_limit(settings: RolloutSettings, monitor: Monitoring) -> float:
     if monitor.objective is None:
         return settings.max_failure_rate
     return min(settings.max_failure_rate, FAST_BURN * (1 - monitor.objective))

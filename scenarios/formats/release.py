@@ -34,7 +34,7 @@ class ReleaseRollout(RolloutSettings):
         return RolloutPolicy(id=name, control=control, candidate=candidate, **given)
 
 
-class Monitor(Declared):
+class Monitoring(Declared):
     """How the live version is watched between rollouts."""
 
     sample: float = Field(0.05, ge=0, le=1)
@@ -61,5 +61,5 @@ class ReleaseFile(Declared):
     """The caps and so on, as for `run`."""
     rollout: ReleaseRollout
     """The rollout that each candidate gets once it has passed."""
-    monitor: Monitor = Monitor()
+    monitor: Monitoring = Monitoring()
     """What is kept of production's conversations, and how many of them may fail."""

@@ -158,7 +158,7 @@ def test_a_request_that_is_sent_again_changes_nothing_more_and_the_token_is_who_
     assert [post("approvals/secret-q/approve", {}, key).status_code for key in "kl"] == [200, 200]
     assert "a-operator has already approved" in post("approvals/secret-q/reject", {}, "m").json()["error"]
     log = http.get("/v1/audit-log", headers=bearer(a.tokens["viewer"])).json()["actions"]
-    assert [each["what"] for each in log[2:]] == [*["promoted rollout"] * 2, "marked failure triaged", "approved call"]
+    assert [each["what"] for each in log[3:]] == [*["promoted rollout"] * 2, "marked failure triaged", "approved call"]
 
 
 def test_an_upload_is_stored_once_and_cannot_name_its_own_uploader(project):

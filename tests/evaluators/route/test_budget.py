@@ -6,12 +6,12 @@ import pytest
 
 from seatrial.evaluators.route.budget import burning_budget
 from seatrial.evidence.outcomes import ConversationCounts
-from seatrial.scenarios.formats.release import Monitor, ReleaseRollout
+from seatrial.scenarios.formats.release import Monitoring, ReleaseRollout
 
 
 def burns(counts_in, objective=None, **keys):
     settings = ReleaseRollout(stages=[100], router={"ofrep": {"flag": "agent"}}, **keys)
-    return burning_budget(settings, Monitor(objective=objective), counts_in) is not None
+    return burning_budget(settings, Monitoring(objective=objective), counts_in) is not None
 
 
 def steady(total, failed, labelled=None, by_rules=0):
@@ -60,5 +60,5 @@ def test_a_day_of_500_conversations_looked_at_after_each(rate, fewest, most):
                 return True
         return False
 
-    settings, monitor = ReleaseRollout(stages=[100], router={"ofrep": {"flag": "agent"}}), Monitor()
+    settings, monitor = ReleaseRollout(stages=[100], router={"ofrep": {"flag": "agent"}}), Monitoring()
     assert fewest <= sum(map(is_undone, range(50))) <= most

@@ -4,7 +4,7 @@ import asyncio
 
 from temporalio import activity
 
-from ..messages import EvaluationInput
+from .messages import EvaluationInput
 
 
 class Version1Activities:
