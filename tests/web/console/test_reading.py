@@ -93,7 +93,8 @@ def test_every_page_can_be_read_at_both_widths_light_and_dark(project, operators
     load = {"mix": "case.yaml", "profile": "failover", "load": 10, "duration": "1s", "warm_up": 0, "faults": [DOWN]}
     project.cli("load", project.write("load.yaml", load), "--id", "failover", "--in-process", code=1)
     roll_back_on_a_trace(project, served)
-    served.start(id="support-v43", stages=[25, 50, {"weight": 75, "approval": True}], cooldown="3s")
+    stages = [25, 50, {"weight": 75, "approval": True}]
+    served.start(id="support-v43", candidate="v3", stages=stages, cooldown="3s")
     for weight, n in ((25, 300), (25, 3000), (50, 120)):
         served.reaches("support-v43", weight=weight)
         served.send(traffic(weight, n, candidate_fails=1, control_fails=1), "support-v43")
