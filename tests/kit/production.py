@@ -19,20 +19,24 @@ LOOK_EVERY, SECONDS_APART = 200, 1.0
 class Version:
     """How an arm behaves. The defaults are the control's."""
 
+    usual_failures: float = 1.0
+    """Multiplies each tenant's failure rate."""
     more_failures: float = 0.0
     broken_for: str | None = None
     labelled: float = 1.0
     gives_up: float = 0.0
+    writes: float = 0.6
     tokens: float = 1.0
     more_turns: float = 0.0
 
     def conversation(self, arm, at, chance):
         tenant, gave_up = chance.choice(TENANTS), chance.random() < 0.02 + self.gives_up
         is_labelled = chance.random() < self.labelled
-        failed = tenant == self.broken_for or chance.random() < FAILS[tenant] + self.more_failures
+        failure_rate = self.usual_failures * FAILS[tenant] + self.more_failures
+        failed = tenant == self.broken_for or chance.random() < failure_rate
         tokens = self.tokens * chance.lognormvariate(8, 0.6)
         signals = {
-            "wrote": not gave_up and chance.random() < 0.6,
+            "wrote": not gave_up and chance.random() < self.writes,
             "tool_error": chance.random() < 0.05,
             "handed_off": chance.random() < 0.08,
             "steps": chance.randint(1, 8),
