@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 import seatrial
 from kit.model import Server
 from kit.project import ROOT, SHOP, until
+from kit.routes import Route, outcome
 from seatrial.api.temporal.embedded import free_port
 from seatrial.evidence.transcripts.spans import spans_in
 
@@ -79,7 +80,7 @@ def test_real_traffic_through_traefik_follows_the_stages_and_stops_on_rollback(p
         assert until(lambda: set(answers()) == {"v1"})
 
 
-def test_prometheus_scrapes_us_answers_the_dashboard_and_supplies_a_guard(project, served):
+def test_prometheus_scrapes_us_answers_the_dashboard_and_supplies_a_guard(project, served, versions):
     scrape = {"job_name": "seatrial", "static_configs": [{"targets": [served.url.removeprefix("http://")]}]}
     project.write("prometheus.yml", {"global": {"scrape_interval": "500ms"}, "scrape_configs": [scrape]})
     address = f"127.0.0.1:{free_port()}"
@@ -95,6 +96,9 @@ def test_prometheus_scrapes_us_answers_the_dashboard_and_supplies_a_guard(projec
     assert served.status()["state"] == "canary"
     project.run(SHOP)
     assert served.reaches(state="rolled_back")["reason"] == "finished: 2 breaches in a row"
+    route = Route(project, versions, {"router": {"flagd": {"file": "route.json", "flag": "support"}}})
+    route.release("v4", control="v3")
+    route.send(outcome("v4", latency_ms=200))
     for panel in json.loads((DEPLOY / "monitoring/dashboard.json").read_text())["panels"]:
         assert until(lambda panel=panel: series(panel["targets"][0]["expr"]))
 
