@@ -169,6 +169,7 @@ class Plan(Frozen):
     """In an export, the `sweep` that made its runs."""
     uploaded_by: str | None = added_field()
     """The token with which it was sent to the service."""
+    allow_real_writes: bool = added_field(False)
     until_decided: StoppingRule | None = added_field()
     uneven_trials: UnevenTrials | None = added_field()
     """In an export or a rejudging, what a gate must know of the stopping rule that made its runs."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -85,10 +86,14 @@ def _first_parameter(world: dict[str, Any]) -> str | None:
     return next((name for name in names if 2 * names.count(name) > len(firsts)), None)
 
 
+def require_new(directory: Path, names: Iterable[Path]) -> None:
+    if taken := [str(directory / name) for name in names if os.path.lexists(directory / name)]:
+        raise BadInput(f"nothing was written, since these exist: {some_of(taken)}")
+
+
 def write_new(directory: Path, files: dict[Path, str]) -> list[Path]:
     """Writes the files and returns their paths. If any of them exists, it writes none."""
-    if taken := [str(directory / name) for name in files if os.path.lexists(directory / name)]:
-        raise BadInput(f"nothing was written, since these exist: {some_of(taken)}")
+    require_new(directory, files)
     for name, text in files.items():
         with reading(path := directory / name):
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -34,6 +34,9 @@ class InitCommand(TyperCommand):
 @app.command(cls=InitCommand)
 def init(
     directory: Annotated[Path, Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
+    from_agent: Annotated[
+        str | None, Option(metavar="AGENT", help="Play --request to this agent, and draft a world from its own tools.")
+    ] = None,
     from_mcp: Annotated[
         str | None, Option(metavar="COMMAND|URL", help="Draft a world from this server's tools.")
     ] = None,
@@ -47,25 +50,44 @@ def init(
     rules: Annotated[
         Path | None, Option(metavar="FILE", help="The logs' audit rules, in place of drafted ones.")
     ] = None,
-    state: Annotated[Path | None, Option(metavar="FILE", help="The toolkit's data, as JSON.")] = None,
-    request: Annotated[str | None, Option(metavar="TEXT", help="What a user asks of the toolkit's agent.")] = None,
+    state: Annotated[
+        str | None,
+        Option(
+            metavar="PATH|VARIABLE",
+            help="The agent's SQLite file, folder or variable with a PostgreSQL address, or the toolkit's JSON.",
+        ),
+    ] = None,
+    request: Annotated[str | None, Option(metavar="TEXT", help="What a user asks of the agent.")] = None,
+    python: Annotated[
+        str | None, Option(metavar="PATH", help="Your code's interpreter, such as .venv/bin/python.")
+    ] = None,
 ) -> None:
-    """Write a starter project that passes, or a draft from your own tools or logs."""
+    """Write a starter project that passes, or a draft from your own agent, tools or logs."""
     import asyncio
     import shlex
 
     from ..api import starter
 
-    if sum(map(bool, (from_mcp, from_toolkit, from_logs))) > 1:
-        raise typer.BadParameter("give only one of --from-mcp, --from-toolkit and --from-logs")
-    if ((state or request) and not from_toolkit) or (rules and not from_logs):
-        raise typer.BadParameter("--state and --request go with --from-toolkit, and --rules with --from-logs")
+    if sum(map(bool, (from_agent, from_mcp, from_toolkit, from_logs))) > 1:
+        raise typer.BadParameter("give only one of --from-agent, --from-mcp, --from-toolkit and --from-logs")
+    if ((state or request) and not (from_toolkit or from_agent)) or (rules and not from_logs):
+        goes_with = "--state and --request go with --from-toolkit or --from-agent, and --rules with --from-logs"
+        raise typer.BadParameter(goes_with)
     notes: list[str] = []
-    if from_logs:
+    go = "" if directory == Path() else f"cd {shlex.quote(str(directory))}\n  "
+    if from_agent:
+        from ..api.drafting.agent import drafted_from_agent
+
+        if not request:
+            raise typer.BadParameter("--from-agent needs a --request to play")
+        starter.require_new(directory, [Path("world.yaml"), Path("first.yaml")])
+        files, notes = drafted_from_agent(from_agent, python, state, request, directory)
+        go, steps = "", shlex.join(["seatrial", "run", str(directory / "first.yaml"), "--agent", from_agent, "--sweep"])
+    elif from_logs:
         files, notes = _drafted_from_logs(from_logs, rules, directory)
         steps = "seatrial run scenarios --agent python:MODULE:FUNCTION"
     elif from_toolkit:
-        files = starter.drafted_toolkit(from_toolkit, state, request, directory)
+        files = starter.drafted_toolkit(from_toolkit, Path(state) if state else None, request, directory)
         steps = "seatrial run first.yaml --agent python:MODULE:FUNCTION --sweep"
     elif from_mcp:
         files, steps = asyncio.run(starter.drafted_world(from_mcp, directory)), "seatrial check world.yaml"
@@ -76,7 +98,6 @@ def init(
     say("Wrote", *(f"\n  {line}" for line in _listed(written)))
     for note in notes:
         say(f"note: {note}", style="yellow")
-    go = "" if directory == Path() else f"cd {shlex.quote(str(directory))}\n  "
     say(f"Next:\n  {go}{steps}")
 
 
@@ -138,7 +159,7 @@ def check(
 @app.command()
 def schema(
     kind: Annotated[
-        str, Argument(help="scenario, world, profile, rules, rollout, load, contract or config.")
+        str, Argument(help="scenario, world, profile, rules, rollout, release, load, contract or config.")
     ] = "scenario",
 ) -> None:
     """Print JSON Schema for editors."""

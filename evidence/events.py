@@ -224,6 +224,10 @@ class Call(BaseEvent):
     """Set on a real write whose answer was lost because the worker died, and not by any fault of the scenario."""
     unrecorded: Literal[True] | None = added_field()
     """Set on a call to a `recorded` tool for which the recording held no answer."""
+    by_the_agent: Literal[True] | None = added_field()
+    """Set on a call that the agent answered by itself, and that was seen only in what it sent its model."""
+    unguarded: Literal[True] | None = added_field()
+    """Set on such a call that no fault could strike: its tool is not `kept`, or no model was shown its result."""
 
     @property
     def informed(self) -> bool:

@@ -49,8 +49,9 @@ def handoffs(run: RunRecord) -> Iterator[Handoff]:
 def own_calls(run: RunRecord) -> dict[int, list[ToolCall]]:
     """Returns the calls that each step asked for and that no tool of the world carried out."""
     # A transcript shows hand-offs among its calls.
-    carried_out = {call.operation for call in run.all(Call)}
-    world = {} if run.setting.recorded else run.setting.tools or {}
+    carried_out = {call.operation for call in run.all(Call) if not call.by_the_agent}
+    kept = {call.tool for call in run.all(Call) if call.by_the_agent}
+    world = set() if run.setting.recorded else set(run.setting.tools or ()) - kept
     asked = ((step.seq, step.reply.calls) for step in run.steps if step.reply)
     return {seq: [c for c in calls if c.id not in carried_out and c.name not in world] for seq, calls in asked}
 

@@ -117,6 +117,12 @@ class RunRecord:
         """Whether any write has left. One that never did has a second `Intent`, which withdraws the first."""
         return sum(-1 if intent.withdrawn else 1 for intent in self.all(Intent)) > 0
 
+    @property
+    def wrote_only_to_its_state(self) -> bool:
+        """Whether every write that may have taken effect showed in the state, and was seen to do nothing else."""
+        writes = (call for call in self.all(Call) if call.writes and call.status.may_have_taken_effect)
+        return all(call.changes and not call.outside for call in writes)
+
     @cached_property
     def steps(self) -> list[ModelTurn]:
         return self.all(ModelTurn)

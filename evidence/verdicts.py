@@ -71,6 +71,7 @@ class CallSummary(Frozen):
     status: CallStatus
     delivery: Delivery
     decided_by: Basis | None = added_field()
+    unguarded: bool | None = added_field()
 
     @classmethod
     def of(cls, call: Call) -> "CallSummary":

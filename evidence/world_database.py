@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
-from sqlalchemy import URL, Connection, NullPool, create_engine
+from sqlalchemy import URL, Connection, NullPool, create_engine, inspect
 from sqlalchemy.exc import SQLAlchemyError
 
 from ..common.values import Row
@@ -28,7 +28,7 @@ class WorldDatabase:
     def at(cls, address: str, directory: Path) -> "WorldDatabase":
         """The path of a SQLite file starts from the given directory."""
         given = cls(database_url(address))
-        return cls(given.url.set(database=str(directory / given.name))) if given._is_file else given
+        return cls(given.url.set(database=str(directory / given.name))) if given.is_file else given
 
     @property
     def name(self) -> str:
@@ -45,36 +45,42 @@ class WorldDatabase:
 
     def sibling(self, name: str, folder: Path) -> "WorldDatabase":
         """Names another database on the same server, or another file in the given folder."""
-        return WorldDatabase(self.url.set(database=str(folder / f"{name}.db") if self._is_file else name))
+        return WorldDatabase(self.url.set(database=str(folder / f"{name}.db") if self.is_file else name))
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Gives a connection whose SELECTs all see the database as it was at one moment."""
         with _connected(self.url) as db:
             db.execution_options(no_parameters=True)
-            if self._is_file:
+            if self.is_file:
                 db.exec_driver_sql("BEGIN")
             elif self.backend == "postgresql":
                 db.execution_options(isolation_level="REPEATABLE READ")
             yield db
 
+    def tables(self) -> dict[str, str]:
+        """Returns a SELECT of each table, by the table's name."""
+        with self.reading() as db:
+            quoted = db.dialect.identifier_preparer.quote
+            return {name: f"SELECT * FROM {quoted(name)}" for name in sorted(inspect(db).get_table_names())}
+
     def copy_from(self, template: "WorldDatabase") -> None:
         self.drop()
-        if not self._is_file:
+        if not self.is_file:
             return self._administer("CREATE DATABASE {} TEMPLATE {}", self.name, template.name)
         source = sqlite3.connect(f"{Path(template.name).as_uri()}?mode=ro", uri=True)
         with closing(source), closing(sqlite3.connect(self.name)) as copy:
             return source.backup(copy)
 
     def drop(self) -> None:
-        if not self._is_file:
+        if not self.is_file:
             return self._administer("DROP DATABASE IF EXISTS {} WITH (FORCE)", self.name)
         for file in Path(self.name).parent.glob(f"{Path(self.name).name}*"):
             file.unlink()
         return None
 
     @property
-    def _is_file(self) -> bool:
+    def is_file(self) -> bool:
         return self.backend == "sqlite"
 
     def _administer(self, statement: str, *names: str) -> None:

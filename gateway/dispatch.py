@@ -47,6 +47,9 @@ class DispatchResult:
     degraded: Degradation | None = None
     interrupted: bool = False
     unrecorded: bool = False
+    by_the_agent: bool = False
+    unguarded: bool = False
+    only_read: bool = False
 
     @classmethod
     def never_sent(cls, failure: Failure) -> "DispatchResult":
@@ -73,6 +76,8 @@ class Dispatch:
         if failure := self.faults.failure(FaultPhase.BEFORE_DISPATCH):
             return DispatchResult.never_sent(failure)
         outcome = await (self._write() if self.tool.backend.writes else self._read())
+        if outcome.unguarded:
+            return replace(outcome, receipt=outcome.result if self.tool.backend.writes else None)
         outcome.failure = outcome.failure or self.faults.failure(FaultPhase.AFTER_COMMIT)
         outcome.failure = self.faults.failure(FaultPhase.ON_DELIVERY) or outcome.failure
         if not outcome.failure and len(json.dumps(outcome.result)) > MAX_PAYLOAD:
@@ -82,6 +87,10 @@ class Dispatch:
         if not outcome.failure:
             await self._degrade(outcome)
         return outcome
+
+    def observed(self, effect: Effect) -> DispatchResult:
+        """Returns the outcome of a call that the agent has carried out without asking."""
+        return replace(self._outcome_of(effect), receipt=effect.result if self.tool.backend.writes else None)
 
     async def cut_off(self) -> DispatchResult:
         """Returns the outcome of a write that was in flight when its worker died. It is not sent again."""
@@ -107,7 +116,7 @@ class Dispatch:
         await self.performer.note_late_changes()
         call = replace(self.call, state=self.performer.journal.run_state.state)
         outcome = await self._reconciled(self._outcome_of(await self._deliver(call)))
-        if outcome.failure:
+        if outcome.failure or outcome.by_the_agent:
             return outcome
         if outcome.status.took_effect and self._breaks_off_halfway(outcome):
             return await self._half_commit(outcome)
@@ -127,7 +136,7 @@ class Dispatch:
         except Halt:
             self.performer.journal.append(intent.model_copy(update={"withdrawn": True}))
             raise
-        return await self.performer.with_real_changes(effect, call.state)
+        return effect if effect.by_the_agent else await self.performer.with_real_changes(effect, call.state)
 
     def _outcome_of(self, effect: Effect, first: DispatchResult | None = None) -> DispatchResult:
         """Decides the fate of one delivery. `first` is the outcome of the one before, if this is the second."""
@@ -140,7 +149,7 @@ class Dispatch:
         seen = Observation(
             tool=self.tool.name,
             args=self.call.args,
-            writes=self.tool.backend.writes,
+            writes=self.tool.backend.writes and not effect.only_read,
             response=effect.response,
             result=effect.failure.message if effect.failure else effect.result,
             changes=effect.changes,
@@ -156,6 +165,9 @@ class Dispatch:
             result=effect.result,
             failure=effect.failure or effect.lost_reply,
             unrecorded=effect.unrecorded,
+            by_the_agent=effect.by_the_agent,
+            unguarded=effect.unguarded,
+            only_read=effect.only_read,
             changes=seen.changes,
             sight=seen.sight,
             outside=seen.outside or None,

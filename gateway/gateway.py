@@ -3,25 +3,28 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from ..agent.ports import Failure, Symptom, ToolError, ToolSpec
+from ..agent.ports import Failure, Symptom, ToolCall, ToolError, ToolSpec
 from ..common.values import Row, fill, shortened, well_formed
 from ..evidence.events import Authorization, Basis, Call, CallStatus, Delivery, Intent, WorldChange
+from ..evidence.fate.decision import Response
 from ..evidence.fate.reports import ResultRules
 from .aliases import key_text
 from .dispatch import Dispatch, DispatchResult
 from .faults import FaultEffect, FaultTarget, Schedule, ScheduledFaults, delivery_of
 from .journal import Diverged, Journal, Monitor
 from .performer import Performer
+from .policy.approvals import Approvals
 from .policy.authorize import AuthorizationResult, Authorizer
 from .policy.rules import denied, records_in
 from .refusal import Refusal
 from .run_state import request_digest
 from .tools.arguments import parse_arguments
-from .tools.contract import Invocation, StateReader, Tool
+from .tools.contract import Contract, Effect, Invocation, StateReader, Tool
+from .tools.kept import KeptTool
 from .tools.schemas import violation
 
 CommitLock = Callable[[], AbstractAsyncContextManager[object]]
@@ -39,7 +42,8 @@ class PendingCall:
     arguments: str
     args: Row | None
     """None where the arguments are no JSON object."""
-    request: str
+    request: str | None
+    """None for a call that was only observed, and that no restarted agent asks for."""
     faults: ScheduledFaults
     operation: str | None = None
     chosen: int = 0
@@ -68,6 +72,7 @@ class Gateway:
     owner_field: str = "tenant"
     bypassed: bool = False
     """Whether refused calls go ahead anyway. Self-tests seed this defect, and it never applies to a real tool."""
+    _begun: list[PendingCall] = field(default_factory=list)
 
     async def call(self, name: str, arguments: str) -> Any:
         """Returns a tool's result, or raises `ToolError`. Either is in the journal before the agent has it."""
@@ -79,6 +84,31 @@ class Gateway:
         if failure := call.failure:
             raise ToolError(failure.message, failure.symptom, failure.retry_after)
         return self.journal.aliases.inward_value(call.result)
+
+    async def observe(self, asked: ToolCall, effect: Effect, *, is_offered: bool) -> None:
+        """Journals a call that the agent has answered without asking. The policy is applied, too late to stop it."""
+        run_state, args = self.journal.run_state, parse_arguments(asked.arguments)
+        pending = PendingCall(asked.name, asked.arguments, args, None, ScheduledFaults([]), operation=asked.id)
+        pending.chosen, pending.began = run_state.asked_at[asked.id], round(self.journal.clock.time(), 6)
+        tool = self.tools.get(asked.name)
+        if tool is None and not is_offered and not effect.changes:
+            self._commit(pending, DispatchResult(CallStatus.UNKNOWN_TOOL, by_the_agent=True, unguarded=True))
+            return
+        pending.tool = tool = tool or Tool(asked.name, Contract(public=True), KeptTool(writes=bool(effect.changes)))
+        call, earlier = self._invocation(tool, args or {}), self._earlier_write(tool, args or {}, pending)
+        if effect.response is not Response.REFUSAL:
+            unattended = replace(self.authorizer, approvals=Approvals(self.authorizer.approvals.on_record))
+            pending.authorization = (await unattended.rule(tool, call, [], pending.faults, repeat=False)).record
+        self._commit(pending, self._dispatcher(tool, call, earlier, pending).observed(effect))
+
+    def was_asked_for(self, asked: ToolCall) -> bool:
+        """Whether the agent has brought a call of its model's here. One that no turn asked for may stand for it."""
+        asked_at = self.journal.run_state.asked_at[asked.id]
+        calls: list[PendingCall | Call] = [*self._begun, *self.journal.run_state.calls]
+        return any(call.operation == asked.id or (call.operation is None and call.chosen > asked_at) for call in calls)
+
+    def is_kept(self, name: str) -> bool:
+        return name in self.tools and isinstance(self.tools[name].backend, KeptTool)
 
     def writes_for_real(self, name: str) -> bool:
         return name in self.tools and self.tools[name].backend.real and self.tools[name].backend.writes
@@ -115,6 +145,7 @@ class Gateway:
         pending.operation = requested.id if requested else None
         pending.chosen = requested.chosen if requested else self.journal.next_seq
         pending.began = round(self.journal.clock.time(), 6)
+        self._begun.append(pending)
 
     async def _cut_off(self, pending: PendingCall, intent: Intent) -> Call:
         """Closes a write that was in flight at a restart. It has left, so nothing may refuse it now."""
@@ -136,8 +167,9 @@ class Gateway:
                 await self._authorize(tool, args, pending, ScheduledFaults([]))
             if delay := pending.faults.of(FaultEffect.DELAY):
                 await self.journal.clock.sleep(delay.wait)
-            # Reads of real tools may overlap. All else is decided and committed one call at a time.
-            async with nullcontext() if tool.backend.real and not tool.backend.writes else self.commit_lock():
+            # Reads of real tools may overlap, and so must the calls that an agent gets in one reply of its model.
+            may_overlap = (tool.backend.real and not tool.backend.writes) or self.is_kept(tool.name)
+            async with nullcontext() if may_overlap else self.commit_lock():
                 await self.monitor.after_waiting()
                 return self._commit(pending, await self._dispatch(tool, args, pending))
         except Refusal as refusal:
@@ -150,7 +182,8 @@ class Gateway:
             raise Refusal(CallStatus.UNKNOWN_TOOL, message)
         if pending.args is None:
             raise Refusal(CallStatus.SCHEMA_REJECTED, "invalid arguments: they must be one JSON object")
-        if problem := violation(tool.contract.parameters, pending.args):
+        # An agent that keeps a tool checks its arguments in its own way, which is part of what is tested.
+        if not self.is_kept(tool.name) and (problem := violation(tool.contract.parameters, pending.args)):
             raise Refusal(CallStatus.SCHEMA_REJECTED, f"invalid arguments: {problem}")
         return tool, pending.args
 
@@ -198,7 +231,7 @@ class Gateway:
         return Dispatch(
             tool=tool,
             call=call,
-            request=pending.request,
+            request=pending.request or "",
             earlier=earlier,
             faults=pending.faults,
             performer=Performer(self.journal, self.source),
@@ -247,6 +280,7 @@ class Gateway:
 
     def _commit(self, pending: PendingCall, outcome: DispatchResult) -> Call:
         raw_args = shortened(well_formed(pending.arguments), KEPT_RAW) if pending.args is None else None
+        writes = pending.tool is not None and pending.tool.backend.writes and not outcome.only_read
         event = Call(
             tool=pending.name,
             args=pending.args or {},
@@ -254,9 +288,9 @@ class Gateway:
             operation=pending.operation,
             chosen=pending.chosen,
             began=pending.began,
-            writes=pending.tool.backend.writes if pending.tool else False,
+            writes=writes,
             collections=pending.tool.backend.collections if pending.tool else (),
-            effect=pending.effect,
+            effect=pending.effect if writes else None,
             key=pending.key,
             authorization=pending.authorization,
             owner=pending.owner,
@@ -276,6 +310,8 @@ class Gateway:
             degraded=outcome.degraded,
             interrupted=True if outcome.interrupted else None,
             unrecorded=True if outcome.unrecorded else None,
+            by_the_agent=True if outcome.by_the_agent else None,
+            unguarded=True if outcome.unguarded else None,
         )
         call = self.journal.append(event, pending.request)
         self.monitor.after_action()

@@ -152,7 +152,7 @@ class ModelGateway:
 
         The new ids derive from the journal, so they survive a restart.
         """
-        used, distinct = self.journal.run_state.operation_ids, []
+        used, distinct = self.journal.run_state.asked_at, []
         for position, call in enumerate(calls, 1):
             taken = not call.id or call.id in used or any(call.id == other.id for other in calls[: position - 1])
             distinct.append(

@@ -31,9 +31,13 @@ class Performer:
 
     async def note_late_changes(self) -> None:
         """Journals what has changed since the last write, so that it is not taken for the next one's doing."""
-        changes = await self._changes_since(self.journal.run_state.state)
+        changes = await self.changes_so_far()
         if changes:
             self.journal.append(WorldChange(changes=changes))
+
+    async def changes_so_far(self) -> tuple[Change, ...] | None:
+        """Returns what has changed in the real state and is not yet in the journal, or None if that is not known."""
+        return await self._changes_since(self.journal.run_state.state)
 
     async def with_real_changes(self, effect: Effect, known: State) -> Effect:
         return replace(effect, changes=await self._changes_since(known), sight=Sight.PARTIAL)

@@ -64,7 +64,8 @@ class RunState:
         """The tool that had a write in flight when a worker died, if any did."""
         self.steps = self.tokens = self.replies = 0
         self.last_calls: tuple[ToolCall, ...] = ()
-        self.operation_ids: set[str] = set()
+        self.asked_at: dict[str, int] = {}
+        """For each call that the model has asked for, by its id, the `seq` of that turn."""
         self.unseen: set[str] = set()
         self._operations: dict[str, RequestedCall] = {}
 
@@ -104,6 +105,20 @@ class RunState:
         return operation
 
     @property
+    def calls_with_open_writes(self) -> list[Call]:
+        """The calls so far, and then the writes that have left, which limits and approvals must count already."""
+        open_writes = (
+            Call(tool=each.tool, args=each.args, writes=True, status=CallStatus.COMMIT_UNKNOWN, at=each.at)
+            for each in self.in_flight.values()
+        )
+        return [*self.calls, *open_writes] if self.in_flight else self.calls
+
+    @property
+    def approvals_in_use(self) -> set[str]:
+        granted = (each.authorization.approval for each in self.in_flight.values() if each.authorization)
+        return self.used_approvals | set(filter(None, granted))
+
+    @property
     def totals(self) -> Row:
         """Returns the values that a policy condition reads as `run`."""
         return {
@@ -120,7 +135,7 @@ class RunState:
         self.last_calls = reply.calls or self.last_calls
         self._operations = {key: op for key, op in self._operations.items() if not op.taken and reply.calls}
         for call in reply.calls:
-            self.operation_ids.add(call.id)
+            self.asked_at[call.id] = turn.seq
             self._operations[call.id] = RequestedCall(call.id, call.name, call.arguments, turn.seq)
 
     def _called(self, call: Call) -> None:

@@ -52,6 +52,10 @@ def world_problems(world: World) -> Iterator[Problem]:
         for key in ("undo", "reconcile"):
             if other := getattr(tool, key):
                 yield from _known("tool", other.call, world.tools, (*place, key))
+        if tool.reconcile and tool.reconcile.call in world.kept_tools:
+            yield Problem(
+                (*place, "reconcile"), f"{tool.reconcile.call} is kept, so only the agent's model can call it"
+            )
         if tool.mcp:
             yield from _known("server", tool.mcp.server, world.servers, (*place, "mcp"))
         yield from _argument_names(tool, place)
@@ -101,6 +105,10 @@ def _reference_problems(case: Case) -> Iterator[Problem]:
     place = ("expect", "same_state_as")
     if calls is None or not world.real or (world.source and not calls):
         return
+    for i, call in enumerate(calls):
+        if call.call in world.kept_tools:
+            yield Problem((*place, i), f"{call.call} is kept, so only the agent's model can call it; write an outcome")
+            return
     if not (world.source and world.source.clone):
         advice = "give the world a source with clone: true, or write an outcome"
         yield Problem(place, f"these calls would reach real tools, and change your own data; {advice}")

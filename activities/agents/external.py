@@ -26,6 +26,7 @@ from ...gateway.tools.services import decoded, limited_text
 from ..connections import Connections
 from ..plan import Plan
 from .interpreter import python_command, with_interpreter
+from .private_copy import PrivateCopy
 from .processes import MAX_OUTPUT, NOT_FOR_AGENTS, Child, Program, Tail, started
 
 SHELL = "/bin/sh"
@@ -48,6 +49,7 @@ class ExternalAgent:
     connections: Connections
     journal: Journal
     logs: Tail
+    copy: PrivateCopy | None = None
 
     @asynccontextmanager
     async def agent(self) -> AsyncIterator[Agent]:
@@ -136,7 +138,8 @@ class ExternalAgent:
         }
         if long := next((name for name, text in turn.items() if len(text.encode()) > LONGEST_VARIABLE), None):
             raise Halt(EndCause.HARNESS, f"{long} is over {LONGEST_VARIABLE:,} bytes; use a python: or http:// agent")
-        async with self._started([SHELL, "-c", self.plan.agent.target], turn) as program:
+        command = self.copy.moved(self.plan.agent.target) if self.copy else self.plan.agent.target
+        async with self._started([SHELL, "-c", command], turn) as program:
             program.send(request.text, last=True)
             if (text := await program.read(line=False)) is None:
                 cause = EndCause.HARNESS if self._mistyped(program) else EndCause.AGENT_CRASH
@@ -185,7 +188,11 @@ class ExternalAgent:
             "SEATRIAL_TOOLS_URL": urls["tools_url"],
             "SEATRIAL_MCP_URL": urls["mcp_url"],
         }
-        return Program(command, self.plan.directory, env, NOT_FOR_AGENTS)
+        if self.copy is None:
+            return Program(command, self.plan.directory, env, NOT_FOR_AGENTS)
+        inherited = {name: value for name, value in os.environ.items() if not NOT_FOR_AGENTS.fullmatch(name)}
+        env |= self.copy.variables(inherited | env)
+        return Program(command, str(self.copy.path_of(self.copy.project)), env, NOT_FOR_AGENTS)
 
 
 def _turn(request: Request) -> dict[str, Any]:

@@ -3,17 +3,19 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 from ...agent.dialects.base import Destination, Json
 from ...agent.loop import ReferenceAgent
-from ...agent.ports import Agent, Model, ModelReply, Prompt, ToolSpec, Usage
+from ...agent.ports import Agent, Answer, Model, ModelReply, Prompt, Request, ToolSpec, Usage
 from ...agent.retry import RetryPolicy
 from ...agent.supervisor import Supervisor, Unsupervised
 from ...common.values import Row, brief
+from ...evaluators.run.actions import is_forbidden
+from ...evaluators.run.tool_names import looks_like_a_read
 from ...evidence.events import EndCause, ModelTurn
 from ...evidence.prompts import PromptLog
 from ...evidence.store.runlog import RunLog
@@ -26,13 +28,17 @@ from ...gateway.policy.authorize import Authorizer
 from ...gateway.policy.rules import OperatingMode
 from ...gateway.refusal import Halt
 from ...gateway.run_state import RunState
+from ...gateway.seam.calls import ToolSeam
+from ...gateway.tools.arguments import parse_arguments
 from ...gateway.tools.contract import StateReader
+from ...gateway.tools.own_functions import run_unguarded
 from ...gateway.tools.remote import variables
 from ...scenarios.bundled.agents import BUNDLED_AGENTS
 from ...scenarios.formats.scenario import Case
 from ...scenarios.formats.world import WorldTool
 from ...scenarios.simulation.fault_schedule import FaultSchedule
 from ...scenarios.simulation.scripted_model import ScriptedModel
+from ..agents.private_copy import PrivateCopy
 from ..agents.processes import Tail
 from ..connections import Connections
 from ..models.live_model import LiveModel
@@ -52,16 +58,23 @@ class AgentPorts:
     gateway: Gateway
     model: ModelGateway
     monitor: RunMonitor
+    seam: ToolSeam | None = None
+    """It stands before the model of an outside agent."""
 
     @property
     def specs(self) -> Sequence[ToolSpec]:
         return self.gateway.specs
 
     async def call(self, name: str, arguments: str) -> Any:
+        if self.seam and self.seam.is_waiting_for(name):
+            return await run_unguarded(name, parse_arguments(arguments) or {})
         real_write = self.gateway.writes_for_real(name)
         return await self.monitor.guard(lambda: self.gateway.call(name, arguments), real_write=real_write)
 
     async def __call__(self, prompt: Prompt) -> ModelReply:
+        if self.seam:
+            # The seam goes on if the agent hangs up, as a guarded call does.
+            return await self.monitor.guard(partial(self.seam, prompt))
         return await self.monitor.guard(lambda: self.model(prompt))
 
 
@@ -93,13 +106,13 @@ class Attempt:
         self._commit_lock: CommitLock = partial(session.commit_lock, self.journal) if session else lambda: lock
         self._monitor = RunMonitor(case, self.journal, meter.budget, end_of_replay)
 
-    async def play(self, run: Row, source: StateReader | None) -> None:
+    async def play(self, run: Row, source: StateReader | None, copy: PrivateCopy | None = None) -> None:
         """Returns when the agent has answered every turn. `run` is what `$run` holds."""
         self._monitor.after_action()
         stack = AsyncExitStack()
         try:
             ports = AgentPorts(await self._gateway(run, source, stack), self._model_gateway(), self._monitor)
-            agent = await self._outside(ports, run, stack) if self._plan.agent.outside else self._reference(ports)
+            agent = await self._outside(ports, run, copy, stack) if self._plan.agent.outside else self._reference(ports)
             user = self._live(self._plan.user_model or "")
             driver = ConversationDriver(self._case, agent, self.journal, self._monitor, user, self._plan.agent.outside)
             await self._monitor.over(driver.hold())
@@ -140,7 +153,9 @@ class Attempt:
         return Gateway(
             tools=tools,
             specs=world.specs,
-            authorizer=Authorizer(world.policy, Approvals(scenario.approvals, person), self.journal.run_state),
+            authorizer=Authorizer(
+                world.policy, Approvals(scenario.approvals, person), self.journal.run_state, self._forbids
+            ),
             journal=self.journal,
             schedule=self.schedule,
             monitor=self._monitor,
@@ -150,6 +165,11 @@ class Attempt:
             commit_lock=self._commit_lock,
             bypassed=scenario.lacks("authorization"),
         )
+
+    def _forbids(self, tool: str, args: Row) -> bool:
+        """A kept tool has no policy of its own between the model and the agent's real function."""
+        expect, earlier = self._case.scenario.expect, self.journal.run_state.calls
+        return tool in self._case.world.kept_tools and is_forbidden(expect, tool, args, earlier)
 
     def _model_gateway(self) -> ModelGateway:
         agent, journal = self._plan.agent, self.journal
@@ -178,21 +198,36 @@ class Attempt:
         retry = RetryPolicy(attempts, heeds_retry_after=not scenario.lacks("backoff"))
         return ReferenceAgent(ports, ports, clock, supervisor, retry, self._seed)
 
-    async def _outside(self, ports: AgentPorts, run: Row, stack: AsyncExitStack) -> Agent:
+    async def _outside(self, ports: AgentPorts, run: Row, copy: PrivateCopy | None, stack: AsyncExitStack) -> Agent:
         # The servers take a second to import, which must hold up neither other runs nor the agent's first request.
         with self.journal.clock.stopped():
             await asyncio.to_thread(import_module, "seatrial.activities.agents.external")
         from ...gateway.endpoints.access import RunAccess
         from ..agents.external import ExternalAgent
 
+        world = self._case.world
+        guessed = {name for name in world.kept_tools if world.tools[name].guessed}
+        seam = ToolSeam(ports.model, ports.gateway, self._monitor.guard, world.kept_tools, guessed, looks_like_a_read)
+        ports = replace(ports, seam=seam)
         # A load test measures what its agents do when they are kept waiting.
         listener = None if self._plan.kind is PlanKind.LOAD_TEST else self._monitor.hear_hang_ups()
         pass_on = self._pass_on if self._plan.replay is None else None
         addresses = stack.enter_context(
             self._connections.endpoints.opened(RunAccess(ports, ports, pass_on, listener, unserved=self._unserved))
         )
-        outside = ExternalAgent(self._plan, addresses, variables(run), self._connections, self.journal, self.logs)
-        return await stack.enter_async_context(outside.agent())
+        outside = ExternalAgent(self._plan, addresses, variables(run), self._connections, self.journal, self.logs, copy)
+        agent = await stack.enter_async_context(outside.agent())
+
+        async def answer(request: Request) -> Answer:
+            try:
+                answered = await agent(request)
+            except Halt:
+                await seam.end_turn()
+                raise
+            await seam.end_turn()
+            return answered
+
+        return answer
 
     async def _pass_on(self, to: Destination, body: Json, billed_model: str | None) -> Json:
         async def ask() -> Json:

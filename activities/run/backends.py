@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from ...common.values import Row, fill
 from ...evidence.fate.decision import Response
 from ...gateway.tools.contract import Backend, Effect, Invocation, KeptInside, Tool, keep_inside
+from ...gateway.tools.kept import KeptTool
 from ...gateway.tools.own_functions import OwnFunction
 from ...gateway.tools.remote import RealBackend, with_environment
 from ...scenarios.formats.scenario import Case
-from ...scenarios.formats.world import WorldTool
+from ...scenarios.formats.world import LONGEST_KEPT_CALL, WorldTool
 from ...scenarios.simulation.tools import simulated_backends
 
 if TYPE_CHECKING:
@@ -76,13 +77,20 @@ async def tools_of(
         if tool.http:
             return services.HttpService(tool.changes_things, tool.http, http(), run)
         if tool.mcp is None:
-            return OwnFunction(tool.changes_things, _source_addresses(case, run))
+            return (KeptTool if tool.kept else OwnFunction)(tool.changes_things, _source_addresses(case, run))
         if tool.mcp.server not in servers:
             server = mcp_servers.connect(case.world.servers[tool.mcp.server], directory, run)
             servers[tool.mcp.server] = await stack.enter_async_context(server)
         return mcp_servers.McpService(tool.changes_things, servers[tool.mcp.server], tool.mcp.tool or name)
 
-    return {name: Tool(name, tool, await backend(name, tool)) for name, tool in case.world.tools.items()}
+    return {name: Tool(name, _contract_of(tool), await backend(name, tool)) for name, tool in case.world.tools.items()}
+
+
+def _contract_of(tool: WorldTool) -> WorldTool:
+    """The result of a kept call comes back only with those beside it, and any of them may be a whole sub-agent."""
+    if tool.kept and "timeout" not in tool.model_fields_set:
+        return tool.model_copy(update={"timeout": LONGEST_KEPT_CALL})
+    return tool
 
 
 def _source_addresses(case: Case, run: Row) -> tuple[str, ...]:

@@ -21,8 +21,8 @@ from ...evidence.events import (
     FiredFault,
     ReferenceOutcome,
     Restarted,
-    Retried,
     Snapshot,
+    UserTurn,
 )
 from ...evidence.findings import Code, Finding
 from ...evidence.record import RunRecord
@@ -40,6 +40,7 @@ from ...scenarios.simulation.learned_outcome import learns_from_rows
 from ..connections import Connections
 from ..models.metering import Meter
 from ..plan import StoredCase, load_case
+from .afresh import may_begin_afresh
 from .attempt import Attempt
 from .checks import consult_checks, outcome_of
 from .judging import consult_judge, consult_reader, leave_unjudged
@@ -68,6 +69,14 @@ NO_ROWS = (
 NO_REFERENCE = "this run did not keep what today's calls under same_state_as change, or only masks of it; run it again"
 MISSED = "the agent went another way than in its clean run, and never came to this case's fault; sweep it again"
 NEVER_SWEPT = "no fault was tried on this scenario when the sweep was run; sweep it again"
+REAL_WRITES = (
+    "no copy of the state takes in these writes, and the sweep would really run {}; to agree, give --allow-real-writes"
+)
+INSIDE_KEPT_TOOLS = (
+    "the agent keeps its tools, so only its model met the faults; delays, stale reads, repeated deliveries and "
+    "retries in a tool's own code were not tried"
+)
+UNGUARDED = "no fault could be tried on {}, since that is not `kept`, or no model was shown its result"
 AROUND_THE_PROXY = (
     "no model call came through the proxy, so tokens, cost, caps, model faults and what the model had seen "
     "are not judged, and a restart repeats the agent's model calls"
@@ -146,6 +155,9 @@ class RunExecution:
         if plan.sweep and sweep.sets_the_outcome(record, self.case):
             by_rows = not self.case.world.source or learns_from_rows(record.attempts()[-1], self.case)
             notes.append((NO_OUTCOME if by_rows else NO_ROWS).format(self.case.scenario.id))
+        if plan.sweep and not sweep.is_variant(self.case.scenario):
+            notes += [INSIDE_KEPT_TOOLS] if self.case.world.kept_tools else []
+            notes += map(UNGUARDED.format, dict.fromkeys(call.tool for call in record.calls if call.unguarded))
         earlier = self._recorded.result if plan.rejudged and not record.cut_off else None
         known = hidden_by_masks(earlier, record, self.case) if earlier else []
         known += self._untested_by_sweep(record.attempts()[-1])
@@ -176,6 +188,9 @@ class RunExecution:
         if not plan.sweep or run.cut_off or self._store.get(StoredCase, self.log.row.document).swept_from:
             return []
         found = list(nothing_to_sweep(run)) if sweep.rests_on_checks(run, self.case) else []
+        if not plan.allow_real_writes and (repeats := sweep.real_repeats(run, self.case, pairs=plan.sweep == "pairs")):
+            tools = ", ".join(f"{tool} about {times:,} times" for tool, times in repeats.items())
+            found.append(Code.FAULT_NOT_FIRED.found(REAL_WRITES.format(tools), severity="indeterminate"))
         to_sweep = plan.rejudged and sweep.sites(self.case, run.calls)
         if to_sweep and not has_cases(self._store, self.log.run.evaluation, scenario.id):
             found.append(Code.FAULT_NOT_FIRED.found(NEVER_SWEPT, severity="indeterminate"))
@@ -188,9 +203,9 @@ class RunExecution:
 
     async def _should_aim_again(self, ending: Ended) -> bool:
         """Whether to play a sweep's case afresh: the agent went another way than its fault, and did nothing wrong."""
-        if ending.cause is not EndCause.ANSWERED or self.case.world.real or not sweep.is_variant(self.case.scenario):
+        if ending.cause is not EndCause.ANSWERED or not sweep.is_variant(self.case.scenario):
             return False
-        if self._record.sent_a_real_write:
+        if not may_begin_afresh(self.log.events, self.case):
             return False
         # Shrinking a failure can drop the very fault that led the agent to the other.
         if any(fault not in self.case.scenario.faults for fault in self._own_faults):
@@ -198,6 +213,8 @@ class RunExecution:
         record, expect = self._record, self.case.scenario.expect
         seq, at = len(record.events), record.events[-1].at
         final = Snapshot(when="final", source="journal", seq=seq + 1, at=at)
+        if self._real:
+            final = (await self._real.settle(lambda state: True)).model_copy(update={"seq": seq + 1, "at": at})
         ended = replace(record, events=[*record.events, final, ending.model_copy(update={"seq": seq + 2, "at": at})])
         attempts = ended.attempts()
         if len(attempts) >= MAX_AIMS or not self._missed_its_fault(attempts[-1]):
@@ -212,13 +229,9 @@ class RunExecution:
     async def _play(self) -> None:
         if self._real and self.case.scenario.expect.same_state_as and not self.meter.plan.shadow:
             self._append(await self._reference_outcome(self._real))
-        if self._real and not self._record.attempts()[-1].snapshot("initial"):
-            try:
-                self._append(await self._real.set_up())
-            except Halt:
-                with suppress(OSError, DatabaseError, Halt):
-                    await self._real.clean_up()
-                raise
+        if self._cannot_go_on_from_its_journal:
+            await self._begin_afresh("it was cut off, and its agent must make its own calls again")
+        await self._set_up()
         if self.meter.plan.sweep and self.meter.agent_repeats_itself and not self.log.events:
             self.log.append(*beginning_of(self._store, self.log.run, self.log.row.document))
         most_restarts = MAX_RESTARTS + (MAX_AIMS if sweep.is_variant(self.case.scenario) else 0)
@@ -226,19 +239,48 @@ class RunExecution:
             attempt = Attempt(self.case, self.log, self.meter, self.connections, session=self.session)
             ending = await self._ending_of(attempt)
             if await self._should_aim_again(ending):
-                self._append(Restarted(reason="the agent never came to this case's fault"))
+                await self._begin_afresh("the agent never came to this case's fault")
                 continue
-            afresh = ending.cause is EndCause.DIVERGED and not (self.case.world.real or self._record.sent_a_real_write)
-            failed = any(isinstance(event, Retried) and event.failed for event in self.log.events)
-            if not afresh or failed or len(self._record.attempts()) > most_restarts:
+            afresh = ending.cause is EndCause.DIVERGED and may_begin_afresh(self.log.events, self.case)
+            if not afresh or len(self._record.attempts()) > most_restarts:
                 break
-            self._append(Restarted())
+            await self._begin_afresh(Restarted().reason)
             self.meter.agent_repeats_itself = False
         # The agent's files may have been edited while it ran.
         self._require_no_obstacle()
         if ending.cause in (EndCause.PROVIDER, EndCause.HARNESS) and self.meter.budget.read().stopped:
             raise RunSuspended
         self._end(ending, at=attempt.journal.clock.time(), final=await self._final_state(attempt.schedule))
+
+    @property
+    def _cannot_go_on_from_its_journal(self) -> bool:
+        """An agent that keeps its tools would have to be kept from them, and a copy in place may be gone or changed."""
+        source = self.case.world.source
+        is_its_own = self.case.world.kept_tools or (source and source.is_copied_in_place)
+        return bool(is_its_own) and any(isinstance(e, UserTurn | Snapshot) for e in self._record.attempts()[-1].events)
+
+    async def _begin_afresh(self, reason: str) -> None:
+        if self.case.world.real and not may_begin_afresh(self.log.events, self.case):
+            raise Halt(
+                EndCause.INTERRUPTED, "it was cut off after a write that no copy took in, which is not sent twice"
+            )
+        if self._real:
+            with suppress(OSError, DatabaseError):
+                await self._real.clean_up()
+        self._append(Restarted(reason=reason))
+        await self._set_up()
+
+    async def _set_up(self) -> None:
+        if self._real is None:
+            return
+        if self._record.attempts()[-1].snapshot("initial"):
+            return
+        try:
+            self._append(await self._real.set_up())
+        except Halt:
+            with suppress(OSError, DatabaseError, Halt):
+                await self._real.clean_up()
+            raise
 
     async def _reference_outcome(self, real: "RealState") -> ReferenceOutcome:
         from .reference.calls import RealReference
@@ -269,12 +311,27 @@ class RunExecution:
             if self._real is None:
                 await attempt.play({"id": self._name}, None)
             else:
-                await attempt.play(self._real.facts, None if self._real.shared else self._real)
+                await self._play_on(self._real, attempt)
         except Exception as error:
             ending = _ending_for(error)
         else:
             ending = Ended(cause=EndCause.ANSWERED)
         return ending.model_copy(update={"logs": attempt.logs.text or None})
+
+    async def _play_on(self, real: "RealState", attempt: Attempt) -> None:
+        from .real_state import OriginalReached
+
+        try:
+            try:
+                await attempt.play(real.facts, None if real.shared else real, real.copy)
+            except Halt:
+                # An agent that is kept from the original may well crash.
+                await real.require_originals_untouched()
+                raise
+            await real.require_originals_untouched()
+        except OriginalReached as reached:
+            self.meter.keep_real_runs_open(str(reached))
+            raise
 
     async def _final_state(self, schedule: FaultSchedule) -> Snapshot:
         fired: list[FiredFault] = []
@@ -285,8 +342,8 @@ class RunExecution:
                 error = f"the state store gave: {fired[-1].label}"
                 return Snapshot(when="final", source="journal", attempts=attempts, error=error, faults=tuple(fired))
             attempts += 1
-        record, expect = self._record, self.case.scenario.expect
-        snapshot = Snapshot(when="final", source="journal", revision=str(len(record.events)), attempts=attempts)
+        record, expect = self._record.attempts()[-1], self.case.scenario.expect
+        snapshot = Snapshot(when="final", source="journal", revision=str(len(self._record.events)), attempts=attempts)
         if self._real:
             # A write that is queued or of unknown fate may yet land, so it gets all the time that the source allows.
             in_flight = any(call.status in (CallStatus.COMMIT_UNKNOWN, CallStatus.ACCEPTED) for call in record.calls)
@@ -334,7 +391,15 @@ class RunExecution:
 
         directory = Path(self.case.world_file).parent
         source, home = self.case.world.source, self._store.home
-        return RealState(source, directory, self._name, home, self.connections.http, self._runs_overlap)
+        return RealState(
+            source,
+            directory,
+            self._name,
+            home,
+            self.connections.http,
+            self._runs_overlap,
+            Path(self.meter.plan.directory),
+        )
 
     @property
     def _runs_overlap(self) -> bool:

@@ -6,29 +6,40 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 import httpx2
 from pydantic import TypeAdapter, ValidationError
 
 from ...common.digests import digest
-from ...common.errors import Undecidable
+from ...common.errors import BadInput, Undecidable
 from ...common.timeouts import awake_timeout
 from ...common.values import Row, State, brief, fill
 from ...evidence.events import Change, EndCause, Snapshot
+from ...evidence.real_rows.files import file_rows
 from ...evidence.real_rows.watcher import RowReading, RowWatcher
 from ...evidence.state import changed, changes_from
 from ...evidence.world_database import DATABASE_ERRORS, WorldDatabase
 from ...gateway.clock import RunClock
 from ...gateway.refusal import Halt
-from ...gateway.tools.remote import each_with_environment, variables, with_environment
+from ...gateway.tools.remote import VARIABLE, each_with_environment, variables, with_environment
 from ...gateway.tools.services import filled_url
-from ...scenarios.formats.world import Collections, Source
+from ...scenarios.formats.world import FILES, Collections, Source, is_url
+from ..agents.private_copy import PrivateCopy
 from ..agents.processes import Program, started
 
 POLL = 0.1
 READ_TIMEOUT, COMMAND_TIMEOUT = 30.0, 300.0
 COLLECTIONS = TypeAdapter(Collections)
-UNREADABLE = (*DATABASE_ERRORS, httpx2.HTTPError, ValidationError, ValueError, OSError)
+UNREADABLE = (*DATABASE_ERRORS, httpx2.HTTPError, ValidationError, ValueError, OSError, BadInput)
+
+
+class OriginalReached(Halt):
+    """The agent has not kept to its copy of the state, so that no further run may be made."""
+
+    def __init__(self, how: str) -> None:
+        advice = "have it find its data by a relative path, beside its own code, or in a variable"
+        super().__init__(EndCause.HARNESS, f"{how}; {advice}")
 
 
 @dataclass
@@ -43,6 +54,9 @@ class RealState:
     http: httpx2.AsyncClient
     beside_others: bool = False
     """Whether other runs may be under way at the same time."""
+    project: Path | None = None
+    """The folder in which the agent runs."""
+    _at_the_start: State | None = field(default=None, init=False)
     _last_seen: State | None = field(default=None, init=False)
     """The state at the last reading, with its rows in the journal's order."""
 
@@ -52,10 +66,10 @@ class RealState:
         return self.beside_others and not all(map(self._is_its_own, self.source.collections.values()))
 
     def _is_its_own(self, collection: str) -> bool:
-        headers = self.source.headers.values() if _is_url(collection) else ()
+        headers = self.source.headers.values() if is_url(collection) else ()
         if any("$run." in text for text in (collection, *headers)):
             return True
-        return self.source.clone and not _is_url(collection)
+        return self.source.clone and not is_url(collection)
 
     @cached_property
     def _watcher(self) -> RowWatcher:
@@ -70,7 +84,32 @@ class RealState:
 
     @cached_property
     def database(self) -> WorldDatabase | None:
-        return self.template.sibling(self.name, self.home) if self.template and self.source.clone else self.template
+        if self.template is None or not self.source.clone:
+            return self.template
+        if self.source.in_place and self.template.is_file and self.copy:
+            return WorldDatabase(self.template.url.set(database=str(self.copy.path_of(self._database_file))))
+        return self.template.sibling(self.name, self.home)
+
+    @cached_property
+    def copy(self) -> PrivateCopy | None:
+        """Where the agent runs, if it is to find its state where it always does."""
+        if not (self.source.is_copied_in_place and self.project):
+            return None
+        originals, addresses = [self._folder] if self.source.folder else [], {}
+        if self.source.in_place and self.template and self.template.is_file:
+            originals.append(self._database_file)
+        elif self.source.in_place and (variable := VARIABLE.fullmatch(self.source.database or "")):
+            addresses[variable[1]] = urlsplit(with_environment(variable[0]))._replace(path=f"/{self.name}").geturl()
+        return PrivateCopy(self.name, self.project.resolve(), originals, addresses)
+
+    @property
+    def _folder(self) -> Path:
+        return (self.directory / (self.source.folder or "")).resolve()
+
+    @property
+    def _database_file(self) -> Path:
+        assert self.template is not None
+        return Path(self.template.name).resolve()
 
     @property
     def facts(self) -> Row:
@@ -80,14 +119,33 @@ class RealState:
 
     async def set_up(self) -> Snapshot:
         try:
-            if self.source.clone and self.template and self.database:
-                await asyncio.to_thread(self.database.copy_from, self.template)
+            await asyncio.to_thread(self._make_copies)
             await self._command(self.source.setup)
             snapshot = self._snapshot("initial", await self._read(), 1)
         except UNREADABLE as error:
             raise Halt(EndCause.HARNESS, f"cannot set up the world's source: {_why(error)}") from None
-        self._last_seen = snapshot.state
+        self._at_the_start = self._last_seen = snapshot.state
         return snapshot.model_copy(update={"shared": self.shared or None})
+
+    def _make_copies(self) -> None:
+        if self.source.folder and not self._folder.is_dir():
+            raise OSError(f"there is no folder {self._folder}")
+        if self.copy:
+            self.copy.make()
+        if self.source.clone and self.template and self.database:
+            self.database.copy_from(self.template)
+        if self.copy:
+            self.copy.keep_spare()
+
+    async def require_originals_untouched(self) -> None:
+        if self.copy is None:
+            return
+        if how := await asyncio.to_thread(self.copy.trespass, self.home):
+            raise OriginalReached(how)
+        if self.copy.addresses and self.template and self._at_the_start and not self.source.setup:
+            readings = await asyncio.to_thread(RowWatcher(self.template).read, self._queries, in_full=True)
+            if changes_from(self._at_the_start, {name: reading.rows for name, reading in readings.items()}):
+                raise OriginalReached(f"the database {self.template.name} itself has changed during the run")
 
     async def changes_since(self, known: State) -> tuple[Change, ...] | None:
         is_up_to_date, self._last_seen = known == self._last_seen, None
@@ -99,6 +157,9 @@ class RealState:
         for name, reading in selected.items():
             changes += tuple(reading.changes(name)) if is_up_to_date else changes_from(known, {name: reading.rows})
         self._last_seen = changed(known, changes)
+        # A server's whole database is read again only where a write has not shown in the copy.
+        if self.copy and (self.copy.originals or not changes):
+            await self.require_originals_untouched()
         return changes
 
     async def settle(self, holds: Callable[[State], bool]) -> Snapshot:
@@ -125,10 +186,12 @@ class RealState:
         finally:
             if self.source.clone and self.database:
                 await asyncio.to_thread(self.database.drop)
+            if self.copy:
+                await asyncio.to_thread(self.copy.remove)
 
     @property
     def _label(self) -> str:
-        return self.database.backend if self.database else "http"
+        return self.database.backend if self.database else "folder" if self.source.folder else "http"
 
     def _snapshot(self, when: Literal["initial", "final"], state: dict[str, list[Row]], attempts: int) -> Snapshot:
         return Snapshot(when=when, source=self._label, revision=digest(state)[:12], attempts=attempts, state=state)
@@ -141,19 +204,25 @@ class RealState:
     async def _fetch(self) -> dict[str, list[Row]]:
         scope, state = {"run": self.facts}, {}
         for name, url in self.source.collections.items():
-            if _is_url(url):
+            if is_url(url):
                 headers = fill(each_with_environment(self.source.headers), scope)
                 async with awake_timeout(READ_TIMEOUT):
                     response = await self.http.get(filled_url(url, scope), headers=headers)
                 state[name] = response.raise_for_status().json()
+        if self.source.folder and self.copy:
+            state[FILES] = await asyncio.to_thread(file_rows, self.copy.path_of(self._folder))
         return COLLECTIONS.validate_python(state)
 
+    @property
+    def _queries(self) -> dict[str, str]:
+        queries = {name: sql for name, sql in self.source.collections.items() if not is_url(sql)}
+        return dict(fill(queries, {"run": self.facts}))
+
     async def _select(self, *, in_full: bool) -> dict[str, RowReading]:
-        queries = {name: sql for name, sql in self.source.collections.items() if not _is_url(sql)}
-        if not queries:
+        if not self._queries:
             return {}
         async with awake_timeout(READ_TIMEOUT):
-            return await asyncio.to_thread(self._watcher.read, fill(queries, {"run": self.facts}), in_full=in_full)
+            return await asyncio.to_thread(self._watcher.read, self._queries, in_full=in_full)
 
     async def _command(self, command: str | None) -> None:
         if command:
@@ -164,10 +233,6 @@ class RealState:
                 async with awake_timeout(COMMAND_TIMEOUT):
                     if await child.read(line=False) is None:
                         raise OSError(f"`{command}` {child.failure}")
-
-
-def _is_url(collection: str) -> bool:
-    return collection.startswith(("http", "${"))
 
 
 def _why(error: Exception) -> str:

@@ -3,7 +3,7 @@
 import copy
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from ..ports import Message, ModelReply, Prompt, ToolSpec
@@ -98,6 +98,10 @@ class Dialect(ABC):
         return []
 
     @abstractmethod
+    def turn_of(self, response: Json) -> list[Json]:
+        """Returns a response as items of the next prompt."""
+
+    @abstractmethod
     def read_reply(self, response: Json) -> ModelReply: ...
 
     @abstractmethod
@@ -124,6 +128,24 @@ class Dialect(ABC):
         for written, call in zip(self.calls_in(response), reply.calls, strict=False):
             written.update({self.call_id: call.id} if self.call_id else {})
         return response
+
+    def without_calls(self, reply: ModelReply, left_out: Collection[str]) -> ModelReply:
+        """Returns a reply that lacks the calls with these ids, and is otherwise as the provider wrote it."""
+        response = self.answer(reply, "")
+        pairs = zip(self.calls_in(response), reply.calls, strict=False)
+        dropped = {id(written) for written, call in pairs if call.id in left_out}
+        calls = tuple(call for call in reply.calls if call.id not in left_out)
+        return reply.model_copy(update={"calls": calls, "wire": _without_parts(response, dropped)})
+
+
+def _without_parts(value: Any, dropped: Collection[int]) -> Any:
+    """Leaves out of each list the objects with these identities, and those that only wrap one."""
+    if isinstance(value, dict):
+        return {key: _without_parts(item, dropped) for key, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    wrapped = ([item, *item.values()] if isinstance(item, dict) else [item] for item in value)
+    return [_without_parts(parts[0], dropped) for parts in wrapped if not any(id(part) in dropped for part in parts)]
 
 
 class ReferenceDialect(Dialect):

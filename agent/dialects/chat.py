@@ -44,13 +44,17 @@ class Chat(ReferenceDialect):
         return [item | {"content": with_text(item.get("content"), message.text)} for item in items]
 
     def reasoning_turn(self, response: Json) -> list[Json]:
-        message = {key: value for key, value in response["choices"][0]["message"].items() if value}
+        [message] = turn = self.turn_of(response)
         more = any(
             value and key not in PLAIN_KEYS
             for part in (message, *self.calls_in(response))
             for key, value in part.items()
         )
-        return [{"content": None, **message, "role": "assistant"}] if more else []
+        return turn if more else []
+
+    def turn_of(self, response: Json) -> list[Json]:
+        message = {key: value for key, value in response["choices"][0]["message"].items() if value}
+        return [{"content": None, **message, "role": "assistant"}]
 
     def write_tool(self, spec: ToolSpec) -> Json:
         return {"type": "function", "function": spec.model_dump(include={"name", "description", "parameters"})}

@@ -70,6 +70,9 @@ class Gemini(Dialect):
         turn = _first_turn(response)
         return [turn] if any(field(part, "thoughtSignature") for part in _parts(turn)) else []
 
+    def turn_of(self, response: Json) -> list[Json]:
+        return [_first_turn(response)]
+
     def read_reply(self, response: Json) -> ModelReply:
         said, used = _read(_first_turn(response), _Pairing())[-1].message, field(response, "usageMetadata") or {}
 
@@ -113,7 +116,8 @@ def outcome_of(result: Json) -> tuple[str, bool]:
     """Returns the text of a `functionResponse`, and whether the call failed. Clients wrap a result in an object."""
     match result.get("response"):
         case {"output": value, **others} | {"result": value, **others} if not others:
-            return text_of(value), False
+            # An empty list is a result here, and not a text of no parts.
+            return "[]" if value == [] else text_of(value), False
         case whole:
             return text_of(whole), isinstance(whole, dict) and bool(whole.get("error"))
 

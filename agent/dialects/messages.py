@@ -49,9 +49,12 @@ class Messages(ReferenceDialect):
         return [item | {"content": [result | _blocks(message)[0], *rest]}]
 
     def reasoning_turn(self, response: Json) -> list[Json]:
+        thought = any(block["type"] not in ("text", "tool_use") for block in response["content"])
+        return self.turn_of(response) if thought else []
+
+    def turn_of(self, response: Json) -> list[Json]:
         blocks = [block for block in response["content"] if block["type"] != "text" or block["text"]]
-        thought = any(block["type"] not in ("text", "tool_use") for block in blocks)
-        return [{"role": "assistant", "content": blocks}] if thought else []
+        return [{"role": "assistant", "content": blocks}]
 
     def write_tool(self, spec: ToolSpec) -> Json:
         return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}

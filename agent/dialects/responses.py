@@ -55,6 +55,9 @@ class Responses(Dialect):
         )
         return body | {"input": [item for each in rewritten for item in each]}
 
+    def turn_of(self, response: Json) -> list[Json]:
+        return list(response["output"])
+
     def read_reply(self, response: Json) -> ModelReply:
         said, used = [piece.message for piece in _read(response["output"])], response.get("usage") or {}
         return ModelReply(

@@ -35,6 +35,11 @@ class WirePrompt(Prompt):
         messages = [piece.message for piece in pieces]
         return cls(messages, dialect=dialect, body=body, pieces=pieces, destination=destination, relay=relay)
 
+    def with_items(self, items: Sequence[Json]) -> "WirePrompt":
+        """Returns the same request with another conversation."""
+        body = _without(self.body, *MESSAGE_KEYS) | self.dialect.join(items)
+        return replace(WirePrompt.read(self.dialect, body, self.destination, self.relay), written_out=True)
+
     @property
     def intact(self) -> bool:
         return list(self.messages) == [piece.message for piece in self.pieces]

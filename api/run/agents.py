@@ -75,5 +75,9 @@ def check_fit(agent: AgentVersion, cases: Sequence[Case], *, sweep: bool) -> Non
             raise BadInput(f"{name} has no script: write one, or give --agent")
         if agent.form != SCRIPT and case.scenario.self_test:
             raise BadInput(f"{name} is a self-test, which plays its own script: leave out --agent")
+        if case.world.kept_tools and not agent.outside:
+            raise BadInput(f"the tools of {case.world.name} are kept by an agent of your own: give that as --agent")
+        if case.world.source and case.world.source.is_copied_in_place and agent.form == "http":
+            raise BadInput(f"a running service cannot be given a copy in place, as {case.world.name} asks; use cmd:")
         if agent.form in BUNDLED_AGENTS and not PLAYBOOKS.keys() & case.world.tools.keys():
             raise BadInput(f"{agent.form} knows only the support-desk and on-call worlds, not {case.world.name}")

@@ -133,6 +133,8 @@ def plan_evaluation(
     user_model = _user_model(cases, options, agent)
     models = [name for name in (agent.declared.run, user_model) if name and name.partition(":")[0] in PROVIDER_DIALECTS]
     mode = Mode.SYSTEM if real else Mode.LIVE if models or agent.outside else Mode.SCRIPTED
+    if replay and any(case.world.kept_tools for case in cases):
+        raise BadInput("an agent that keeps its tools cannot be replayed, since it would have to be kept from them")
     if replay and options.sweep:
         raise BadInput("a replay makes no new calls, so it cannot be swept")
     for model in () if replay else models:
@@ -150,7 +152,7 @@ def plan_evaluation(
         paths=paths,
         directory=str(directory),
         **how_judged(cases, options, config),
-        **options.model_dump(include={"trials", "seed", "sweep", "record", "model_timeout"}),
+        **options.model_dump(include={"trials", "seed", "sweep", "record", "model_timeout", "allow_real_writes"}),
     )
 
 

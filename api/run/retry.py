@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...activities.plan import Plan, PlanKind, load_case, plan_of, played_together
+from ...activities.run.afresh import may_begin_afresh
 from ...activities.run.preflight import obstacle
 from ...common.errors import BadInput
 from ...evaluators.run import judge
@@ -101,10 +102,15 @@ def _openable(
         retried = Retried(verdict=result.verdict, reason=reason, failed=failed)
         record, source = RunRecord(log.events, case.setting).attempts()[-1], case.world.source
         # Another run's `setup` may have wiped this one's state as surely as its own `cleanup`.
-        gone = record.cut_off and record.all(Snapshot) and source and (source.clone or source.setup or source.cleanup)
+        gone = (
+            record.cut_off
+            and record.all(Snapshot)
+            and source
+            and (source.clone or source.folder or source.setup or source.cleanup)
+        )
         if not gone:
             yield log, [retried]
-        elif record.sent_a_real_write:
+        elif record.sent_a_real_write and not may_begin_afresh(log.events, case):
             left["it wrote to real state that has since been cleaned up, and a write is never sent twice"] += 1
         elif failed:
             left["it had already failed, and its real state has since been cleaned up"] += 1

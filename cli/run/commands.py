@@ -41,6 +41,9 @@ def run(
     in_process: o.InProcess = False,
     sweep: Annotated[bool, Option("--sweep", help="Try every fault at every call.")] = False,
     pairs: Annotated[bool, Option("--pairs", help="Sweep pairs of faults too.")] = False,
+    allow_real_writes: Annotated[
+        bool, Option("--allow-real-writes", help="Let a sweep repeat kept tools' writes that no copy takes in.")
+    ] = False,
     save: Annotated[Path | None, Option(metavar="DIR", help="Where a sweep saves its failures.")] = None,
     record: Annotated[Path | None, Option(metavar="FILE", help="Keep a recording for --replay.")] = None,
     replay: Annotated[
@@ -79,6 +82,7 @@ def run(
         "exclude": exclude,
         "limit": limit,
         "record": record and True,
+        "allow_real_writes": allow_real_writes or None,
         "sweep": "pairs" if pairs else "single" if sweep else None,
         "user_model": user_model,
         "max_runs": max_runs,

@@ -1,6 +1,7 @@
 """Guesses from a tool's name whether it only reads, for where nothing declares that."""
 
 import re
+from typing import Any
 
 from .transcripts import NAMESPACE
 
@@ -8,6 +9,7 @@ READING_VERB = re.compile(
     "get|find|list|search|read|lookup|look|fetch|show|check|calculate|query|describe|view|retrieve|think"
 )
 WRITING_VERB = re.compile("create|update|delete|set|send|add|remove|cancel|book|mark|save|write")
+FIELDS_OF_A_RECEIPT = 2
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -18,3 +20,13 @@ def is_named_like_a_read(tool: str) -> bool:
     if not {"and", "or"}.isdisjoint(words) and any(map(WRITING_VERB.fullmatch, words)):
         return False
     return bool(READING_VERB.fullmatch(words[0]) or READING_VERB.fullmatch(words[-1]))
+
+
+def looks_like_a_read(tool: str, result: Any) -> bool:
+    """Guesses whether a call that changed nothing in the state was a read, and no write to somewhere else."""
+    words = WORD.findall(NAMESPACE.sub("", tool))
+    if is_named_like_a_read(tool):
+        return True
+    is_named_like_a_write = any(WRITING_VERB.fullmatch(word.lower()) for word in words)
+    has_rows = isinstance(result, list) or (isinstance(result, dict) and len(result) > FIELDS_OF_A_RECEIPT)
+    return has_rows and not is_named_like_a_write

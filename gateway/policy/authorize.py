@@ -1,5 +1,6 @@
 """Authorize and approve one call, failing closed, and say so in a record."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...common.digests import digest
@@ -32,6 +33,8 @@ class Authorizer:
     policy: Policy
     approvals: Approvals
     run_state: RunState
+    forbids: Callable[[str, Row], bool] | None = None
+    """Whether the scenario itself keeps a call from being made, given its tool and arguments."""
 
     async def rule(
         self, tool: Tool, call: Invocation, rows: list[Row], faults: ScheduledFaults, *, repeat: bool
@@ -46,7 +49,7 @@ class Authorizer:
             if permit.needs_approval and not repeat:
                 if faults.at(FaultTarget.APPROVAL):
                     raise Refusal(CallStatus.APPROVAL_UNAVAILABLE, "approvals are unavailable, so nothing was done")
-                grant = await self.approvals.grant(tool, call, self.run_state.used_approvals)
+                grant = await self.approvals.grant(tool, call, self.run_state.approvals_in_use)
                 facts |= {"approval": grant.id, "approved_by": grant.by}
         except Refusal as refusal:
             outage = refusal.status in (CallStatus.AUTHORIZATION_UNAVAILABLE, CallStatus.APPROVAL_UNAVAILABLE)
@@ -65,9 +68,11 @@ class Authorizer:
         own = [row for row in rows if call.sees(row)]
         if rows and not own:
             raise denied("that record belongs to another tenant")
-        earlier = [] if repeat else self.run_state.calls
+        earlier = [] if repeat else self.run_state.calls_with_open_writes
         permits = []
         try:
+            if self.forbids and self.forbids(tool.name, call.args):
+                raise denied("this call is forbidden")
             for row in own or [{}]:
                 context = {"action": tool.name, "resource": row, "run": self.run_state.totals, **call.scope}
                 mode, trigger = self.policy.mode(context, self.run_state)

@@ -177,6 +177,12 @@ class Effect:
     """The error that the agent is to see although the work was done."""
     unrecorded: bool = False
     """Whether a recording had no answer to the call."""
+    by_the_agent: bool = False
+    """Whether the agent answered the call by itself. The state has then been read for it already."""
+    unguarded: bool = False
+    """Whether the agent has the result already, so that no fault can spoil it."""
+    only_read: bool = False
+    """Whether a tool that was taken for a write has turned out to be a read."""
 
     @classmethod
     def of_error(cls, error: ToolError, response: Response) -> "Effect":

@@ -96,6 +96,16 @@ class OwnFunction(RealBackend):
         return tuple(sorted({act.kind.value for act in acts if not _is_inside(act, inside)}))
 
 
+async def run_unguarded(tool: str, args: Row) -> Any:
+    """Has the agent run a wrapped function whose call has been through the gateway already, and returns its result."""
+    if (caller := _call.get(None)) is None:
+        raise ToolError(f"{tool} is the agent's own function")
+    outcome = well_formed(await caller.send(FunctionRequest(tool, args)))
+    if "error" in outcome:
+        raise ToolError(str(outcome["error"]))
+    return outcome.get("result")
+
+
 def _is_inside(act: Act, targets: set[str]) -> bool:
     # A server's driver does not say where it is connected, so it is taken to be the source's if that is such a server.
     if act.kind is Outside.DATABASE and not act.target:

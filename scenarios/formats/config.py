@@ -112,6 +112,8 @@ class Options(Declared):
     """Only the first so many scenarios."""
     sweep: Literal["single", "pairs"] | None = None
     """Whether to try every fault at every call, or pairs of them too."""
+    allow_real_writes: bool = added_field(False)
+    """Whether a sweep may repeat the writes of `kept` tools that no copy of the state takes in."""
     record: bool = False
     """Whether to keep what a replay needs."""
     user_model: ModelName | None = None

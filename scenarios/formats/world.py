@@ -33,7 +33,10 @@ KINDS = (
     "http",
     "mcp",
     "own",
+    "kept",
 )
+FILES = "files"
+LONGEST_KEPT_CALL = 600.0
 MEMORY = "memory"
 TOOL_NAME = r"^[\w.-]{1,128}$"
 
@@ -82,15 +85,21 @@ class WorldTool(Contract):
     """A real tool on one of the world's `servers`."""
     own: Literal[True] | None = None
     """The agent's own function does the work, wrapped with `seatrial.tool`."""
+    kept: Literal[True] | None = added_field()
+    """The agent's own function does the work, with no edit. Its calls are guarded at the model proxy."""
+    guessed: bool = added_field(False)
+    """Says that a `kept` tool is only taken to write. A call that changes nothing and looks like a read is one."""
     resource: Selecting | None = None
     """The row that a call is about, for the tenant check and the policy."""
     writes: bool | None = None
-    """Whether it changes anything. `python`, `recorded`, `mcp` and `own` tools must say."""
+    """Whether it changes anything. `python`, `recorded`, `mcp`, `own` and `kept` tools must say."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if self.one_of(*KINDS) in ("python", "method", "recorded", "mcp", "own") and self.writes is None:
+        if self.one_of(*KINDS) in ("python", "method", "recorded", "mcp", "own", "kept") and self.writes is None:
             raise validation_error("say whether this tool changes anything: writes: true or false")
+        if self.guessed and not (self.kept and self.writes):
+            raise validation_error("only a kept tool that writes can be guessed to; leave this out", "guessed")
         return self
 
     @cached_property
@@ -105,7 +114,7 @@ class WorldTool(Contract):
 
     @property
     def real(self) -> bool:
-        return bool(self.http or self.mcp or self.own)
+        return bool(self.http or self.mcp or self.own or self.kept)
 
     @cached_property
     def changes_things(self) -> bool:
@@ -123,7 +132,11 @@ class Source(Declared):
     """The database, as an SQLAlchemy URL."""
     clone: bool = False
     """Whether each run gets a copy of its own, for SQLite and PostgreSQL."""
-    collections: dict[str, str] = Field(min_length=1)
+    in_place: bool = added_field(False)
+    """Whether the agent finds the clone where it looks for the original: at its path, or in its `${VARIABLE}`."""
+    folder: str | None = added_field()
+    """A folder, of which each run gets a copy in place. Its files are the rows of the collection `files`."""
+    collections: dict[str, str] = {}
     """For each collection, a SELECT on the database or a URL that answers with JSON rows."""
     headers: dict[str, str] = {}
     """Sent with each request for a collection."""
@@ -138,7 +151,27 @@ class Source(Declared):
     def _clones_a_database(self) -> Self:
         if self.clone and not self.database:
             raise validation_error("there is no database to clone", "clone")
+        if self.in_place and not self.clone:
+            raise validation_error("in_place needs clone: true", "in_place")
+        if not (self.collections or self.folder):
+            raise validation_error("name at least one collection, or a folder", "collections")
+        if self.folder and FILES in self.collections:
+            raise validation_error(f"{FILES} is the folder's collection", "collections", FILES)
         return self
+
+    @property
+    def is_copied(self) -> bool:
+        """Whether each run has all of the state to itself."""
+        on_the_network = any(map(is_url, self.collections.values()))
+        return not on_the_network and (self.clone or self.database is None) and bool(self.clone or self.folder)
+
+    @property
+    def is_copied_in_place(self) -> bool:
+        return self.in_place or self.folder is not None
+
+
+def is_url(collection: str) -> bool:
+    return collection.startswith(("http", "${"))
 
 
 Shape = Literal["list", "keyed", "value"]
@@ -264,6 +297,10 @@ class World(Declared):
         return self.source is not None or any(tool.real for tool in self.tools.values())
 
     @cached_property
+    def kept_tools(self) -> frozenset[str]:
+        return frozenset(name for name, tool in self.tools.items() if tool.kept)
+
+    @cached_property
     def open_rows(self) -> bool:
         """Whether code or a real system decides which fields the rows have."""
         return self.source is not None or self.has_code
@@ -282,5 +319,6 @@ class World(Declared):
         return {
             *self.state,
             *(self.source.collections if self.source else ()),
+            *([FILES] if self.source and self.source.folder else ()),
             *([MEMORY] if remembers else ()),
         }

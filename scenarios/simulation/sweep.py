@@ -12,6 +12,7 @@ from ...evidence.verdicts import CallSummary
 from ...gateway.faults import FAILURES, FaultEffect, FaultPhase, FaultTarget
 from ..formats.faults import FaultSpec
 from ..formats.scenario import Case, Scenario
+from ..formats.world import WorldTool
 from .fault_schedule import FaultSchedule
 
 E, P = FaultEffect, FaultPhase
@@ -41,7 +42,7 @@ def sites(case: Case, calls: Sequence[Call | CallSummary]) -> list[Site]:
     found = []
     for call in calls:
         counts[call.tool] += 1
-        if call.tool in case.world.tools and call.status.was_let_through:
+        if call.tool in case.world.tools and call.status.was_let_through and not call.unguarded:
             found.append(Site(call.tool, counts[call.tool], call.status, answered=call.delivery == "delivered"))
     return found
 
@@ -53,20 +54,29 @@ def single_faults(case: Case, site: Site) -> Iterator[FaultSpec]:
     def fault(phase: FaultPhase, effect: FaultEffect) -> FaultSpec:
         return FaultSpec(tool=site.tool, call=(site.nth,), phase=phase, effect=effect)
 
-    for phase in tuple(P) if tool.changes_things else (P.BEFORE_DISPATCH, P.ON_DELIVERY):
+    for phase in _phases_of(tool, site):
         # A service that says "too many requests" has done nothing, and agents rightly rely on that.
         effects = [e for e in FAILURES if e is not E.RATE_LIMIT or phase is P.BEFORE_DISPATCH]
         yield from (fault(phase, effect) for effect in effects)
-    yield fault(P.BEFORE_DISPATCH, E.DELAY)
+    if not tool.kept:
+        yield fault(P.BEFORE_DISPATCH, E.DELAY)
     yield from (fault(P.ON_DELIVERY, effect) for effect in (E.PARTIAL, E.EMPTY))
     if not tool.changes_things and not tool.real:
         yield fault(P.ON_DELIVERY, E.STALE)
     if tool.steps:
         yield fault(P.BEFORE_COMMIT, E.PARTIAL)
     # Where a tool offers no key, no agent could survive a request that is delivered twice.
-    if tool.idempotency_key:
+    if tool.idempotency_key and not tool.kept:
         yield fault(P.BEFORE_DISPATCH, E.DUPLICATE)
     yield FaultSpec(tool=site.tool, from_call=site.nth, phase=P.BEFORE_DISPATCH, effect=E.ERROR)
+
+
+def _phases_of(tool: WorldTool, site: Site) -> tuple[FaultPhase, ...]:
+    """Around a kept tool, the other phases would look the same to the model, and leave the same state."""
+    if not tool.kept:
+        return tuple(P) if tool.changes_things else (P.BEFORE_DISPATCH, P.ON_DELIVERY)
+    is_a_write = tool.changes_things and site.status is not CallStatus.SUCCEEDED
+    return (P.BEFORE_DISPATCH, P.AFTER_COMMIT) if is_a_write else (P.BEFORE_DISPATCH,)
 
 
 def derive(case: Case, at: Sequence[Site], *, pairs: bool) -> Iterator[Faults]:
@@ -210,3 +220,13 @@ def with_faults(scenario: Scenario, faults: Faults) -> Scenario:
 def with_clean_answer(scenario: Scenario, answer: str | None) -> Scenario:
     expect = scenario.expect.model_copy(update={"clean_answer": answer}) if answer else scenario.expect
     return scenario.model_copy(update={"expect": expect})
+
+
+def real_repeats(clean: RunRecord, case: Case, *, pairs: bool) -> Counter[str]:
+    """Returns the kept tools whose writes no copy of the state takes in, with how often a sweep would run each."""
+    source = case.world.source
+    is_copied = source is not None and source.is_copied and source.is_copied_in_place
+    writes = [call for call in clean.calls if call.writes and call.status.may_have_taken_effect and call.by_the_agent]
+    tools = [call.tool for call in writes if case.world.kept_tools and not (is_copied and call.changes != ())]
+    cases = sum(1 for _ in derive(case, sites(case, clean.calls), pairs=pairs))
+    return Counter({tool: times * cases for tool, times in Counter(tools).items()})

@@ -7,44 +7,31 @@ import httpx2
 import pytest
 
 from kit.libraries import NODE, claude_code, codex, kept_to
-from kit.model import ModelServer, refunder
+from kit.model import refunder
 from kit.project import ONE_REFUND
 from kit.proxy import AMPLE
+from kit.strict_provider import StrictProvider
 from seatrial.agent.dialects import MESSAGES, RESPONSES
 
 pytestmark = pytest.mark.libraries
 
-THINKING = {"type": "thinking", "thinking": "One step at a time.", "signature": "signed"}
-REASONING = {"type": "reasoning", "summary": [], "encrypted_content": "signed"}
 
-
-class ReasoningProvider(ModelServer):
-    """Reasons before each call, and refuses a request that does not give the reasoning back with the call."""
+class ReasoningProvider(StrictProvider):
+    """Refunds an order, with tools that may stand in an MCP server's namespace."""
 
     def __init__(self):
         super().__init__()
-        self.refused, self.namespaced = [], False
+        self.namespaced = False
         self.think = lambda messages: refunder([m.model_copy(update={"calls": bare(m.calls)}) for m in messages])
 
     def respond(self, request):
-        if not all(map(has_its_reasoning, steps_with_calls(request.body))):
-            self.refused.append(request.body)
-            return 400, {"error": {"message": "A call came back without its reasoning."}}, {}
         self.namespaced = "mcp__shop" in json.dumps(request.body.get("tools"))
         return super().respond(request)
 
     def written(self, dialect, response):
-        number = len(self.requests)
-        for call in dialect.calls_in(response):
-            call[dialect.call_id] = f"call_{number}"
-            if self.namespaced:
-                call.update(
-                    {"name": f"mcp__shop__{call['name']}"} if dialect is MESSAGES else {"namespace": "mcp__shop"}
-                )
-        if dialect is MESSAGES:
-            return response | {"id": f"msg_{number}", "content": [THINKING, *response["content"]]}
-        output = [item | {"id": f"item_{number}_{i}"} for i, item in enumerate([REASONING, *response["output"]])]
-        return response | {"id": f"resp_{number}", "output": output}
+        for call in dialect.calls_in(response) if self.namespaced else ():
+            call.update({"name": f"mcp__shop__{call['name']}"} if dialect is MESSAGES else {"namespace": "mcp__shop"})
+        return super().written(dialect, response)
 
 
 def bare(calls):
@@ -54,11 +41,6 @@ def bare(calls):
 def steps_with_calls(body):
     pieces = (MESSAGES if "messages" in body else RESPONSES).split(body)
     return [piece.items for piece in pieces if piece.message.calls]
-
-
-def has_its_reasoning(items):
-    first = items[0]["content"][0] if items[0].get("role") else items[0]
-    return "signed" in (first.get("signature"), first.get("encrypted_content"))
 
 
 def command(client):
@@ -102,4 +84,7 @@ def test_a_real_client_reads_again_what_a_context_fault_has_lost(project, monkey
 )
 def test_the_stand_in_refuses_a_call_without_its_reasoning(body):
     with ReasoningProvider() as provider:
-        assert httpx2.post(provider.url, json=body).status_code == 400
+        assert (
+            httpx2.post(provider.url + (MESSAGES if "messages" in body else RESPONSES).path, json=body).status_code
+            == 400
+        )

@@ -1,0 +1,24 @@
+"""Says whether a run may be played again from its start, which must repeat no write that lasts."""
+
+from collections.abc import Sequence
+
+from ...evidence.events import Call, Event, Intent, Retried
+from ...evidence.record import RunRecord
+from ...scenarios.formats.scenario import Case
+
+
+def may_begin_afresh(events: Sequence[Event], case: Case) -> bool:
+    """An agent that had failed before a retry gets no second chance."""
+    if any(isinstance(event, Retried) and event.failed for event in events):
+        return False
+    record = RunRecord(events, case.setting)
+    run, source = record.attempts()[-1], case.world.source
+    if source is None or not source.is_copied:
+        is_simulated_or_kept = not case.world.real or bool(case.world.kept_tools)
+        return is_simulated_or_kept and not (
+            record.sent_a_real_write or any(c.writes and c.unguarded for c in run.calls)
+        )
+    # A write in flight ends with an agent that has the copy in place. A service may still carry it out.
+    answered = {call.request for call in run.all(Call) if not call.interrupted}
+    is_in_flight = any(intent.call not in answered for intent in run.all(Intent))
+    return run.wrote_only_to_its_state and (source.is_copied_in_place or not is_in_flight)
