@@ -9,6 +9,7 @@ from ..evidence.fate.decision import Response
 from .journal import Journal
 from .refusal import Halt
 from .tools.contract import Effect, Invocation, NotPerformed, StateReader, Tool
+from .tools.kept import LONGEST_KEPT_CALL, KeptTool
 
 SIMULATION_LEEWAY = 60.0
 CUT_OFF = Failure(symptom=Symptom.TIMEOUT, message="the request timed out")
@@ -61,8 +62,9 @@ class Performer:
             self.journal.append(intent)
 
     async def _send(self, tool: Tool, call: Invocation) -> Effect:
+        least = LONGEST_KEPT_CALL if isinstance(tool.backend, KeptTool) else 0
         try:
-            async with self.journal.clock.timeout(tool.contract.timeout):
+            async with self.journal.clock.timeout(max(tool.contract.timeout, least)):
                 return await tool.backend.perform(call)
         except TimeoutError:
             return NO_ANSWER

@@ -13,7 +13,7 @@ from ...gateway.tools.kept import KeptTool
 from ...gateway.tools.own_functions import OwnFunction
 from ...gateway.tools.remote import RealBackend, with_environment
 from ...scenarios.formats.scenario import Case
-from ...scenarios.formats.world import LONGEST_KEPT_CALL, WorldTool
+from ...scenarios.formats.world import WorldTool
 from ...scenarios.simulation.tools import simulated_backends
 
 if TYPE_CHECKING:
@@ -83,14 +83,7 @@ async def tools_of(
             servers[tool.mcp.server] = await stack.enter_async_context(server)
         return mcp_servers.McpService(tool.changes_things, servers[tool.mcp.server], tool.mcp.tool or name)
 
-    return {name: Tool(name, _contract_of(tool), await backend(name, tool)) for name, tool in case.world.tools.items()}
-
-
-def _contract_of(tool: WorldTool) -> WorldTool:
-    """The result of a kept call comes back only with those beside it, and any of them may be a whole sub-agent."""
-    if tool.kept and "timeout" not in tool.model_fields_set:
-        return tool.model_copy(update={"timeout": LONGEST_KEPT_CALL})
-    return tool
+    return {name: Tool(name, tool, await backend(name, tool)) for name, tool in case.world.tools.items()}
 
 
 def _source_addresses(case: Case, run: Row) -> tuple[str, ...]:

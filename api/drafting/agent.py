@@ -103,8 +103,8 @@ def _source_of(state: str, directory: Path) -> Row:
 def _played(agent: str, declared: NamedAgent | None, world: Row, request: str) -> RunRecord:
     """Plays in a store that is thrown away, since this run is no evidence about the agent."""
     config = load_config(Path.cwd()).with_agents({agent: declared} if declared else {})
-    scenario = {"id": "draft", "world": world, "request": request, "expect": {"endings": "completed"}}
-    options = {"agent": agent, "trials": 1, "tags": (), "exclude": (), "reader": "patterns"}
+    scenario = {"id": "draft", "world": world, "request": request}
+    options = {"agent": agent, "trials": 1, "sweep": "single", "tags": (), "exclude": (), "reader": "patterns"}
     with tempfile.TemporaryDirectory() as home:
         store = Store(Path(home), scratch=True)
         [template] = planning.templates_for(store, partial(selected, [scenario]), [options], config)

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from .contract import Effect, Invocation
 from .own_functions import OwnFunction
 
+LONGEST_KEPT_CALL = 600.0
+"""A result comes back only with those beside it, and any of those calls may be a whole sub-agent."""
+
 
 @dataclass(frozen=True)
 class Handover:

@@ -36,7 +36,6 @@ KINDS = (
     "kept",
 )
 FILES = "files"
-LONGEST_KEPT_CALL = 600.0
 MEMORY = "memory"
 TOOL_NAME = r"^[\w.-]{1,128}$"
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from kit import reference
+from kit import gym, reference
 from kit.project import ROOT, until
 from seatrial.api import formats
 from seatrial.api.temporal.embedded import free_port
@@ -34,10 +34,13 @@ def test_a_part_of_a_line_is_not_taken_for_the_output():
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda page: page.stem
 )
-def test_a_pages_commands_do_what_it_says(project, page, monkeypatch):
+def test_a_pages_commands_do_what_it_says(project, page, monkeypatch, request):
     monkeypatch.setenv("LOGNAME", "operator")
     monkeypatch.delenv("COLUMNS", raising=False)
     text = page.read_text().replace("8400", str(free_port()))
+    if "$ seatrial init --from-agent" in text:
+        gym.set_up(project.path)
+        request.getfixturevalue("model").think = gym.blind
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if named := re.match(r"# (\S+\.\w+)\n", block):
             project.write(named[1], block)

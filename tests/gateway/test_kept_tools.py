@@ -178,3 +178,8 @@ def test_a_killed_run_starts_afresh_on_a_new_copy_though_its_prompt_holds_the_ti
     provider.released.set()
     [run] = project.json("resume", "e")["runs"]
     assert (run["verdict"], [call["status"] for call in run["calls"]]) == ("pass", ["committed"])
+
+
+def test_an_injected_timeout_takes_an_ordinary_time(project, provider):
+    run = play(project, faults=[DOWN | {"effect": "timeout"}])
+    assert (run.verdict, project.events(run)[-1].at < 120) == ("pass", True)
