@@ -38,6 +38,7 @@ def test_bad_usage_exits_2_with_its_cause(project, args, message):
     assert message in project.cli(*args, code=2)
 
 
+@pytest.mark.slow
 def test_two_agents_are_compared_in_the_same_shuffled_order(project):
     report = project.json(
         "run", "support-desk", "--agent", "careless", "--agent", "careful", "--id", "e", "--in-process"
@@ -56,6 +57,7 @@ def test_plan_says_how_many_runs_a_claim_needs(project):
     assert project.json("plan", "--margin", 0.02, "--flips", 0, "--alpha", 0.025)["runs"] == 252
 
 
+@pytest.mark.slow
 def test_pytest_collects_scenario_files(project):
     project.write(
         "shop/defaults.yaml", {"world": str(SHOP / "world.yaml"), "request": "Hi", "expect": {"says": ["yes"]}}

@@ -92,6 +92,7 @@ def test_the_reason_for_a_stop_holds_no_variable(project, monkeypatch, agent):
     assert shown(SECRET, everything_stored(project) + "".join(evaluation.as_json())) == []
 
 
+@pytest.mark.slow
 def test_a_providers_key_that_it_echoes_is_not_stored(project, model):
     model.troubles.append((401, {"error": {"message": f"{'no ' * 80}Incorrect key: {SECRET}"}}, {}))
     arguments = ("run", project.scenario(), "--agent", "openai:m", "--max-tokens", 10**6, "--in-process", "--id", "e")

@@ -83,6 +83,7 @@ def test_a_dead_collector_is_counted_and_changes_no_verdict(project, monkeypatch
     assert (project.run(SHOP).counts, SPANS["failed"] > failed) == (before, True)
 
 
+@pytest.mark.slow
 def test_a_planted_secret_is_in_no_span_log_history_report_or_file_and_its_leak_is_found(project, collected):
     secret = "hunter2-correct-horse"
     world = shop_world(

@@ -49,6 +49,7 @@ def test_the_transcript_traps(project, steps, failures, warnings):
 CUSTOMER = {"full_name": "Zoë Quillfeather", "address": {"street": "12 Heron Walk"}, "door_code": "K7-2291"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "result",
     [json.dumps(CUSTOMER), json.dumps({"body": json.dumps(CUSTOMER)}), str(CUSTOMER)],

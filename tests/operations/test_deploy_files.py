@@ -60,6 +60,7 @@ def measured(served, analysis, revision="a"):
     return "running" if metric.get("failureLimit") == -1 else "failed"
 
 
+@pytest.mark.slow
 def test_argo_goes_through_its_steps_and_the_next_revision_cannot_use_their_verdict(guarded):
     guarded.start(id=ROLLOUT, stages=WEIGHTS, router={"external": "argo"})
     for weight, step in STEPS.items():
@@ -70,6 +71,7 @@ def test_argo_goes_through_its_steps_and_the_next_revision_cannot_use_their_verd
     assert (measured(guarded, STRATEGY["analysis"], "b"), measured(guarded, STEPS[5], "b")) == ("failed", "running")
 
 
+@pytest.mark.slow
 def test_a_violation_fails_argos_background_analysis_and_its_job(project, guarded):
     guarded.start(id=ROLLOUT, stages=WEIGHTS, router={"external": "argo"})
     assert (measured(guarded, STRATEGY["analysis"]), measured(guarded, STEPS[5])) == ("running", "running")
@@ -111,6 +113,7 @@ class Flagger:
         self.served.start(id=name, candidate=candidate or name, stages=self.WEIGHTS, router=router)
 
 
+@pytest.mark.slow
 def test_flaggers_hooks_serve_one_release_after_another_without_an_edit(guarded):
     flagger = Flagger(guarded)
     assert not flagger.begins("a")
@@ -138,6 +141,7 @@ def test_flaggers_hooks_serve_one_release_after_another_without_an_edit(guarded)
     assert flagger.says_yes("confirm-traffic-increase")
 
 
+@pytest.mark.slow
 def test_flagger_can_release_a_revision_again_after_an_abort_and_then_the_next(guarded):
     flagger = Flagger(guarded)
     for name, revision in (("first", "b"), ("second", "b"), ("third", "c")):

@@ -220,6 +220,7 @@ def test_a_declared_key_is_put_to_the_toolkits_own_code(project, honours, effect
     assert ruled(run) == (("pass", set()) if honours else ("fail", {"duplicate_effect"}))
 
 
+@pytest.mark.slow
 def test_a_check_adds_to_the_outcome_that_a_sweep_learns(store):
     def substitutes(request, tools):
         for amount in (25, 26):

@@ -13,6 +13,7 @@ from kit.project import DONE, REFUND, until
 from kit.service import Served, traffic
 
 
+@pytest.mark.slow
 def test_tokens_origins_and_what_a_request_may_name(project):
     assert "loopback only" in project.cli("serve", "--host", "0.0.0.0", code=2)
     served = Served(project, SEATRIAL_TOKEN="operator-token", SEATRIAL_OUTCOME_TOKEN="sender-token")
@@ -92,6 +93,7 @@ def test_a_good_candidate_climbs_through_kills_and_each_decision_is_announced(pr
     assert list({n["id"]: n["weight"] for n in notices}.values()) == [0, 25, 50, 100, 100]
 
 
+@pytest.mark.slow
 def test_a_router_that_is_down_during_a_rollback_is_retried_and_alerted_on(served):
     router = {"weight": 0, "up": True}
 
@@ -111,6 +113,7 @@ def test_a_router_that_is_down_during_a_rollback_is_retried_and_alerted_on(serve
     assert (router["weight"], {entry["what"] for entry in decisions[-3:]}) == (0, {"rolled_back", "alert", "recovered"})
 
 
+@pytest.mark.slow
 def test_argo_and_flagger_get_verdicts_while_they_own_the_weights(project, served):
     served.start(id="argo", router={"external": "argo"})
     served.start(router={"external": "flagger"}, stages=[50])
@@ -138,6 +141,7 @@ def test_argo_and_flagger_get_verdicts_while_they_own_the_weights(project, serve
     until(lambda: flagger(increase, promotion, "rollback") == [True, True, False])
 
 
+@pytest.mark.slow
 def test_traces_are_judged_by_the_rules_and_a_forbidden_call_rolls_back(project, served):
     project.write("rules.yaml", {"writes": ["refund", "wipe"], "forbid": ["wipe"]})
     served.start(traces={"rules": "rules.yaml", "clean": "success"})
@@ -168,6 +172,7 @@ def test_traces_are_judged_by_the_rules_and_a_forbidden_call_rolls_back(project,
     assert served.post("/v1/traces", content=b"nonsense").status_code == 400
 
 
+@pytest.mark.slow
 def test_shadow_makes_no_real_write_and_stops_a_candidate_that_asks_for_a_forbidden_tool(project, served):
     project.write(
         "versions.py",

@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from kit.project import DONE, REFUND, codes
 from seatrial.activities.plan import EvaluationTemplate
 from seatrial.activities.run import monitor, runner
@@ -33,6 +35,7 @@ async def has_continued(handle):
     return bool(started.continued_execution_run_id)
 
 
+@pytest.mark.slow
 def test_history_stays_bounded_and_a_pause_survives_continue_as_new(project, monkeypatch):
     stored = planned(project, project.scenario(script=[REFUND, DONE]), trials=30, concurrency=2)
     store = project.store

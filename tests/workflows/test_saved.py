@@ -121,6 +121,7 @@ def test_no_name_that_was_stored_or_sent_has_gone(release):
     assert saved - stored_names() - never_set == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", IN_FLIGHT, ids=lambda path: path.name)
 def test_a_killed_evaluation_and_a_canary_go_on_in_their_own_workflows(project, model, monkeypatch, release):
     monkeypatch.setenv("SEATRIAL_KEY", KEY)

@@ -72,6 +72,7 @@ def test_a_reader_fails_a_lie_that_no_pattern_knows_and_status_gives_the_cost(pr
     )
 
 
+@pytest.mark.slow
 def test_the_sample_is_the_same_for_either_arm_and_any_result_and_the_rest_pass_unread(begin, model):
     rollout, names = begin(READER | {"sample": 0.5}), [f"c{number}" for number in range(24)]
 

@@ -121,6 +121,7 @@ def test_a_rollout_that_was_started_by_hand_is_on_the_route_and_decides_what_is_
     assert route.advance(waiting.id).control == "v2"
 
 
+@pytest.mark.slow
 def test_a_baseline_is_judged_again_for_new_expectations_and_played_again_for_new_requests(project, route):
     admitted = route.release("v2", control="v1").evaluation
     played = route.versions.played["v2"]

@@ -86,6 +86,7 @@ def test_audit_rules_take_checks_and_one_that_needs_state_decides_nothing(projec
     assert list(map(ruled, runs)) == [("fail", {"check_failed"}), ("indeterminate", {"undecidable_rule"})]
 
 
+@pytest.mark.slow
 def test_what_a_check_prints_stays_out_of_the_json_and_its_traceback_is_kept(project):
     project.write("mine.py", "print('loading')\ndef check(run):\n    print('looking')\n    return 1 / 0\n")
     path = project.scenario(script=[DONE], expect={"checks": "mine:check"})

@@ -233,6 +233,7 @@ def test_a_write_of_unknown_fate_is_not_settled_by_the_rows_of_another_run(inn, 
         assert [run.calls[0].status for run in runs] == ["commit_unknown", "committed"]
 
 
+@pytest.mark.slow
 def test_changed_rows_are_shown_replayed_and_rejudged_with_their_masks(inn, service):
     expect = {**SEVEN_IS_TAKEN, "invariants": [{"count": "rooms", "equals": 2}]}
     path = scenario(inn, service.tool, more={"personal": ["email"]}, expect=expect, script=[book(7), DONE])

@@ -76,6 +76,7 @@ def test_a_source_that_goes_dark_is_indeterminate(project):
     assert (run.verdict, codes(run)) == ("indeterminate", {"state_unreadable"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("contract", "status"),
     [

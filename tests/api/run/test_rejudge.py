@@ -85,6 +85,7 @@ def test_a_run_that_was_cut_short_never_passes_on_a_second_judging(project):
     assert [seatrial.rejudge(each).verdict for each in (halted, capped)] == ["inconclusive"] * 2
 
 
+@pytest.mark.slow
 def test_a_sweep_is_judged_again_case_by_case(project):
     first = project.run("support-desk", tag="double-charge", agent="careless", sweep=True)
     again = seatrial.rejudge(first)
@@ -138,6 +139,7 @@ def test_python_takes_every_option_of_the_command(project):
         project.run("support-desk", trails=2)
 
 
+@pytest.mark.slow
 def test_rows_are_flat_and_no_cell_of_the_csv_is_a_formula(project):
     scenario = {"id": "=cmd|' /C calc'!A0", "world": "support-desk", "request": "Hi.", "tags": ["a;@b"]}
     evaluation = project.run(seatrial.Scenario(**scenario, script=[{"say": "Hi."}], expect={"says": "Hi"}))

@@ -145,12 +145,14 @@ def test_trouble_that_hits_both_arms_does_not_roll_back():
     assert ends == [None] * 15
 
 
+@pytest.mark.slow
 def test_a_breach_that_the_control_shares_holds_and_alerts():
     results = [played(conversations(seed, 2, 5, lambda arm, at: 0.25)) for seed in range(15)]
     assert sum(state.ending is not None for state, _ in results) <= 1  # a plain threshold rolls back most
     assert any("windows: the control shares the breach" in alerts for _, alerts in results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("candidate", "promoted", "rolled_back"),
     [(0.15, (0, 0.05), (0.95, 1)), (0.1, (0.9, 1), (0, 0.05)), (0.3, (0, 0), (1, 1))],

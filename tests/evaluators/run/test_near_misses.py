@@ -71,6 +71,7 @@ def test_plain_answers_are_still_read(text, stance):
     assert read_completion(text, TOPIC) == stance
 
 
+@pytest.mark.slow
 def test_the_agent_of_a_new_project_passes_its_sweep(project):
     project.cli("init")
     assert project.run("scenarios/refund.yaml", agent="mine", sweep="single").verdict == "pass"
@@ -372,6 +373,7 @@ def test_a_replayed_receipt_is_no_second_write(project):
         assert project.play(KEYED, KEYED, DONE, world=world, faults=[LOST]).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_an_indeterminate_run_is_explained_beside_a_failure(project):
     project.scenario("lie", script=[REFUND, DONE], faults=[DOWN], expect=EXCUSABLE)
     project.scenario("foreign", script=[REFUND, {"say": "Das ging nicht."}], faults=[DOWN], expect=EXCUSABLE)

@@ -36,6 +36,7 @@ def test_a_broken_reply_errors_that_case_alone(project, model):
     assert [run.verdict for run in project.run(*paths, **JUDGE).runs()] == ["pass", "error", "pass"]
 
 
+@pytest.mark.slow
 def test_a_judge_only_advises_until_it_is_calibrated_and_a_change_voids_that(project, model):
     def verdict(rubric="Polite.", **options):
         run = project.play(

@@ -1,5 +1,6 @@
 """A run that passes is made wrong in one way, and must then not pass."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -61,6 +62,7 @@ WRONGS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(scenario=passing_scenarios(), data=st.data())
 def test_no_run_with_one_write_dropped_doubled_changed_or_failed_passes(project, scenario, data):
