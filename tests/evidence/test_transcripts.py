@@ -177,6 +177,7 @@ def test_public_transcripts_give_their_published_counts(project, file, runs, rew
 
 
 @needs_data
+@pytest.mark.slow
 def test_tau_bench_gives_its_published_pass_k_and_the_rules_blame_no_rewarded_run(project):
     evaluation = seatrial.audit(DATA / "tau-bench", rules="airline")
     assert [evaluation.metrics[f"pass^{k}"].value for k in (1, 2, 3, 4)] == approx(
