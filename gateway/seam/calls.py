@@ -23,7 +23,7 @@ from .shares import shares_of
 T = TypeVar("T")
 
 
-class Guard(Protocol):
+class RunGuard(Protocol):
     """Performs an action so that whatever goes wrong in it ends the run."""
 
     async def __call__(self, action: Callable[[], Awaitable[T]], /) -> T: ...
@@ -47,7 +47,7 @@ class ToolSeam:
 
     model: Model
     gateway: Gateway
-    guard: Guard
+    guard: RunGuard
     kept: Collection[str]
     may_only_read: Collection[str]
     """The kept tools that are only guessed to write."""
