@@ -2,7 +2,7 @@
 
 from ..evidence.store.evaluations import Store
 from ..evidence.store.rollout import bans
-from .plan import AgentVersion
+from .plan import AgentVersion, plan_of
 from .rollout.stored import AdmissionEvidence, RolloutPlan
 
 
@@ -27,7 +27,12 @@ def _is_of(store: Store, ban: bans.Ban, evaluation: str, agent: AgentVersion) ->
     covers_code = bool(agent.files or agent.pickled)
     if ban.version == admitting.evaluation and not covers_code:
         return False
-    return admitting.agent == agent.digest
+    return admitting.agent == agent.digest and not _has_other_prompts(store, admitting.evaluation, agent)
+
+
+def _has_other_prompts(store: Store, evaluation: str, agent: AgentVersion) -> bool:
+    """The text files that an agent's code names are no part of its digest, and a fix is often in one of them."""
+    return store.has(evaluation) and bool(plan_of(store, evaluation).agent.edited_data(agent))
 
 
 def _admission_of(store: Store, ban: bans.Ban) -> AdmissionEvidence | None:

@@ -111,6 +111,8 @@ class StoppingRule(Frozen):
     baseline: str | None = None
     baseline_is_live: bool = False
     """Whether the baseline is played too. It then has this same rule, and the candidate's workflow makes its runs."""
+    is_next_baseline: bool = added_field(False)
+    """Whether a candidate that passes is played on until it can be the next one's baseline, as far as its caps go."""
 
 
 class UnevenTrials(Frozen):

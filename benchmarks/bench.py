@@ -38,6 +38,7 @@ PARTS = {
     "stage": rollouts.stage,
     "margin": rollouts.at_the_margin,
     "gates": gates.small_suite,
+    "releases": gates.stored_baseline,
     "production": production.groups_and_signals,
     "policies": rollouts.policies,
 }

@@ -5,7 +5,16 @@ from statistics import fmean, median
 
 from measure import report
 
-from kit.suites import A_FEW_FLAKY, EVENLY_FLAKY, MARGIN, play, with_one_broken, worse_by
+from kit.suites import (
+    A_FEW_FLAKY,
+    EVENLY_FLAKY,
+    MARGIN,
+    MARGIN_AND_BREAKS,
+    play,
+    play_releases,
+    with_one_broken,
+    worse_by,
+)
 from seatrial.api.release.profiles import built_in_profile
 
 RELEASES = int(os.environ.get("RELEASES", 500))
@@ -64,3 +73,18 @@ def small_suite():
         report(f"{kind}: an equal candidate passes the built-in profile", "share", shares[3], at_least=0.95)
         report(f"{kind}: and takes", "median runs of both sides", runs[3], at_most=100)
         report(f"{kind}: a broken scenario is named", "share", shares[4], at_least=0.95)
+
+
+def stored_baseline():
+    """A release whose live version cannot be played, and so has only the runs that admitted it."""
+    for kind, live in (("all equally flaky", EVENLY_FLAKY), ("five flaky", A_FEW_FLAKY)):
+        for name, profile in (("the built-in profile", built_in_profile()), ("a margin too", MARGIN_AND_BREAKS)):
+            equal = [play_releases(profile, live, live, seed) for seed in range(RELEASES)]
+            broken = [play_releases(profile, live, with_one_broken(live, seed)[0], seed) for seed in range(RELEASES)]
+            _report_releases(f"{kind}, {name}: an equal one", equal, 1000, at_least=0.85)
+            _report_releases(f"{kind}, {name}: a broken one", broken, 150, at_most=0.05)
+
+
+def _report_releases(label, releases, most_runs, **share):
+    report(f"{label} passes", "share", fmean(each.decision == "pass" for each in releases), **share)
+    report(f"{label} takes", "median runs", median(each.candidate_runs for each in releases), at_most=most_runs)

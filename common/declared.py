@@ -67,6 +67,8 @@ class Declared(Frozen):
 
 
 def parse_duration(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"{str(value).lower()} is no duration; write it like 30s, 10m or 4h")
     if not isinstance(value, str):
         return value
     if SPAN.sub("", value.strip()) or not value.strip():

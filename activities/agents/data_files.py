@@ -1,7 +1,8 @@
 """Finds the prompts and settings that an agent's code names, without running any of it.
 
 A name in the code does not prove that the file is read, or that the agent never changes it. So these files are no
-part of a version's digest and never stop a run. They only keep an id from being used again after an edit.
+part of a version's digest and never stop a run. They keep an id from being used again after an edit, and tell a
+mended version from a banned one.
 """
 
 import os

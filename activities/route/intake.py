@@ -22,7 +22,9 @@ def record_route_outcomes(
     route: StoredRoute, batch: Sequence[RouteOutcome], run: str | None = None
 ) -> list[IgnoredOutcome]:
     """Returns the outcomes that do not count. A violation has been acted on by then."""
-    _record_violations_of_candidates(route, [each for each in batch if each.safety_violation], run)
+    violations = [each for each in batch if each.safety_violation]
+    _record_violations_of_candidates(route, violations, run)
+    _stop_a_candidate_in_doubt(route, violations)
     stored = production.stored_under(route.store, route.owners, [each.id for each in batch])
     by_owner = defaultdict(list)
     for outcome in batch:
@@ -39,7 +41,7 @@ def record_route_outcomes(
     outcomes.record(route.store, route.owner, {}, own, run)
     record_reasons(route.store, route.name, own, {})
     ignored += _of_unknown_versions(route, own)
-    if any(each.safety_violation for each in batch):
+    if violations:
         watching.check(route.fresh())
     return ignored
 
@@ -49,6 +51,13 @@ def _record_violations_of_candidates(route: StoredRoute, violations: Sequence[Ro
     for version in dict.fromkeys(each.version for each in violations):
         if rollout := _rollout_of_candidate(route, version):
             record_outcomes(rollout, [each.in_arm("candidate") for each in violations if each.version == version], run)
+
+
+def _stop_a_candidate_in_doubt(route: StoredRoute, violations: Sequence[RouteOutcome]) -> None:
+    unknown = next((each for each in violations if each.version not in route.known_versions), None)
+    if unknown and route.under_way:
+        doubt = f"the unknown version {unknown.version!r} may be the candidate"
+        roll_back(Rollback(route.under_way, f"safety violation in {unknown.id}, and {doubt}"))
 
 
 def _rollout_of_candidate(route: StoredRoute, version: str) -> StoredRollout | None:
@@ -74,12 +83,6 @@ def _in_its_arm(rollout: StoredRollout, outcome: RouteOutcome) -> Outcome:
 def _of_unknown_versions(route: StoredRoute, batch: Sequence[Outcome]) -> list[IgnoredOutcome]:
     known = route.known_versions
     unknown = [each for each in batch if each.version not in known]
-    under_way = route.under_way
-    for outcome in unknown:
-        if outcome.safety_violation and under_way:
-            doubt = f"the unknown version {outcome.version!r} may be the candidate"
-            roll_back(Rollback(under_way, f"safety violation in {outcome.id}, and {doubt}"))
-            break
     ignored = [
         IgnoredOutcome(id=each.id, reason=f"its version is {each.version!r}, and {route.live!r} is live")
         for each in unknown

@@ -23,6 +23,9 @@ def undo(route: StoredRoute, by: str, reason: str, version: str | None, *, fault
         now = StoredRollout.next_start(rollout.store)
         return commands.undo(rollout.policy, rollout.state, reason, by, now, faulted=faulted)
 
+    if (unfinished := route.under_way) and unfinished.state.undone and version in (None, unfinished.policy.candidate):
+        # The router failed the first time, and there may be no worker to try it again.
+        return move_traffic(unfinished).fresh()
     # A waiting release may take the route between the two steps, and is then stopped too.
     while True:
         route = route.fresh().with_all_rollouts()

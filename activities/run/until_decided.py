@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from itertools import chain, zip_longest
 
 from ...evaluators.release.scorecard import Check
-from ...evaluators.release.suite.trials import further_trials, unsafe_checks
+from ...evaluators.release.suite.trials import further_trials, round_for_the_next_baseline, unsafe_checks
 from ...evidence.events import EndCause
 from ...evidence.store.evaluations import Assignment, EvaluationState, Store
 from ...evidence.store.spend import OPEN_STATES
@@ -41,6 +41,8 @@ def _choose(runner: EvaluationRunner, candidate: str) -> list[RunRef] | Check:
     checks, evidence = checks_so_far(store, rule)
     unsafe = unsafe_checks(rule.profile, checks)
     wanted = further_trials(rule.profile, checks, evidence)
+    if rule.is_next_baseline and not wanted and _has_room_for_a_round(runner, candidate, len(evidence.trials)):
+        wanted = round_for_the_next_baseline(rule.profile, checks, evidence)
     pending = _pending(runner, sides)
 
     of_the_baseline = [run for run in pending if run.evaluation != candidate]
@@ -60,6 +62,12 @@ def _pending(runner: EvaluationRunner, sides: list[str]) -> list[RunRef]:
     """Returns the runs that are assigned and not yet judged, taking the sides in turn."""
     batches = ([RunRef(side, number) for number in runner.next_batch(RunRef(side, 0))] for side in sides)
     return [run for run in chain.from_iterable(zip_longest(*batches)) if run]
+
+
+def _has_room_for_a_round(runner: EvaluationRunner, side: str, scenarios: int) -> bool:
+    """Whether two more rounds would fit, at the cost so far. A cap that cut one short would undo the gate's pass."""
+    runs = runner.store.counts(side).total()
+    return runner.meter(side).budget.has_room_for(runs, runs + 2 * scenarios)
 
 
 def _has_ended(store: Store, sides: list[str]) -> bool:

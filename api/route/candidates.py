@@ -8,9 +8,12 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from ...activities.plan import EvaluationTemplate
+from ...activities.agents.files import file_digests
+from ...activities.models.metering import PROVIDER_DIALECTS
+from ...activities.plan import AgentVersion, EvaluationTemplate
+from ...activities.route.status import ReleaseStatus
 from ...common.digests import digest
-from ...common.errors import BadInput
+from ...common.errors import BadInput, Conflict
 from ...common.files import Locator, Place, read_document, validate
 from ...evidence.store.evaluations import Store
 from ...scenarios.formats.config import Config, load_config
@@ -21,6 +24,7 @@ from ...scenarios.formats.rules import Rules
 from ..release.profiles import profile_at
 from ..rollout.files import in_file, with_definitions, with_stand_ins
 from ..rollout.planning import beside, rules_of
+from ..run.agents import FORMS
 from ..run.planning import runnable, templates_for, with_deployed
 from ..run.selection import selected
 from .submitting import Submission
@@ -85,12 +89,28 @@ class Candidate:
         [template] = _templates(store, written, checked_name(name, "--candidate"))
         return cls(store, written, name, template)
 
+    def can_play(self, version: str) -> bool:
+        """Whether a version's name says what runs it. The file's `agent` runs only the candidate."""
+        config, project = load_config(Path.cwd()), self.store.project
+        is_named = version in config.agents or version in runnable(config, project)[0] or bool(FORMS.fullmatch(version))
+        return is_named or config.of_project(project).versions is not None
+
+    def refuse_if_undone(self, releases: Sequence[ReleaseStatus]) -> None:
+        """An undoing may ban nothing, and a commit that leaves the agent as it was would bring that code back."""
+        agent = self.template.plan.agent
+        of_this_code = (each for each in releases if each.rollout and each.fingerprint.startswith(code_of(agent)))
+        last = next(of_this_code, None)
+        if agent.files and last and last.state == "undone":
+            raise Conflict(
+                f"{self.name} has the very code of {last.candidate}, which was {last.reason}\n"
+                "Mend or revert that. To release it all the same, give --again"
+            )
+
     def played_with(self, control: str) -> list[EvaluationTemplate]:
         return _templates(self.store, self.written, control, self.name)
 
     def submission(self, control: str | None, *, again: bool) -> Submission:
         written, plan = self.written, self.template.plan
-        version = [plan.agent.digest, plan.agent.data_files]
         files = [_as_written(written.file), _as_written(written.profile), written.rules and _as_written(written.rules)]
         names = [part.name for part in written.parts]
         return Submission(
@@ -98,12 +118,17 @@ class Candidate:
             control=None if control is None else checked_name(control, "--control"),
             agent=plan.agent.digest,
             # The first part tells another version under the same name from another way of releasing it.
-            fingerprint=f"{digest(version)[:12]}-{digest([plan.suite, plan.runs, plan.versions, files, names])[:12]}",
+            fingerprint=f"{code_of(plan.agent)}-{digest([plan.suite, plan.runs, plan.versions, files, names])[:12]}",
             profile=written.profile,
             rules=written.rules,
             monitor=written.file.monitor,
             again=again,
         )
+
+
+def code_of(agent: AgentVersion) -> str:
+    """Returns a digest of an agent together with the prompts and other text files that its code names."""
+    return digest([agent.digest, agent.data_files])[:12]
 
 
 def checked_name(name: str, option: str) -> str:
@@ -130,7 +155,8 @@ def _with_candidate(config: Config, project: str, file: ReleaseFile, candidate: 
     if file.agent is None or candidate in runnable(config, project)[0]:
         return config
     agent = config.agents.get(file.agent.run, file.agent)
-    if not agent.run.startswith(("python:", "cmd:")) and not agent.files:
+    is_a_model = agent.run.partition(":")[0] in PROVIDER_DIALECTS
+    if not is_a_model and not file_digests(agent, Path.cwd()):
         # Its digest covers no code, so only the name tells one build from the next, as a ban must.
         agent = agent.model_copy(update={"manifest": agent.manifest | {"version": candidate}})
     return config.with_agents({candidate: agent})

@@ -24,7 +24,7 @@ from ..run.evaluation import Evaluation
 from ..run.lease import finishes_before
 from ..run.transfer import evaluation_or_file
 from ..temporal import connection, durable, route_watch, workers
-from .baselines import plan_attempts
+from .baselines import check_is_of_live, plan_attempts
 from .candidates import Candidate
 from .status import ReleaseReport, RouteStatus, StoredRoute
 from .submitting import NewRelease, ReleaseRequest, RunsReport, Submission, same_release
@@ -85,16 +85,20 @@ class ReleaseUnderWay:
             raise BadInput(f"{self.route} is a new route, so name the version that is live on it with --control")
         if live == self.candidate.name:
             raise BadInput(f"{live} is the live version already")
+        if route and not self.command.again:
+            self.candidate.refuse_if_undone(route.releases)
         baseline = route.baseline if route and route.live == live else None
         if self.command.baseline and is_as_asked:
-            baseline = self._stored_id(self.command.baseline)
+            given = self._stored(self.command.baseline)
+            check_is_of_live(self.candidate, live, given, route.releases if route else ())
+            baseline = given.id
         return plan_attempts(self.candidate, live, baseline, here=here)
 
-    def _stored_id(self, name: str) -> str:
-        """Returns the id under which both this store and the service have an evaluation or an exported file."""
+    def _stored(self, name: str) -> Evaluation:
+        """Returns an evaluation or an exported file, under the id that both this store and the service have for it."""
         if isinstance(self.routes, RemoteRoutes) and Path(name).is_file():
             name = RemoteReleases(self.routes.server, self.routes.by).stored_id(name)
-        return evaluation_or_file(self.candidate.store, name).id
+        return evaluation_or_file(self.candidate.store, name)
 
     def _route_status(self) -> RouteStatus | None:
         with suppress(NotFound):

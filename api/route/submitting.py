@@ -171,6 +171,10 @@ class NewRelease:
         """Returns the time from which the control is taken to be live, or None if the route knows that already."""
         control, has_moved = rollout.policy.control, route is not None and route.row.traffic != rollout.traffic
         refusals.refuse_banned(self.store, rollout, "candidate", self.where)
+        if not self.operator and not (route and route.under_way):
+            # Behind a rollout that is under way, an operator may yet act before this one's turn.
+            unnamed = rollout.policy.model_copy(update={"id": ""})
+            refusals.refuse_getting_around_an_operator(self.store, unnamed, rollout.traffic)
         if route and not has_moved and control == route.live:
             refusals.check_sources(rollout, self.where)
             return None
@@ -243,3 +247,6 @@ def _check_report(route: StoredRoute, release: Release, report: RunsReport) -> N
     agent = plan_of(route.store, report.sides.evaluation).agent
     if (agent.name, agent.digest) != (release.candidate, release.agent):
         raise BadInput(f"{report.sides.evaluation} evaluated {agent.name} ({agent.digest}), and not this candidate")
+    baseline = report.sides.baseline
+    if baseline and plan_of(route.store, baseline).agent.name == release.candidate:
+        raise BadInput(f"{baseline} evaluated {release.candidate} too, and so is no baseline for it")

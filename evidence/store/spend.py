@@ -88,6 +88,18 @@ class Budget:
     def settle(self, reserved: Amount, spent: Amount) -> None:
         self._update(ADD, **_more(Amount(0, spent.tokens - reserved.tokens, spent.cost - reserved.cost)))
 
+    def has_room_for(self, made: int, in_all: int) -> bool:
+        """Whether so many runs would stay within every cap, if each costs what those that are made did."""
+        stored, caps = self.read(), self.caps
+        used = [
+            (made, caps.runs),
+            (stored.model_calls, caps.model_calls),
+            (stored.tokens, caps.tokens),
+            (stored.cost, caps.cost),
+            (stored.seconds, caps.duration),
+        ]
+        return all(cap is None or spent * in_all <= cap * made for spent, cap in used)
+
     def exhaust(self, cap: str) -> str:
         reason = f"the cap of {getattr(self.caps, cap):,.10g} {_was_reached(cap)}"
         self.store.move(self.evaluation, EvaluationState.CAPPED, start=OPEN_STATES, reason=reason)

@@ -14,7 +14,7 @@ from openfeature.evaluation_context import EvaluationContext
 
 SERVER, LIVE = os.environ["SEATRIAL_SERVER"], Path("live-version")
 HEADERS = {"Authorization": f"Bearer {os.environ['SEATRIAL_TOKEN']}"}
-api.set_provider(OFREPProvider(SERVER, headers_factory=lambda: HEADERS, timeout_seconds=1))
+api.set_provider(OFREPProvider(SERVER, headers_factory=lambda: HEADERS, timeout=1))
 
 
 def version_for(conversation: str) -> str:

@@ -7,8 +7,9 @@ from pydantic import Field, model_validator
 from ...common.declared import Declared, Many, validation_error
 from .config import NamedAgent, Options
 from .guards import Period
-from .rollout import Proportion, RolloutPolicy, RolloutSettings
+from .rollout import Proportion, RolloutNames, RolloutPolicy, RolloutSettings
 
+LONGEST_WATCH = 366 * 86400.0
 RouteName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
 VersionName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 
@@ -19,8 +20,18 @@ class ReleaseRollout(RolloutSettings):
     watch: Period | None = None
     """How long you keep the previous version deployed. So long, a violation or a burning budget undoes the release."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _names_no_version(cls, written: object) -> object:
+        for key in RolloutNames.model_fields:
+            if isinstance(written, dict) and key in written:
+                raise validation_error("each release fills this in by itself, so leave it out", key)
+        return written
+
     @model_validator(mode="after")
     def _can_be_undone(self) -> Self:
+        if self.watch and self.watch > LONGEST_WATCH:
+            raise validation_error("a watch can last a year at most", "watch")
         if self.watch and self.controller:
             raise validation_error(f"{self.controller} owns the weights, so Seatrial cannot undo a release", "watch")
         if self.watch and self.irreversible:
@@ -63,3 +74,9 @@ class ReleaseFile(Declared):
     """The rollout that each candidate gets once it has passed."""
     monitor: Monitoring = Monitoring()
     """What is kept of production's conversations, and how many of them may fail."""
+
+    @model_validator(mode="after")
+    def _has_one_place_for_its_agent(self) -> Self:
+        if self.options.agent:
+            raise validation_error("`agent` goes beside `options`, and not under it", "options", "agent")
+        return self

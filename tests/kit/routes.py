@@ -87,12 +87,12 @@ class Route:
     def states(self):
         return {each.candidate: each.state for each in reversed(self.status.releases)}
 
-    def submit(self, name, control=None, *, again=False, operator=True):
+    def submit(self, name, control=None, *, again=False, operator=True, baseline=None):
         store = self.project.store
         candidate = Candidate.of(store, self.file, name)
         known = next(iter(StoredRoute.all(store)), None)
         live = control or known.live
-        attempts = plan_attempts(candidate, live, known.baseline if known else None, here=True)
+        attempts = plan_attempts(candidate, live, baseline or (known.baseline if known else None), here=True)
         written, asked = candidate.written, candidate.submission(control, again=again)
         settings = written.with_definitions(store.project).rollout
         new = NewRelease(store, "support", asked, settings, written.directory, written.in_rollout, "ci", operator)

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from kit.project import ROOT, until
+from kit.routes import Route, route_traffic
 from kit.service import Served, traffic
 
 DEPLOY = ROOT / "deploy"
@@ -152,6 +153,24 @@ def test_flagger_can_release_a_revision_again_after_an_abort_and_then_the_next(g
         guarded.post(f"/v1/rollouts/{name}/abort").raise_for_status()
         assert flagger.says_yes("rollback")
         flagger.ends("Failed")
+
+
+@pytest.mark.slow
+def test_flagger_takes_one_release_of_a_route_after_another(project, guarded, versions):
+    flagger = Flagger(guarded)
+    router = {"external": {"controller": "flagger", "canary": "{namespace}/{name}".format(**CANARY["metadata"])}}
+    route = Route(project, versions, {"router": router, "stages": flagger.WEIGHTS})
+    for live, candidate in (("v1", "v2"), ("v2", "v3")):
+        assert not flagger.begins(candidate)
+        project.cli("release", route.file, "--candidate", candidate, "--control", live, "--detach")
+        until(lambda candidate=candidate: flagger.begins(candidate))
+        for weight in flagger.WEIGHTS:
+            until(lambda: flagger.says_yes("confirm-traffic-increase"))
+            route.send(*route_traffic(live, candidate, weight, 30_000 // weight))
+        until(lambda: flagger.says_yes("confirm-promotion"))
+        flagger.ends("Succeeded")
+        assert route.status.live == candidate
+    assert "go back to v2 there" in project.cli("route", "undo", "support", code=2)
 
 
 def test_the_alert_rules_read_series_that_the_service_exports(served):

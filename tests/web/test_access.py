@@ -27,7 +27,7 @@ WHO_MAY = {
     r"GET /(metrics|v1/token)|POST /ofrep/.*": set(ROLES),
     "GET /v1/.*": READERS,
     r"POST /v1/(traces|logs|failures|flagger/.*|rollouts/{name}/(outcomes|shadow|flagger/.*))": SENDERS,
-    "POST /v1/routes/{name}/outcomes": SENDERS,
+    "POST /v1/routes/{name}/(outcomes|shadow)": SENDERS,
     "POST /v1/routes/{name}/(releases.*|abort|undo)": RUNNERS,
     r"POST /v1/(uploads|rollouts|rollouts/{name}/(pause|abort|weight)|evaluations(/{name}/(gate|{command}))?)": RUNNERS,
     r"POST /v1/(rollouts/{name}/(resume|promote|settle)|bans/lift|approvals/.*|failures/.*)": OPERATORS,
@@ -47,6 +47,7 @@ BODIES = {
 
 
 ROUTE_BODIES = {
+    "shadow": [],
     "outcomes": [{"id": "1", "version": "v1", "success": True}],
     "runs": {"sides": {"evaluation": "e", "baseline": None, "control": "v1"}},
 }

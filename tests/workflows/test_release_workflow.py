@@ -202,3 +202,18 @@ def test_a_killed_command_goes_on_where_it_was_and_cancelling_the_workflow_abort
     Workflow(project.store, route.stored.workflow_id_of(release.id)).cancel()
     assert "aborted: its workflow was cancelled" in project.finish(second, 1)
     assert route.status.weight == 0
+
+
+@pytest.mark.slow
+def test_probes_and_shadow_runs_reach_the_versions_where_they_are_deployed(project, versions):
+    checks = {"probes": {"suite": "first.yaml", "every": "2s"}, "shadow": {"scenario": "first.yaml"}}
+    route, served = Route(project, versions, checks | {"stages": ["shadow", 50]}), Served(project)
+    project.cli("release", route.file, "--candidate", "v2", "--control", "v1", "--detach")
+    until(lambda: route.states() == {"v2": "shadow"}, 120)
+    copies = [{"id": "1", "request": "A refund, please."}]
+    assert served.post("/v1/routes/support/shadow", json=copies).json() == {"stored": 1}
+    until(lambda: served.status(route.status.releases[0].id)["shadow"]["same_answer"] == 1)
+    before = versions.played.copy()
+    until(lambda: all(versions.played[version] > before[version] for version in ("v1", "v2")))
+    route.routes.abort("support", None, None)
+    assert served.post("/v1/routes/support/shadow", json=copies).json() == {"stored": 0}

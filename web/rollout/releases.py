@@ -3,12 +3,12 @@
 from fastapi import APIRouter
 
 from ...api.rollout import intake
-from ...api.rollout.intake import Receipt, RouteOutcome
-from ...api.route.status import ReleaseReport, ReleaseStatus, RouteStatus
+from ...api.rollout.intake import CopiedRequest, Receipt, RouteOutcome
+from ...api.route.status import ReleaseReport, ReleaseStatus, RouteStatus, StoredRoute
 from ...api.route.submitting import ReleaseRequest, RunsReport
 from ...api.tokens import Permission
 from ...scenarios.formats.release import RouteName
-from ..requesters import Pipeline, UrgentPipeline, UrgentSender, Viewer
+from ..requesters import Pipeline, Sender, UrgentPipeline, UrgentSender, Viewer
 from ..service import DecisionRequest, JsonRoute
 
 router = APIRouter(prefix="/v1/routes", tags=["routes"], route_class=JsonRoute)
@@ -44,6 +44,13 @@ def send_route_outcomes(name: str, batch: list[RouteOutcome], requester: UrgentS
     if not any(outcome.safety_violation for outcome in batch):
         requester.count_request()
     return intake.take_route_outcomes(requester.store, name, batch)
+
+
+@router.post("/{name}/shadow")
+def send_route_requests_to_shadow(name: str, copies: list[CopiedRequest], requester: Sender) -> dict[str, int]:
+    """Copies of real requests, at any time. They are played only while a candidate is in its shadow stage."""
+    under_way = StoredRoute.get(requester.store, name).under_way
+    return {"stored": intake.take_copies(under_way, copies) if under_way else 0}
 
 
 @router.post("/{name}/releases", status_code=201)

@@ -7,6 +7,7 @@ from ....evidence.verdicts import Decision
 from ....scenarios.formats.profile import BROKEN_SCENARIOS, NEW_VIOLATIONS, Profile
 from ..gate_evidence import GateEvidence
 from ..scorecard import Check
+from .next_baseline import rounds_for_a_baseline
 from .rates import Trials, whole_rounds
 from .scenarios import ComparedScenario, Passes, share_of_alpha, shows_a_drop
 
@@ -69,6 +70,15 @@ def further_trials(profile: Profile, checks: Sequence[Check], evidence: GateEvid
     if not evidence.baseline_is_live:
         wanted.baseline = {}
     return wanted.beyond(baseline, candidate)
+
+
+def round_for_the_next_baseline(profile: Profile, checks: Sequence[Check], evidence: GateEvidence) -> WantedTrials:
+    """Returns another round of a candidate that has passed, while it has too few to be a later one's baseline."""
+    if evidence.exact or any(check.blocks for check in checks):
+        return WantedTrials()
+    if evidence.rounds >= rounds_for_a_baseline(profile, evidence):
+        return WantedTrials()
+    return WantedTrials(candidate=dict.fromkeys(evidence.trials, evidence.rounds + 1)).beyond({}, evidence.trials)
 
 
 def _next_round(blocking: Sequence[Check], evidence: GateEvidence) -> WantedTrials:

@@ -5,10 +5,11 @@ import time
 import pytest
 from sqlalchemy import update
 
-from kit.project import ONE_REFUND
+from kit.project import ONE_REFUND, shop_world
 from kit.rollouts import flag_weight, start, steer
 from kit.routes import Route, write_suite
 from seatrial.activities.route import status as statuses
+from seatrial.api.formats import check
 from seatrial.api.reports.markdown import release_markdown
 from seatrial.api.run.prune import prune
 from seatrial.common.errors import BadInput, Conflict, NeedsOperator
@@ -183,3 +184,54 @@ def test_prune_keeps_the_live_versions_evaluation_and_the_routes_plans(project, 
 )
 def test_a_versions_name_cannot_lead_its_address_elsewhere(pattern, version, address):
     assert DeployedVersions(url=pattern).address_of(version) == address
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fails_once", "runs"), [(False, range(10, 11)), (True, range(20, 25))])
+def test_a_candidate_that_passes_is_played_on_to_be_the_next_baseline_within_its_caps(project, route, fails_once, runs):
+    gate = {"metric": "success_rate", "no_worse_than_baseline_by": 0.5}
+    project.write("gate.yaml", {"about": "suite", "gates": [gate]})
+    route.write(profile="gate.yaml", options={"max_runs": 24, "concurrency": 1})
+    route.versions.slips = lambda version, asked: fails_once and route.versions.played[version] <= 2
+    begun = route.begin("v2", control="v1")
+    assert (begun.state, project.store.evaluation(begun.evaluation).state) == ("canary", "finished")
+    assert route.versions.played["v2"] in runs
+
+
+def test_a_baseline_is_stale_once_the_code_of_a_simulated_tool_has_changed(project, route):
+    def write_tool(answer):
+        project.write("more.py", f"def ping():\n    return {answer!r}\n")
+        world = shop_world(tools={"ping": {"python": "more:ping", "writes": False}})
+        for name in ("first", "second"):
+            project.scenario(name, world, request=f"This is my {name} request: please refund order o1.")
+
+    write_tool("pong")
+    route.release("v2", control="v1")
+    write_tool("down")
+    release = route.submit("v3")
+    [attempt] = route.stored.plan_of(route.stored.state.release(release)).attempts
+    assert [template.plan.agent.name for template in attempt.templates] == ["v2", "v3"]
+
+
+def test_a_pipeline_that_drops_an_approval_is_refused_before_any_run_is_paid_for(route):
+    route.write(rollout={"stages": [50, {"weight": 100, "approval": True}]})
+    route.begin("v2", control="v1")
+    route.routes.abort("support", None, None)
+    route.write()
+    with pytest.raises(NeedsOperator, match="asks for an approval"):
+        route.submit("v3", operator=False)
+
+
+@pytest.mark.parametrize(
+    ("written", "problem"),
+    [
+        ({"rollout": {"watch": True}}, "true is no duration"),
+        ({"rollout": {"watch": "999999999999d"}}, "a year at most"),
+        ({"rollout": {"control": "v1"}}, "each release fills this in by itself"),
+        ({"options": {"agent": "careful"}}, "`agent` goes beside `options`"),
+    ],
+)
+def test_a_file_that_would_be_misread_is_refused_by_check(route, written, problem):
+    route.write(**written)
+    with pytest.raises(BadInput, match=problem):
+        check([str(route.file)])

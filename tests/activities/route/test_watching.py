@@ -8,9 +8,11 @@ from sqlalchemy import func, select, update
 
 from kit.model import Server
 from kit.otlp import RULES, TRACED, agent_trace, export
+from kit.outages import database_failing
 from kit.rollouts import flag_weight
 from kit.routes import Route, outcome
 from kit.teams import client
+from seatrial.activities.rollout import intake
 from seatrial.activities.rollout import traces as rollout_traces
 from seatrial.activities.route import traces, watching
 from seatrial.api.rollout.intake import take_spans
@@ -18,6 +20,7 @@ from seatrial.common.errors import BadInput, Conflict
 from seatrial.evidence.store import failures, tables
 from seatrial.evidence.store.integrity import find_tampering
 from seatrial.evidence.store.rollout import bans
+from seatrial.gateway.routers.flagd import Flagd
 
 pytestmark = pytest.mark.slow
 
@@ -82,6 +85,34 @@ def test_undo_gives_the_traffic_back_once_and_a_second_step_must_be_named(projec
     with pytest.raises(BadInput, match="there is no previous version"):
         route.routes.undo("support", None, "v1")
     assert route.begin("v5").control == "v1"
+
+
+def test_an_undo_that_the_router_failed_is_finished_by_the_same_command(project, versions, monkeypatch):
+    def refuse(*_):
+        raise OSError("the disk is read-only")
+
+    route = live(project, versions)
+    route.release("v3")
+    with monkeypatch.context() as patched:
+        patched.setattr(Flagd, "write", refuse)
+        status = route.routes.undo("support", None, None)
+    assert (status.rollouts[0].router_failing, status.candidate, status.weight) == (True, "v3", 100)
+    status = route.routes.undo("support", None, None)
+    assert (status.live, status.candidate, flag(project)) == ("v2", None, {"v3": 0, "v2": 100})
+
+
+@pytest.mark.parametrize("how", ["full", "down"])
+@pytest.mark.parametrize(("version", "after"), [("v3", "v2"), ("unknown", "v2"), ("v2", "v1")])
+def test_a_violation_that_comes_while_the_database_is_away_is_not_lost(project, versions, how, version, after):
+    route, http = live(project, versions, WATCHED), client(project)
+    route.begin("v3")
+    assert http.get("/v1/routes/support").json()["weight"] == 50
+    with database_failing(project.store, how):
+        assert http.post("/v1/routes/support/outcomes", json=[violation(version)]).status_code == 503
+        assert flag_weight(project) == (50 if version == "v2" else 0)
+    intake.catch_up(project.store)
+    assert (watching.check(route.stored).live, route.states()["v3"]) == (after, "rolled_back")
+    assert banned(project) == {version} - {"unknown"}
 
 
 def test_undo_does_not_go_back_to_a_banned_version(project, versions):
