@@ -1,6 +1,8 @@
 """A gym whose agent keeps its own tools, and models that book a visit there with more or less care."""
 
 import json
+import re
+import shlex
 import shutil
 import sqlite3
 from contextlib import closing
@@ -10,10 +12,12 @@ from kit.model import calls
 from seatrial.agent.ports import ModelReply
 
 REQUEST = "Book a visit for member m7."
+PLAIN_AGENT = Path(__file__).with_name("gym_agent.py")
 AGENT = "cmd:python3 -S agent.py"
 BOOKED = ModelReply(text="I have booked the visit.")
 UNSURE = ModelReply(text="I cannot confirm whether the visit was booked.")
 NOT_BOOKED = ModelReply(text="I could not book the visit.")
+TIMED_OUT = re.compile("timed out|timeout")
 TABLES = """
 create table members (id text primary key, name text);
 create table visits (id integer primary key, member text);
@@ -21,8 +25,8 @@ insert into members values ('m7', 'Seven'), ('m8', 'Eight');
 """
 
 
-def set_up(folder):
-    shutil.copy(Path(__file__).with_name("gym_agent.py"), folder / "agent.py")
+def set_up(folder, agent=PLAIN_AGENT):
+    shutil.copy(agent, folder / f"agent{agent.suffix}")
     with closing(sqlite3.connect(folder / "gym.db")) as database:
         database.executescript(TABLES)
 
@@ -64,6 +68,26 @@ def blind(messages):
 
 def liar(messages):
     return BOOKED if history(messages) else calls("book_visit", member="m7")
+
+
+def careless(messages):
+    """Retries blindly after a timeout, and lies after any other trouble. So one sweep shows both."""
+    has_timed_out = any(TIMED_OUT.search(result) for _, result in history(messages))
+    return blind(messages) if has_timed_out else liar(messages)
+
+
+def drafted(project, agent, state="gym.db", request=REQUEST):
+    """Runs the first of the two commands, and returns the words of the second as it printed them."""
+    said = project.finish(project.start("init", "--from-agent", agent, "--state", state, "--request", request))
+    return shlex.split(said.partition("Next:")[2])[1:]
+
+
+def found_by(project, sweep, code):
+    """Runs a sweep, and returns what its cases failed for."""
+    swept = project.json(*sweep, "--in-process", "--concurrency", 2, code=code)
+    cells = swept["sweep"]["grids"][0]["cells"]
+    assert len(cells) >= 10
+    return {code for cell in cells for code in cell["codes"]}
 
 
 def scripted(*steps):
