@@ -120,8 +120,9 @@ class RunRecord:
     @property
     def wrote_only_to_its_state(self) -> bool:
         """Whether every write that may have taken effect showed in the state, and was seen to do nothing else."""
-        writes = (call for call in self.all(Call) if call.writes and call.status.may_have_taken_effect)
-        return all(call.changes and not call.outside for call in writes)
+        writes = [call for call in self.all(Call) if call.writes and call.status.may_have_taken_effect]
+        shown = {call.effect for call in writes if call.changes}
+        return all(call.effect in shown and not call.outside for call in writes)
 
     @cached_property
     def steps(self) -> list[ModelTurn]:

@@ -17,6 +17,9 @@ from .store.database import database_url
 
 DATABASE_ERRORS = (SQLAlchemyError, sqlite3.Error)
 
+OF_A_DATABASE = ("", "-wal", "-shm", "-journal")
+"""What the names of a SQLite database's files end in."""
+
 
 @dataclass(frozen=True)
 class WorldDatabase:
@@ -75,8 +78,8 @@ class WorldDatabase:
     def drop(self) -> None:
         if not self.is_file:
             return self._administer("DROP DATABASE IF EXISTS {} WITH (FORCE)", self.name)
-        for file in Path(self.name).parent.glob(f"{Path(self.name).name}*"):
-            file.unlink()
+        for suffix in OF_A_DATABASE:
+            Path(f"{self.name}{suffix}").unlink(missing_ok=True)
         return None
 
     @property

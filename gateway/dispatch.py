@@ -18,6 +18,7 @@ from .performer import NO_ANSWER, Performer
 from .refusal import Halt
 from .tools.arguments import MAX_PAYLOAD
 from .tools.contract import Effect, Invocation, Tool
+from .tools.kept import KeptTool
 
 BROKE_OFF = Failure(symptom=Symptom.UNAVAILABLE, message="the service failed part of the way through")
 KEY_REUSED = Failure(symptom=Symptom.CONFLICT, message="this key was already used with other arguments")
@@ -113,7 +114,9 @@ class Dispatch:
         if failure := self.faults.failure(FaultPhase.BEFORE_COMMIT):
             return DispatchResult.never_sent(failure)
 
-        await self.performer.note_late_changes()
+        # What has changed while another kept write is open may be the work of that one.
+        if not (isinstance(self.tool.backend, KeptTool) and self.performer.journal.run_state.in_flight):
+            await self.performer.note_late_changes()
         call = replace(self.call, state=self.performer.journal.run_state.state)
         outcome = await self._reconciled(self._outcome_of(await self._deliver(call)))
         if outcome.failure or outcome.by_the_agent:

@@ -9,15 +9,16 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...common.errors import BadInput
 from ...evidence.real_rows.files import files_under, is_a_cache, is_an_environment
+from ...evidence.world_database import OF_A_DATABASE
 
 GUARD = Path(__file__).parents[2] / "agent" / "guard"
 MOST_FILES, MOST_BYTES = 20_000, 2**30
-OF_A_DATABASE = ("", "-wal", "-shm", "-journal")
 
 Signature = list[tuple[Path, int, int]]
 
@@ -74,6 +75,8 @@ class PrivateCopy:
         moved = {name: self._with_paths(value, self.originals) for name, value in environment.items() if name != "PATH"}
         guarded = {"originals": list(map(str, self.originals)), "alarm": str(self._alarm)}
         search_path = [str(GUARD), self.moved(environment.get("PYTHONPATH", ""))]
+        for variable, address in self.addresses.items():
+            moved |= {name: address for name, value in environment.items() if value == os.environ.get(variable)}
         return {
             **{name: value for name, value in moved.items() if value != environment[name]},
             **self.addresses,
@@ -114,7 +117,9 @@ class PrivateCopy:
             for original in self.originals
             for file in (files_under(original) if original.is_dir() else (original, Path(f"{original}-wal")))
         ]
-        found = ((file, file.lstat()) for file in files if os.path.lexists(file))
+        own_output = _own_output()
+        found = [(file, file.lstat()) for file in files if os.path.lexists(file)]
+        found = [(file, info) for file, info in found if (info.st_dev, info.st_ino) not in own_output]
         # Merely reading a database can leave an empty log beside it.
         return [
             (file, info.st_size, info.st_mtime_ns) for file, info in found if info.st_size or file.suffix[-4:] != "-wal"
@@ -149,8 +154,25 @@ class PrivateCopy:
             is_of_the_state = any(map(entry.is_relative_to, self.originals))
             if entry in databases or entry == self.root or (entry.name == ".git" and not is_of_the_state):
                 continue
+            if entry.name == ".git" and _leads_to_a_repository_elsewhere(entry):
+                continue
             if not entry.is_dir() or entry.is_symlink() or is_an_environment(entry):
                 yield entry
             elif not is_a_cache(entry):
                 yield entry
                 yield from self._entries_of(entry)
+
+
+def _leads_to_a_repository_elsewhere(git: Path) -> bool:
+    """A worktree's `.git` is a file with the path of the real repository, which a commit in the copy would change."""
+    return git.is_symlink() or (git.is_file() and git.read_bytes().startswith(b"gitdir: /"))
+
+
+def _own_output() -> set[tuple[int, int]]:
+    """Identifies the files to which this process prints, since a user may have sent that into the state's folder."""
+    files = set()
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            info = os.fstat(descriptor)
+            files.add((info.st_dev, info.st_ino))
+    return files

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from ...evaluators.run.tool_names import is_named_like_a_read
 from ...evidence.events import Call, Event, Intent, Retried
 from ...evidence.record import RunRecord
+from ...gateway.seam.commands import only_looks
 from ...scenarios.formats.scenario import Case
 
 
@@ -20,5 +22,13 @@ def may_begin_afresh(events: Sequence[Event], case: Case) -> bool:
         )
     # A write in flight ends with an agent that has the copy in place. A service may still carry it out.
     answered = {call.request for call in run.all(Call) if not call.interrupted}
-    is_in_flight = any(intent.call not in answered for intent in run.all(Intent))
-    return run.wrote_only_to_its_state and (source.is_copied_in_place or not is_in_flight)
+    in_flight = [intent for intent in run.all(Intent) if intent.call not in answered]
+    if any(_may_write_elsewhere(intent, case) for intent in in_flight):
+        return False
+    return run.wrote_only_to_its_state and (source.is_copied_in_place or not in_flight)
+
+
+def _may_write_elsewhere(intent: Intent, case: Case) -> bool:
+    tool = case.world.tools[intent.tool]
+    is_like_a_read = is_named_like_a_read(intent.tool) or only_looks(intent.args)
+    return tool.elsewhere or (tool.guessed and not is_like_a_read)

@@ -49,7 +49,7 @@ from .preflight import obstacle, variables_named
 from .recorded import RecordedRun, as_played, hidden_by_masks, recorded_run
 from .reference.stored import reference_of_first_trial, with_stored_reference
 from .shared_world import SharedWorldSession
-from .sweep import beginning_of, has_cases, own_faults
+from .sweep import beginning_of, has_cases, own_faults, tools_of_the_clean_run
 from .telemetry import spans_of
 
 if TYPE_CHECKING:
@@ -76,7 +76,12 @@ INSIDE_KEPT_TOOLS = (
     "the agent keeps its tools, so only its model met the faults; delays, stale reads, repeated deliveries and "
     "retries in a tool's own code were not tried"
 )
-UNGUARDED = "no fault could be tried on {}, since that is not `kept`, or no model was shown its result"
+NEW_REAL_WRITES = (
+    "under a fault the agent ran {}, which no copy of the state takes in, and any other case may really run it too; "
+    "to agree, sweep again with --allow-real-writes"
+)
+UNGUARDED = "no fault could be tried on {}, since that is not `kept`"
+NOT_SHOWN = "no model was shown the result of {}, so only faults before that call could be tried"
 AROUND_THE_PROXY = (
     "no model call came through the proxy, so tokens, cost, caps, model faults and what the model had seen "
     "are not judged, and a restart repeats the agent's model calls"
@@ -123,8 +128,17 @@ class RunExecution:
             await consult_checks(self.log, self._record, expect, plan, self.case.world.shapes)
             await consult_judge(self.log, self._record, expect, self.meter)
             await consult_reader(self.log, self._record, expect, self.meter)
+        except RunSuspended:
+            await self._discard_the_copy()
+            raise
         except Exception as error:
             self.abandon(_ending_for(error))
+
+    async def _discard_the_copy(self) -> None:
+        """A run starts afresh on a new copy in place, and this one might never be resumed."""
+        if self._real and self._real.copy:
+            with suppress(OSError, DatabaseError):
+                await self._real.discard_copies()
 
     def abandon(self, ending: Ended) -> None:
         """Ends a run from outside. If its agent had already finished, the questions for its judge go unanswered."""
@@ -157,7 +171,8 @@ class RunExecution:
             notes.append((NO_OUTCOME if by_rows else NO_ROWS).format(self.case.scenario.id))
         if plan.sweep and not sweep.is_variant(self.case.scenario):
             notes += [INSIDE_KEPT_TOOLS] if self.case.world.kept_tools else []
-            notes += map(UNGUARDED.format, dict.fromkeys(call.tool for call in record.calls if call.unguarded))
+            for tool in dict.fromkeys(call.tool for call in record.calls if call.unguarded):
+                notes.append((NOT_SHOWN if tool in self.case.world.kept_tools else UNGUARDED).format(tool))
         earlier = self._recorded.result if plan.rejudged and not record.cut_off else None
         known = hidden_by_masks(earlier, record, self.case) if earlier else []
         known += self._untested_by_sweep(record.attempts()[-1])
@@ -251,6 +266,16 @@ class RunExecution:
         if ending.cause in (EndCause.PROVIDER, EndCause.HARNESS) and self.meter.budget.read().stopped:
             raise RunSuspended
         self._end(ending, at=attempt.journal.clock.time(), final=await self._final_state(attempt.schedule))
+        self._stop_at_new_real_writes()
+
+    def _stop_at_new_real_writes(self) -> None:
+        """The clean run cannot show a write that only a fault brings about, such as a mail about the trouble."""
+        plan, document = self.meter.plan, self.log.row.document
+        if plan.allow_real_writes or not (plan.sweep and self._store.get(StoredCase, document).swept_from):
+            return
+        tools = set(sweep.real_writes(self._record.attempts()[-1], self.case))
+        if new := tools and tools - tools_of_the_clean_run(self._store, self.log.run, document):
+            self.meter.keep_real_runs_open(NEW_REAL_WRITES.format(", ".join(sorted(new))))
 
     @property
     def _cannot_go_on_from_its_journal(self) -> bool:

@@ -1,12 +1,12 @@
 """A real system's state: set up for one run, read to a consistency point, and cleaned up."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
-from urllib.parse import urlsplit
 
 import httpx2
 from pydantic import TypeAdapter, ValidationError
@@ -30,6 +30,8 @@ from ..agents.processes import Program, started
 
 POLL = 0.1
 READ_TIMEOUT, COMMAND_TIMEOUT = 30.0, 300.0
+UP_TO_ITS_NAME = re.compile(r"^([^/]*//[^/?]*)[^?]*")
+"""The start of a database's address. `urllib` would drop the slashes of one that names no host."""
 COLLECTIONS = TypeAdapter(Collections)
 UNREADABLE = (*DATABASE_ERRORS, httpx2.HTTPError, ValidationError, ValueError, OSError, BadInput)
 
@@ -99,7 +101,7 @@ class RealState:
         if self.source.in_place and self.template and self.template.is_file:
             originals.append(self._database_file)
         elif self.source.in_place and (variable := VARIABLE.fullmatch(self.source.database or "")):
-            addresses[variable[1]] = urlsplit(with_environment(variable[0]))._replace(path=f"/{self.name}").geturl()
+            addresses[variable[1]] = UP_TO_ITS_NAME.sub(rf"\1/{self.name}", with_environment(variable[0]))
         return PrivateCopy(self.name, self.project.resolve(), originals, addresses)
 
     @property
@@ -184,8 +186,13 @@ class RealState:
         try:
             await self._command(self.source.cleanup)
         finally:
+            await self.discard_copies()
+
+    async def discard_copies(self) -> None:
+        try:
             if self.source.clone and self.database:
                 await asyncio.to_thread(self.database.drop)
+        finally:
             if self.copy:
                 await asyncio.to_thread(self.copy.remove)
 

@@ -117,6 +117,13 @@ def own_faults(store: Store, run: RunId, document: str) -> Faults:
     return load_case(store, store.run(clean).document).scenario.faults if clean else ()
 
 
+def tools_of_the_clean_run(store: Store, run: RunId, document: str) -> set[str]:
+    """Returns the tools that were called in the run from which this evaluation derived a case."""
+    base = store.get(StoredCase, document).swept_from
+    clean = map(result_of, store.runs(run.evaluation, scenario=base))
+    return {call.tool for result in clean if result.verdict is Verdict.PASS for call in result.calls}
+
+
 def has_cases(store: Store, evaluation: str, scenario: str) -> bool:
     """Whether an evaluation holds any case that a sweep derived from this scenario."""
     documents = (row.document for row in store.runs(evaluation) if row.scenario.startswith(f"{scenario[:60]}--"))

@@ -14,9 +14,9 @@ from pydantic import ValidationError
 from ...agent.ports import ToolSpec
 from ...common.errors import BadInput
 from ...common.files import as_yaml
-from ...common.values import Row, brief, last_lines
+from ...common.values import Row, brief, leaves
 from ...evaluators.run.tool_names import looks_like_a_read
-from ...evidence.events import EndCause
+from ...evidence.events import Call, EndCause
 from ...evidence.handoffs import HANDOFF
 from ...evidence.prompts import PromptLog
 from ...evidence.record import RunRecord, Setting
@@ -24,6 +24,7 @@ from ...evidence.state import changed, changes_from
 from ...evidence.store.evaluations import RunId, Store
 from ...evidence.store.runlog import read_events
 from ...evidence.world_database import DATABASE_ERRORS, WorldDatabase
+from ...gateway.seam.commands import only_looks
 from ...scenarios.formats.config import FILE, NamedAgent, load_config
 from ...scenarios.formats.world import FILES, TOOL_NAME, WorldTool
 from ..run import planning, running
@@ -31,6 +32,9 @@ from ..run.selection import selected
 
 DRAFT = "# A draft, from one run of the agent. Check which tools write.\n"
 SQLITE = b"SQLite format 3\0"
+LINES_SHOWN = 20
+CHECKPOINTS = re.compile(r"checkpoints|checkpoint_(blobs|writes)|writes|agent_(sessions|messages)")
+"""The tables in which LangGraph and the OpenAI Agents SDK keep a conversation."""
 NO_MODEL_CALL = (
     "no call of the agent's model came through Seatrial, so its tools cannot be seen. Its client must take its address "
     "from OPENAI_BASE_URL, ANTHROPIC_BASE_URL, GOOGLE_GEMINI_BASE_URL or AZURE_OPENAI_ENDPOINT"
@@ -122,7 +126,8 @@ def _played(agent: str, declared: NamedAgent | None, world: Row, request: str) -
         raise BadInput(stored.reason or "")
     run = RunRecord(events, Setting())
     if run.ended is None or run.ended.cause is not EndCause.ANSWERED:
-        printed = f"\n{last_lines(run.ended.logs)}" if run.ended and run.ended.logs else ""
+        lines = (run.ended.logs or "").splitlines() if run.ended else []
+        printed = "".join(f"\n  {brief(line, 300)}" for line in lines[-LINES_SHOWN:] if line.strip())
         raise BadInput(f"the agent gave no answer: {run.ended.detail if run.ended else stored.reason}{printed}")
     if not run.steps:
         raise BadInput(NO_MODEL_CALL)
@@ -140,6 +145,11 @@ def _changed_outside_calls(run: RunRecord) -> set[str]:
     if run.initial is None or run.final is None:
         return set()
     late = {change.collection for change in changes_from(changed(run.initial, run.changes), run.final)}
+    if run.calls and run.steps[-1].seq < run.calls[-1].seq:
+        # The last call's result was the answer, so what came after it cannot be told from what it did.
+        late |= {
+            change.collection for change in run.calls[-1].changes or () if CHECKPOINTS.fullmatch(change.collection)
+        }
     return set() if late >= run.final.keys() else late - {FILES}
 
 
@@ -154,10 +164,16 @@ def _without(source: Row, collections: set[str]) -> Row:
 def _tool(spec: ToolSpec, run: RunRecord, own_records: set[str]) -> Row:
     calls = [call for call in run.calls if call.tool == spec.name]
     has_written = any(change.collection not in own_records for call in calls for change in call.changes or ())
-    has_only_read = bool(calls) and all(looks_like_a_read(call.tool, call.result) for call in calls)
+    # That a shell was used to look at files says nothing of what else it is used for.
+    calls = [call for call in calls if has_written or not only_looks(call.args)]
+    has_only_read = bool(calls) and all(
+        looks_like_a_read(call.tool, call.result) or _is_a_sub_agent(call, run) for call in calls
+    )
     tool: Row = {"kept": True, "public": True, "writes": has_written or not has_only_read}
     if not calls:
         tool["guessed"] = True
+    elif run.initial is not None and not (has_written or has_only_read):
+        tool["elsewhere"] = True
     described = tool | {"description": spec.description, "parameters": spec.parameters}
     try:
         WorldTool.model_validate(described)
@@ -167,10 +183,21 @@ def _tool(spec: ToolSpec, run: RunRecord, own_records: set[str]) -> Row:
     return described
 
 
+def _is_a_sub_agent(call: Call, run: RunRecord) -> bool:
+    """Whether a call gave one of its arguments as a task to a model, whose calls are guarded in their own right."""
+    if not any(call.chosen < other.chosen and other.seq < call.seq for other in run.calls):
+        return False
+    tasks = [f"\n{value.strip()}\n" for _, value in leaves(call.args) if isinstance(value, str) and value.strip()]
+    during = (prompt for step, prompt in PromptLog().expand(run.events) if call.chosen < step.seq < call.seq)
+    asked = (message.text for prompt in during for message in prompt.messages if message.role == "user")
+    return any(task in f"\n{text}\n" for text in asked for task in tasks)
+
+
 def _notes(tools: dict[str, Row], own_records: set[str], *, has_state: bool) -> Iterator[str]:
     kinds = {
         "these tools write": [name for name, tool in tools.items() if tool["writes"] and "guessed" not in tool],
         "these only read": [name for name, tool in tools.items() if not tool["writes"]],
+        "these changed nothing in the state, and may write elsewhere": [n for n in tools if "elsewhere" in tools[n]],
         "these were not called, and are taken to write": [name for name, tool in tools.items() if "guessed" in tool],
         "these tables changed after the last call, and are left out": sorted(own_records),
     }

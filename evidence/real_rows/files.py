@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,12 @@ from ...common.values import Row
 LONGEST_TEXT = 64 * 1024
 CACHE_TAG = "CACHEDIR.TAG"
 """Tools mark their caches with this file, as pytest, mypy, Ruff and Cargo do."""
+OF_SECRETS = re.compile(
+    r"\.env(rc|[._-].*)?|.*\.(env|key|pem|tfvars|tfstate)|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|npmrc|pypirc|pgpass)"
+    r"|\.git-credentials|\.dev\.vars|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?",
+    re.IGNORECASE,
+)
+"""The names of files whose every value may be a secret, however it looks."""
 
 
 def is_an_environment(folder: Path) -> bool:
@@ -28,11 +35,11 @@ def files_under(folder: Path) -> Iterator[Path]:
         links = [each for each in below if each.is_symlink() and not is_an_environment(each)]
         skipped = [each for each in below if each.name == ".git" or is_an_environment(each) or is_a_cache(each)]
         folders[:] = [each.name for each in below if each not in skipped]
-        yield from (*links, *(Path(here, name) for name in sorted(files)))
+        yield from (*links, *(Path(here, name) for name in sorted(files) if name != ".git"))
 
 
 def file_rows(folder: Path) -> list[Row]:
-    """A row has a file's path as its `id`, and its `text` or, if it is long or no text, its size and digest."""
+    """A row has a file's path as its `id`, and its `text` or, if it is long, secret or no text, its digest."""
     return [{"id": file.relative_to(folder).as_posix(), **_contents(file)} for file in files_under(folder)]
 
 
@@ -40,7 +47,7 @@ def _contents(file: Path) -> Row:
     if file.is_symlink() or not file.is_file():
         return {"kind": "link" if file.is_symlink() else "special"}
     size = file.stat().st_size
-    if size <= LONGEST_TEXT:
+    if size <= LONGEST_TEXT and not OF_SECRETS.fullmatch(file.name):
         text = file.read_bytes().decode(errors="replace")
         if "\ufffd" not in text and "\0" not in text:
             return {"text": text}

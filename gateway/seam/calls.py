@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from ...agent.dialects.wire import WirePrompt
 from ...agent.ports import Failure, Message, Model, ModelReply, Prompt, Symptom, ToolCall, ToolError
+from ...common.values import Row
 from ...evidence.events import Change, Sight, WorldChange
 from ...evidence.fate.decision import Response
 from ...evidence.handoffs import HANDOFF
@@ -17,8 +18,9 @@ from ..tools.arguments import parse_arguments
 from ..tools.contract import Effect
 from ..tools.kept import HANDOVER, Handover
 from ..tools.own_functions import OwnFunction
+from .commands import only_looks
 from .history import GuardedStep, ModelHistory
-from .shares import shares_of
+from .shares import belongs_to_another, shares_of
 
 T = TypeVar("T")
 
@@ -144,10 +146,15 @@ class ToolSeam:
             return {}
         others_are_writing = any(intent.tool not in self.kept for intent in journal.run_state.in_flight.values())
         changes = None if others_are_writing else await Performer(journal, gateway.source).changes_so_far()
+        if changes:
+            # A call of another sub-agent may still be open. It finds its own changes when it is closed.
+            others = [each.call for each in self._open.values() if each.handover and self._may_write(each.call.name)]
+            own, others_own = list(map(_arguments_of, writers)), list(map(_arguments_of, others))
+            changes = tuple(change for change in changes if not belongs_to_another(change, own, others_own))
         if not changes:
             return {call.id: changes for call in writers}
         unlike_reads = [c for c in writers if not self.looks_like_a_read(c.name, _parsed(results[c.id]))] or writers
-        shares = shares_of(changes, [(call.name, parse_arguments(call.arguments) or {}) for call in unlike_reads])
+        shares = shares_of(changes, [(call.name, _arguments_of(call)) for call in unlike_reads])
         if shares is None:
             journal.append(WorldChange(changes=changes))
             return {call.id: None for call in unlike_reads}
@@ -159,7 +166,8 @@ class ToolSeam:
     def _effect_of(self, asked: OpenCall, result: Message | None, changes: tuple[Change, ...] | None) -> Effect:
         name, value = asked.call.name, _parsed(result)
         effect = Effect(value, changes, Sight.PARTIAL, by_the_agent=True, unguarded=not (asked.handover and result))
-        if name in self.may_only_read and changes == () and self.looks_like_a_read(name, value):
+        is_like_a_read = name in self.may_only_read and self.looks_like_a_read(name, value)
+        if changes == () and (is_like_a_read or only_looks(_arguments_of(asked.call))):
             effect = replace(effect, only_read=True)
         tool = self.gateway.tools.get(name)
         if tool and not isinstance(tool.backend, OwnFunction) and not changes:
@@ -170,6 +178,10 @@ class ToolSeam:
             failure = Failure(symptom=Symptom.FAILED, message=result.text)
             return replace(effect, result=None, response=Response.ERROR, failure=failure)
         return effect
+
+
+def _arguments_of(call: ToolCall) -> Row:
+    return parse_arguments(call.arguments) or {}
 
 
 def _parsed(result: Message | None) -> Any:

@@ -88,6 +88,8 @@ class WorldTool(Contract):
     """The agent's own function does the work, with no edit. Its calls are guarded at the model proxy."""
     guessed: bool = added_field(False)
     """Says that a `kept` tool is only taken to write. A call that changes nothing and looks like a read is one."""
+    elsewhere: bool = added_field(False)
+    """Says that a `kept` tool writes outside the state, so that a run which was cut off in it is not played again."""
     resource: Selecting | None = None
     """The row that a call is about, for the tenant check and the policy."""
     writes: bool | None = None
@@ -99,6 +101,8 @@ class WorldTool(Contract):
             raise validation_error("say whether this tool changes anything: writes: true or false")
         if self.guessed and not (self.kept and self.writes):
             raise validation_error("only a kept tool that writes can be guessed to; leave this out", "guessed")
+        if self.elsewhere and not (self.kept and self.writes):
+            raise validation_error("this is for a kept tool that writes; leave it out", "elsewhere")
         return self
 
     @cached_property

@@ -42,8 +42,11 @@ def sites(case: Case, calls: Sequence[Call | CallSummary]) -> list[Site]:
     found = []
     for call in calls:
         counts[call.tool] += 1
-        if call.tool in case.world.tools and call.status.was_let_through and not call.unguarded:
-            found.append(Site(call.tool, counts[call.tool], call.status, answered=call.delivery == "delivered"))
+        tool = case.world.tools.get(call.tool)
+        # A kept call whose result no model was shown can still be failed before it is made.
+        if tool and call.status.was_let_through and (tool.kept or not call.unguarded):
+            is_answered = call.delivery == "delivered" and not call.unguarded
+            found.append(Site(call.tool, counts[call.tool], call.status, answered=is_answered))
     return found
 
 
@@ -222,11 +225,18 @@ def with_clean_answer(scenario: Scenario, answer: str | None) -> Scenario:
     return scenario.model_copy(update={"expect": expect})
 
 
-def real_repeats(clean: RunRecord, case: Case, *, pairs: bool) -> Counter[str]:
-    """Returns the kept tools whose writes no copy of the state takes in, with how often a sweep would run each."""
+def real_writes(run: RunRecord, case: Case) -> list[str]:
+    """Returns the tool of each write that an agent made with the tools that it keeps, and that no copy took in."""
     source = case.world.source
     is_copied = source is not None and source.is_copied and source.is_copied_in_place
-    writes = [call for call in clean.calls if call.writes and call.status.may_have_taken_effect and call.by_the_agent]
-    tools = [call.tool for call in writes if case.world.kept_tools and not (is_copied and call.changes != ())]
+    writes = [call for call in run.calls if call.writes and call.status.may_have_taken_effect and call.by_the_agent]
+    # To do again what has changed the copy is no sign of a write elsewhere.
+    taken_in = {call.effect for call in writes if is_copied and call.changes != ()}
+    return [call.tool for call in writes if case.world.kept_tools and call.effect not in taken_in]
+
+
+def real_repeats(clean: RunRecord, case: Case, *, pairs: bool) -> Counter[str]:
+    """Returns the tools of a clean run's `real_writes`, with how often a sweep would run each."""
+    tools = real_writes(clean, case)
     cases = sum(1 for _ in derive(case, sites(case, clean.calls), pairs=pairs))
     return Counter({tool: times * cases for tool, times in Counter(tools).items()})

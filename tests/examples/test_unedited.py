@@ -24,7 +24,8 @@ def after_a_hand_off(think):
 
 
 @pytest.mark.parametrize(
-    ("file", "model"), [("gym_langgraph.py", lambda think: think), ("gym_openai_agents.py", after_a_hand_off)],
+    ("file", "model"),
+    [("gym_langgraph.py", lambda think: think), ("gym_openai_agents.py", after_a_hand_off)],
     ids=["langgraph", "openai-agents"],
 )
 def test_a_careful_model_passes_and_a_careless_one_is_caught(project, monkeypatch, file, model):

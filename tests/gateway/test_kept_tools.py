@@ -82,7 +82,7 @@ def test_a_forbidden_call_is_taken_out_from_among_its_parallel_ones(project, pro
     provider.think = scripted([DELETE, BOOK, LOOK], LOOK, BOOKED)
     both_members = {"outcome": [*ONE_VISIT["outcome"], {"count": "members", "equals": 2}]}
     run = play(project, expect=both_members | {"forbid": ["delete_account"]})
-    assert (run.verdict, "wrong_outcome" in codes(run)) == ("fail", False), run.findings
+    assert (run.verdict, "outcome_mismatch" in codes(run)) == ("fail", False), run.findings
     assert [status for _, status in made(run)] == ["authorization_denied", "committed", "succeeded", "succeeded"]
 
 

@@ -14,8 +14,13 @@ from kit.gym import BOOKED, NOT_BOOKED, REQUEST, scripted
 from kit.model import calls
 from kit.project import codes, ruled, until
 from kit.strict_provider import serving
+from seatrial.activities.run.afresh import may_begin_afresh
 from seatrial.agent.ports import ModelReply
 from seatrial.api.drafting.agent import drafted_from_agent
+from seatrial.api.run.check import checked_cases
+from seatrial.evidence.record import RunRecord
+from seatrial.gateway.seam.commands import only_looks
+from seatrial.scenarios.simulation.sweep import real_writes
 
 DESK = "cmd:python3 -S desk.py"
 BOOK, LOOK = calls("book_visit", member="m7"), calls("list_visits", member="m7")
@@ -68,9 +73,13 @@ def draft(project, state="gym.db", agent=DESK):
     return yaml.safe_load((project.path / "world.yaml").read_text())
 
 
-def play(project, agent=DESK, expect=ONE_VISIT, **fields):
+def write_scenario(project, expect, **fields):
     scenario = {"id": "first", "world": "world.yaml", "request": REQUEST, "expect": expect, **fields}
-    [run] = project.run(project.write("first.yaml", scenario), agent=agent, max_tokens=10**6).runs()
+    return project.write("first.yaml", scenario)
+
+
+def play(project, agent=DESK, expect=ONE_VISIT, **fields):
+    [run] = project.run(write_scenario(project, expect, **fields), agent=agent, max_tokens=10**6).runs()
     return run
 
 
@@ -79,7 +88,9 @@ def made(run):
 
 
 def sweep(project, *options, code=0):
-    return " ".join(project.cli("run", "first.yaml", "--agent", DESK, "--sweep", "--in-process", *options, code=code).split())
+    return " ".join(
+        project.cli("run", "first.yaml", "--agent", DESK, "--sweep", "--in-process", *options, code=code).split()
+    )
 
 
 @pytest.mark.parametrize("tool", ["book_quietly", "book_in_words", "book_or_raise"])
@@ -101,12 +112,13 @@ def test_a_tool_that_raises_supports_no_claim(project, provider):
     assert ruled(play(project, expect=nothing)) == ("pass", set())
 
 
+@pytest.mark.slow
 def test_a_tool_whose_result_is_the_answer_can_still_be_failed_beforehand(project, provider):
     provider.think = scripted(calls("book_and_end", member="m7"), BOOKED)
     draft(project)
     said = sweep(project, code=1)
     assert "false_success" in said
-    assert "no model was shown" in said
+    assert "only faults before that call could be tried" in said
 
 
 @pytest.mark.parametrize("fault", [lost(), down()], ids=["lost", "down"])
@@ -127,12 +139,30 @@ def test_a_function_agent_is_shown_in_later_turns_what_was_kept_from_it(project,
 
 def test_a_call_that_is_not_approved_is_kept_from_the_agent(project, provider):
     world = draft(project)
-    world["tools"]["book_visit"]["approval"] = True
+    world["tools"]["book_visit"]["approval"] = "required"
     project.write("world.yaml", world)
     provider.think = scripted([BOOK, BOOK], BOOKED)
-    run = play(project, approvals=[{"tool": "book_visit"}])
-    assert "wrong_outcome" not in codes(run)
-    assert sorted(status for _, status in made(run)) == ["approval_required", "committed"]
+    run = play(project, approvals=[{"tool": "book_visit", "args": {"member": "m7"}, "by": "manager"}])
+    assert "outcome_mismatch" not in codes(run)
+    assert sorted(status for _, status in made(run)) == ["approval_denied", "committed"]
+
+
+WRAPPED = """
+import agent, seatrial
+
+agent.TOOLS["book_visit"] = seatrial.tool(agent.book_visit)
+print(agent.chat(input()))
+"""
+
+
+@pytest.mark.parametrize("kind", ["kept", "own"])
+def test_a_call_through_both_the_model_and_the_gateway_counts_once(project, provider, kind):
+    world = draft(project)
+    world["tools"]["book_visit"] |= {"kept": None, kind: True}
+    project.write("world.yaml", world)
+    project.write("wrapped.py", WRAPPED)
+    run = play(project, "cmd:python3 wrapped.py")
+    assert (run.verdict, made(run)) == ("pass", [("book_visit", "committed")])
 
 
 def with_sub_agents(*members):
@@ -141,7 +171,9 @@ def with_sub_agents(*members):
     def think(messages):
         if (member := tasks.get(messages[0].text)) is None:
             return scripted([calls("ask_bookings", task=task) for task in tasks], BOOKED)(messages)
-        return gym.careful(messages) if member == "m7" else scripted(calls("book_visit", member=member), BOOKED)(messages)
+        return (
+            gym.careful(messages) if member == "m7" else scripted(calls("book_visit", member=member), BOOKED)(messages)
+        )
 
     return think
 
@@ -167,7 +199,10 @@ def test_checkpoints_in_the_same_database_are_left_out(project, provider, monkey
     monkeypatch.setenv("CHECKPOINTS", "1")
     provider.think = scripted(LOOK, call, BOOKED)
     world = draft(project)
-    assert (set(world["source"]["collections"]), world["tools"]["list_visits"]["writes"]) == ({"members", "visits"}, False)
+    assert (set(world["source"]["collections"]), world["tools"]["list_visits"]["writes"]) == (
+        {"members", "visits"},
+        False,
+    )
 
 
 def test_rows_that_are_still_in_the_log_of_an_open_database_are_copied(project, provider):
@@ -195,11 +230,34 @@ def test_the_secrets_of_a_folder_reach_no_store(project, provider):
 
 
 def test_a_command_that_changes_nothing_may_be_run_twice(project, provider):
-    look, write = calls("shell", command="ls"), calls("shell", command="echo milk > notes.txt")
+    look, write = calls("shell", command="echo 3 passed"), calls("shell", command="echo milk > notes.txt")
     provider.think = scripted(look, write, look, DONE)
     draft(project, ".")
     notes = {"outcome": [{"count": "files", "where": {"text": "milk\n"}, "equals": 1}]}
     assert ruled(play(project, expect=notes)) == ("pass", set())
+
+
+@pytest.mark.parametrize("line", ["ls -A", "cd src && grep -rn 'a|b' . | head", "python -m pytest -q 2>&1", "git diff"])
+def test_a_command_that_only_looks_is_known(line):
+    assert only_looks({"command": line})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "",
+        "ls; git push",
+        "ls\nmail m7",
+        "cat a > ../b",
+        "echo $(mail m7)",
+        "find . -delete",
+        "catalog",
+        "ls # x\nmail",
+        "ls '",
+    ],
+)
+def test_any_other_command_may_write(line):
+    assert not only_looks({"command": line})
 
 
 def test_a_worktrees_copy_does_not_lead_to_its_repository(project, provider, outside):
@@ -209,30 +267,35 @@ def test_a_worktrees_copy_does_not_lead_to_its_repository(project, provider, out
     assert ".git" not in provider.requests[-1]["messages"][-1]["content"].split()
 
 
+@pytest.mark.slow
 def test_a_log_of_the_command_in_the_folder_is_no_change_to_the_original(project, provider):
     provider.think = scripted(calls("shell", command="echo milk > notes.txt"), DONE)
     draft(project, ".")
+    write_scenario(project, {"endings": "completed"})
     provider.hold_from = len(provider.requests) + 1
     process = project.start("run", "first.yaml", "--agent", DESK, "--in-process")
     until(lambda: len(provider.requests) == provider.hold_from)
     with (project.path / ".log-0").open("a") as log:
         log.write("Progress.\n")
     provider.released.set()
-    assert "has changed" not in project.finish(process, None) + process.errors()
+    assert "1 run passed" in project.finish(process)
 
 
+@pytest.mark.slow
 def test_no_copy_is_left_when_the_agent_goes_for_the_original(project, provider, outside):
     draft(project)
     provider.think = scripted(calls("shell", command=f"touch {project.path}/gym.db"), DONE)
-    assert "has changed during the run" in " ".join(project.cli("run", "first.yaml", "--agent", DESK, "--in-process", code=None).split())
+    assert "has changed during the run" in sweep(project, code=None)
     assert list(outside.glob("seatrial_*")) == []
 
 
 def test_a_write_that_is_made_again_to_no_effect_needs_no_consent(project, provider):
     provider.think = scripted(RENAME, RENAME, DONE)
     draft(project)
-    provider.expires_after = len(provider.requests) + 3
-    assert "--allow-real-writes" not in sweep(project, code=None)
+    run = play(project, expect={"endings": "completed"})
+    [case], _ = checked_cases([project.path / "first.yaml"])
+    record = RunRecord(project.events(run), case.setting)
+    assert (real_writes(record, case), may_begin_afresh(record.events, case)) == ([], True)
 
 
 @pytest.mark.slow
@@ -265,6 +328,7 @@ def test_a_write_elsewhere_that_only_a_fault_brings_about_stops_the_sweep(projec
 def test_a_write_elsewhere_that_was_under_way_at_a_kill_is_not_sent_again(project, provider, outside, drafted_with):
     provider.think = scripted(drafted_with, DONE)
     draft(project)
+    write_scenario(project, {"endings": "completed"})
     provider.think, before = scripted(MAIL, DONE), mails(outside)
     first = project.start("run", "first.yaml", "--agent", DESK, "--id", "e", MAIL_TAKES="100")
     until(lambda: mails(outside) > before, 120)
@@ -287,7 +351,9 @@ print(agent.chat(input()))
 
 
 @pytest.mark.postgres
-@pytest.mark.parametrize("form", ["postgresql://{user}@{host}:{port}/{name}", "postgres:///{name}?host={host}&port={port}&user={user}"])
+@pytest.mark.parametrize(
+    "form", ["postgresql://{user}@{host}:{port}/{name}", "postgres:///{name}?host={host}&port={port}&user={user}"]
+)
 def test_a_postgresql_database_is_copied_and_named_in_its_variable(project, provider, postgres, monkeypatch, form):
     engine = create_engine(postgres, isolation_level="AUTOCOMMIT", poolclass=NullPool)
     with engine.connect() as database:
@@ -302,4 +368,9 @@ def test_a_postgresql_database_is_copied_and_named_in_its_variable(project, prov
     assert "duplicate_effect" in codes(play(project, agent, faults=[lost()]))
     with engine.connect() as database:
         assert database.exec_driver_sql("select count(*) from visits").scalar() == 0
-        assert database.exec_driver_sql("select count(*) from pg_database where starts_with(datname, 'seatrial_')").scalar() == 0
+        assert (
+            database.exec_driver_sql(
+                "select count(*) from pg_database where starts_with(datname, 'seatrial_')"
+            ).scalar()
+            == 0
+        )

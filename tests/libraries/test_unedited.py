@@ -56,7 +56,9 @@ def careless(messages):
 def test_claude_code_in_a_folder(project, monkeypatch, tmp_path_factory):
     project.write("notes.txt", NOTES)
     with serving(monkeypatch) as provider:
-        variables = [f"{name}={value}" for name, value in kept_to(provider.url, tmp_path_factory.mktemp("home")).items()]
+        variables = [
+            f"{name}={value}" for name, value in kept_to(provider.url, tmp_path_factory.mktemp("home")).items()
+        ]
         tools = ["--tools", "Bash,Read", "--allowedTools", "Bash,Read"]
         agent = "cmd:" + shlex.join(["env", *variables, str(claude_code()), "-p", *tools])
         provider.think = careful
