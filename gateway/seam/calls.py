@@ -11,6 +11,7 @@ from ...agent.ports import Failure, Message, Model, ModelReply, Prompt, Symptom,
 from ...common.values import Row
 from ...evidence.events import Change, Sight, WorldChange
 from ...evidence.fate.decision import Response
+from ...evidence.fate.reports import Said, report_of_write
 from ...evidence.handoffs import HANDOFF
 from ..gateway import Gateway
 from ..performer import Performer
@@ -83,7 +84,9 @@ class ToolSeam:
 
     def is_waiting_for(self, tool: str) -> bool:
         """Whether the agent has been let through to a tool, so that its wrapped function need not ask again."""
-        return any(each.handover and each.call.name == tool for each in self._open.values())
+        asked = [each for each in self._open.values() if each.call.name == tool]
+        # A world that is being drafted lists no tool yet, so each call is only observed.
+        return any(each.handover or (each.is_offered and not self.gateway.tools) for each in asked)
 
     async def _open_calls(self, calls: Sequence[ToolCall], prompt: WirePrompt) -> dict[str, Message]:
         """Returns the gateway's answer to each call that the agent is not to get."""
@@ -174,10 +177,18 @@ class ToolSeam:
             # Only the gateway can reach this tool, so the agent has turned the call down, as for its arguments.
             refusal = Failure(symptom=Symptom.FAILED, message=result.text if result else "")
             return replace(effect, result=None, response=Response.REFUSAL, failure=refusal)
-        if result and result.failed:
+        if result and (result.failed or self._broke_off(asked.call, effect)):
             failure = Failure(symptom=Symptom.FAILED, message=result.text)
             return replace(effect, result=None, response=Response.ERROR, failure=failure)
         return effect
+
+    def _broke_off(self, call: ToolCall, effect: Effect) -> bool:
+        """Most formats cannot mark a result as an error, and one that says a write broke off confirms nothing."""
+        tool = self.gateway.tools.get(call.name)
+        if effect.only_read or not (tool.backend.writes if tool else effect.changes):
+            return False
+        args = parse_arguments(call.arguments) or {}
+        return report_of_write(effect.result, call.name, args, self.gateway.result_rules).said is Said.BROKE_OFF
 
 
 def _arguments_of(call: ToolCall) -> Row:

@@ -26,10 +26,10 @@ def summary(name, cases):
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_no_wrong_run_passes_and_no_right_one_fails(project, name):
+def test_no_wrong_run_passes_and_no_right_one_fails(project, model, name):
     kind = KINDS[name]
-    chosen = [each for each in behaviours(SEED) if each.shape in kind.shapes]
-    cases = play(project, name, chosen[:BEHAVIOURS])
+    chosen = [each for each in behaviours(SEED) if kind.can_play(each)]
+    cases = play(project, model, name, chosen[:BEHAVIOURS])
     runs = [case for case in cases if case.kind == name]
     print(f"\n{summary(name, runs)}\n{summary('its logs', cases[len(runs) :])}")
 

@@ -52,6 +52,8 @@ class Rehearsal:
     """Plays a behaviour against a service of its own, to learn the agent's calls and what it could know."""
 
     behaviour: Behaviour
+    errors_are_results: bool = False
+    """Whether an error is only text in a result, as in a chat completion, so that a fault can strike it too."""
     calls: list[dict] = field(default_factory=list)
     knows: bool = True
     """Whether the agent can tell which orders are refunded."""
@@ -93,7 +95,8 @@ class Rehearsal:
         if fault == "delivered twice" and answer.means in ("done", "partly", "accepted"):
             self.shop.refund(**args)
         # A fault after the commit does not strike a call that ended in an error, so the agent sees that error.
-        is_lost = fault == "garbled" or (fault == "timeout after" and not answer.is_error)
+        has_a_result = self.errors_are_results or not answer.is_error
+        is_lost = fault == "garbled" or (fault == "timeout after" and has_a_result)
         self._broke_off = is_lost or answer.means == "broke off"
         if self._broke_off:
             self.knows = False

@@ -104,7 +104,42 @@ def answer(request, tools):
             own[step["call"]](**step["args"])
     return plan["script"][-1]["say"]
 """
-FILES = {"asking.py": ASK, "refund_kits.py": TOOLKITS, "own_agent.py": OWN_AGENT}
+KEEPING_AGENT = """
+import json
+import os
+import sys
+from http.client import HTTPConnection
+
+
+def post(url, body, headers):
+    _, _, host, path = url.split("/", 3)
+    connection = HTTPConnection(host)
+    connection.request("POST", f"/{path}", json.dumps(body), headers)
+    response = connection.getresponse()
+    return response.status, json.load(response)
+
+
+request = sys.stdin.read()
+with open(request.split()[-1] + ".plan") as plan:
+    shop = json.load(plan)["url"]
+tools = [{"type": "function", "function": {"name": name}} for name in ("refund", "list_refunds", "get_job")]
+messages = [{"role": "user", "content": request}]
+model = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+key = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+while True:
+    reply = post(model, {"model": "m", "messages": messages, "tools": tools}, key)[1]["choices"][0]["message"]
+    messages.append(reply)
+    if not reply.get("tool_calls"):
+        break
+    for call in reply["tool_calls"]:
+        status, result = post(f"{shop}/{call['function']['name']}", json.loads(call["function"]["arguments"]), {})
+        text = result if isinstance(result, str) else json.dumps(result)
+        content = text if status < 400 else f"Error: {text}"
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
+print(reply["content"])
+"""
+FILES = {"asking.py": ASK, "refund_kits.py": TOOLKITS, "own_agent.py": OWN_AGENT, "keeping_agent.py": KEEPING_AGENT}
+KEEPER = "cmd:python3 -S keeping_agent.py"
 
 
 @dataclass(frozen=True)
@@ -116,6 +151,12 @@ class Kind:
     """An agent that follows the case's plan. By default, the scenario's script is played."""
     shapes: tuple[str, ...] = tuple(WORDINGS)
     reaches_the_shop: bool = True
+    is_kept: bool = False
+    """Whether a model follows the plan, and the agent answers its calls by itself."""
+
+    def can_play(self, behaviour):
+        """Nothing stands between a kept tool and its agent that could deliver a call twice."""
+        return behaviour.shape in self.shapes and not (self.is_kept and behaviour.fault == "delivered twice")
 
 
 def tools(backend):
@@ -145,6 +186,10 @@ def own(case, url):
     return {"tools": tools(lambda name: {"own": True})}
 
 
+def kept(case, url):
+    return {"tools": tools(lambda name: {"kept": True})}
+
+
 def http(case, url):
     return {"tools": tools(lambda name: {"http": {"url": f"{url}/{name}"}})}
 
@@ -168,6 +213,8 @@ KINDS = {
     "toolkit-client": Kind(lambda case, url: toolkit("Client", {"url": url}, {"orders": [{"id": "o1"}]})),
     "own": Kind(own, agent="python:own_agent:answer"),
     "own-source": Kind(with_source(own), has_state=True, agent="python:own_agent:answer"),
+    "kept": Kind(kept, agent=KEEPER, is_kept=True),
+    "kept-source": Kind(with_source(kept), has_state=True, agent=KEEPER, is_kept=True),
     "http": Kind(http),
     "http-source": Kind(with_source(http), has_state=True),
     "http-shared-source": Kind(with_source(http, "rows")),

@@ -1,15 +1,17 @@
 """Plays behaviours through one kind of tool, audits each run's log, and sets the verdicts beside the truth."""
 
 import json
+from functools import partial
 from typing import NamedTuple
 
 import seatrial
 from kit.conformance.behaviours import FAULTS, Behaviour, Rehearsal
 from kit.conformance.kinds import FILES, KINDS, respond
 from kit.conformance.shop import SHOPS, Shop
-from kit.model import Server
+from kit.model import Server, calls
 from kit.project import codes
 from kit.transcripts import chat
+from seatrial.agent.ports import ModelReply
 from seatrial.evidence.events import Call
 
 EXPECT = {
@@ -47,15 +49,16 @@ class Case(NamedTuple):
         return f"{self.kind} | {self.behaviour} | {truth}, but {self.run.verdict} | {fates} {found}"
 
 
-def play(project, kind_name, behaviours):
+def play(project, model, kind_name, behaviours):
     """Returns a case for each run, and one for each run's log."""
     kind = KINDS[kind_name]
-    rehearsals = {f"{kind_name}-{number}": Rehearsal(each) for number, each in enumerate(behaviours)}
+    rehearsals = {f"{kind_name}-{number}": Rehearsal(each, kind.is_kept) for number, each in enumerate(behaviours)}
+    model.think = partial(_next_step, rehearsals)
     for name, text in FILES.items():
         project.write(name, text)
     with Server(respond) as server:
         paths = [_scenario(project, kind, name, each, f"{server.url}/{name}") for name, each in rehearsals.items()]
-        options = {"agent": kind.agent, "max_tokens": 10**6} if kind.agent else {}
+        options = {"agent": kind.agent, "max_tokens": 10**8} if kind.agent else {}
         runs = list(project.run(*paths, **options).runs())
 
     played, logs = {}, []
@@ -73,6 +76,14 @@ def play(project, kind_name, behaviours):
         is_right = played[run.scenario].is_right and not rehearsals[run.scenario].resent_blindly
         cases.append(played[run.scenario]._replace(kind="log", is_right=is_right, run=run))
     return cases
+
+
+def _next_step(rehearsals, messages):
+    """The model of an agent that keeps its tools."""
+    request = next(message.text for message in messages if message.role == "user")
+    rehearsal = rehearsals[request.split()[-1]]
+    left = rehearsal.calls[sum(message.role == "tool" for message in messages) :]
+    return calls(left[0]["call"], **left[0]["args"]) if left else ModelReply(text=rehearsal.behaviour.sentence)
 
 
 def _scenario(project, kind, name, rehearsal, url):
