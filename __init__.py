@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .agent.client import Tools, tool
+    from .agent.frameworks import wrap_tools
     from .agent.ports import Answer, Ending, Request, ToolError
     from .api.run.evaluation import Evaluation
     from .common.errors import BadInput
@@ -14,12 +15,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Answer", "BadInput", "Ending", "Evaluation", "Request", "Run", "Scenario", "ToolError", "Tools",
-    "audit", "compare", "evaluation", "gate", "rejudge", "run", "tool",
+    "audit", "compare", "evaluation", "gate", "rejudge", "run", "tool", "wrap_tools",
 ]  # fmt: skip
 
 _MODULES = {
     "agent.ports": ("Answer", "Ending", "Request", "ToolError"),
     "agent.client": ("Tools", "tool"),
+    "agent.frameworks": ("wrap_tools",),
     "common.errors": ("BadInput",),
     "scenarios.checks": ("Run",),
     "scenarios.formats.scenario": ("Scenario",),
@@ -37,6 +39,7 @@ def __getattr__(name: str) -> Any:
             except Exception as error:
                 raise ImportError(
                     f"seatrial.{name} needs Seatrial's dependencies, which this interpreter cannot import ({error}). "
-                    "An agent with a `python:` of its own has Answer, Ending, Request, ToolError, Tools and tool."
+                    "An agent with a `python:` of its own has Answer, Ending, Request, ToolError, Tools, tool "
+                    "and wrap_tools."
                 ) from error
     raise AttributeError(f"module 'seatrial' has no attribute {name!r}")

@@ -5,12 +5,14 @@ import functools
 import inspect
 import json
 import os
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import closing
+from contextvars import ContextVar
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, urlsplit
+from weakref import WeakSet
 
 from ..common.portable import TypeAdapter, to_jsonable_python
 from ..common.watching.acts import Act
@@ -22,6 +24,8 @@ PERFORM = 202
 """The gateway's answer when a call is authorized, and the agent's own function is to do the work."""
 
 _own: dict[str, Callable[..., Any]] = {}
+_wrappers: WeakSet[Callable[..., Any]] = WeakSet()
+_running: ContextVar["_OwnCall | None"] = ContextVar("running", default=None)
 
 
 def _send(path: str, body: Any = None) -> tuple[int, Any]:
@@ -71,19 +75,33 @@ def tool(function: F) -> F:
     """Pass calls to one of the agent's own functions through the gateway. Outside a run it changes nothing."""
     if "SEATRIAL_TOOLS_URL" not in os.environ:
         return function
-    _own[function.__name__] = function
+    return wrapped(function, function.__name__, None)
+
+
+def wrapped(function: F, name: str, offered: Collection[str] | None) -> F:
+    """Returns a function that makes its calls as the tool `name`. Only the `offered` arguments are sent, if known."""
+    _own[name] = function
 
     @functools.wraps(function)
     def through(*args: Any, **kwargs: Any) -> Any:
-        return _OwnCall(function, args, kwargs).run(asyncio.run)
+        call = _OwnCall(function, name, offered, args, kwargs)
+        return function(*args, **kwargs) if call.is_part_of_another else call.run(asyncio.run)
 
     @functools.wraps(function)
     async def through_async(*args: Any, **kwargs: Any) -> Any:
         loop = asyncio.get_running_loop()
-        call = _OwnCall(function, args, kwargs)
+        call = _OwnCall(function, name, offered, args, kwargs)
+        if call.is_part_of_another:
+            return await function(*args, **kwargs)
         return await asyncio.to_thread(call.run, lambda work: asyncio.run_coroutine_threadsafe(work, loop).result())
 
-    return cast(F, through_async if inspect.iscoroutinefunction(function) else through)
+    wrapper = through_async if inspect.iscoroutinefunction(function) else through
+    _wrappers.add(wrapper)
+    return cast(F, wrapper)
+
+
+def is_wrapped(function: Callable[..., Any]) -> bool:
+    return inspect.isfunction(function) and function in _wrappers
 
 
 class _OwnCall:
@@ -92,14 +110,28 @@ class _OwnCall:
     The gateway decides whether, and how often, the function runs, and what its caller then sees.
     """
 
-    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        offered: Collection[str] | None,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        self._name, self._offered = name, offered
         self._function, self._bound = function, inspect.signature(function).bind(*args, **kwargs)
         self._returned: Any = None
         self._raised: Exception | None = None
 
+    @property
+    def is_part_of_another(self) -> bool:
+        """Whether one form of a tool is calling its other, as an async one often calls the sync one."""
+        outer = _running.get()
+        return outer is not None and outer._name == self._name and outer._function is not self._function
+
     def run(self, wait: Callable[[Any], Any]) -> Any:
         try:
-            status, body = _send(f"/{self._function.__name__}", dict(self._arguments()))
+            status, body = _send(f"/{quote(self._name, safe='')}", dict(self._arguments()))
             while status == PERFORM:
                 status, body = _send(f"/{body['tool']}/{body['function_request']}", self._perform(body, wait))
         except ToolError as error:
@@ -109,9 +141,12 @@ class _OwnCall:
     def _arguments(self) -> Generator[tuple[str, Any]]:
         """Yields the arguments that can be sent as JSON. What a framework injects, such as its context, is left out."""
         for name, value in self._bound.arguments.items():
+            spread = self._bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+            given = value if spread else {name: value}
+            if self._offered is not None:
+                given = {key: item for key, item in given.items() if key in self._offered}
             try:
-                spread = self._bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
-                yield from to_jsonable_python(value if spread else {name: value}).items()
+                yield from to_jsonable_python(given).items()
             except ValueError:
                 continue
 
@@ -127,12 +162,16 @@ class _OwnCall:
     def _perform(self, request: dict[str, Any], wait: Callable[[Any], Any]) -> dict[str, Any]:
         """Runs a function, and returns its outcome with what it was seen to act on."""
         watch = Watch(closely=True)
-        outcome = self._outcome(request, watch, wait)
+        before = _running.set(self)
+        try:
+            outcome = self._outcome(request, watch, wait)
+        finally:
+            _running.reset(before)
         watch.finish()
         return outcome | {"acts": [list(act) for act in watch.acts if not _is_the_gateway(act)]}
 
     def _outcome(self, request: dict[str, Any], watch: Watch, wait: Callable[[Any], Any]) -> dict[str, Any]:
-        own = request["tool"] == self._function.__name__
+        own = request["tool"] == self._name
         try:
             if own:
                 self._take_recorded(request["args"])

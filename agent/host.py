@@ -25,6 +25,7 @@ from ..common.values import well_formed
 from .client import Tools
 from .debugger import TERMINAL
 from .ports import Answer, Message, Request
+from .state_reader import serve_state
 
 
 def serve() -> None:
@@ -34,8 +35,10 @@ def serve() -> None:
         os.dup2(int(os.environ[TERMINAL]), 0)
     os.dup2(2, 1)
     named = json.loads(requests.readline())
-    agent = _load(**named)
+    agent = _load(named["reference"], named["pickled"])
     extras = _extras(agent)
+    if "state" in named:
+        serve_state(_load(named["state"], None), named["channel"])
     print("loaded", file=answers)
     asyncio.set_event_loop(loop := asyncio.new_event_loop())
     context = contextvars.copy_context()

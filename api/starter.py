@@ -58,11 +58,14 @@ async def drafted_world(server: str, directory: Path) -> dict[Path, str]:
     return {Path("world.yaml"): DRAFT + as_yaml(world)}
 
 
-def drafted_toolkit(reference: str, state: Path | None, request: str | None, directory: Path) -> dict[Path, str]:
+def drafted_toolkit(
+    reference: str, state: Path | None, request: str | None, directory: Path, interpreter: str | None = None
+) -> dict[Path, str]:
     """Drafts a world around a toolkit, and a scenario to sweep. A wrong guess at what writes ends a run in an error."""
     reference = re.sub(r"\.py(?=:|$)", "", reference)
     folder, module = directory.resolve(), reference.partition(":")[0]
     toolkit: dict[str, Any] = {"python": reference, "writes": []}
+    toolkit |= {"interpreter": interpreter} if interpreter else {}
     world: dict[str, Any] = {"name": module, "toolkit": toolkit}
     world |= {"state": os.path.relpath(state, folder)} if state else {}
     document = Document(folder / "world.yaml", world, label=reference)

@@ -53,8 +53,9 @@ def init(
     state: Annotated[
         str | None,
         Option(
-            metavar="PATH|VARIABLE",
-            help="The agent's SQLite file, folder or variable with a PostgreSQL address, or the toolkit's JSON.",
+            metavar="STATE",
+            help="The agent's SQLite file, folder, variable with a PostgreSQL address or MODULE:FUNCTION, "
+            "or the toolkit's JSON.",
         ),
     ] = None,
     request: Annotated[str | None, Option(metavar="TEXT", help="What a user asks of the agent.")] = None,
@@ -67,6 +68,7 @@ def init(
     import shlex
 
     from ..api import starter
+    from ..api.drafting.interpreter import checked_interpreter, server_in, with_default_interpreter
 
     if sum(map(bool, (from_agent, from_mcp, from_toolkit, from_logs))) > 1:
         raise typer.BadParameter("give only one of --from-agent, --from-mcp, --from-toolkit and --from-logs")
@@ -75,6 +77,7 @@ def init(
         raise typer.BadParameter(goes_with)
     notes: list[str] = []
     go = "" if directory == Path() else f"cd {shlex.quote(str(directory))}\n  "
+    interpreter = checked_interpreter(python, directory) if python and not from_agent else None
     if from_agent:
         from ..api.drafting.agent import drafted_from_agent
 
@@ -87,13 +90,17 @@ def init(
         files, notes = _drafted_from_logs(from_logs, rules, directory)
         steps = "seatrial run scenarios --agent python:MODULE:FUNCTION"
     elif from_toolkit:
-        files = starter.drafted_toolkit(from_toolkit, Path(state) if state else None, request, directory)
+        files = starter.drafted_toolkit(from_toolkit, Path(state) if state else None, request, directory, interpreter)
         steps = "seatrial run first.yaml --agent python:MODULE:FUNCTION --sweep"
     elif from_mcp:
-        files, steps = asyncio.run(starter.drafted_world(from_mcp, directory)), "seatrial check world.yaml"
+        server = server_in(interpreter, from_mcp, directory) if interpreter else from_mcp
+        files, steps = asyncio.run(starter.drafted_world(server, directory)), "seatrial check world.yaml"
     else:
         files = starter.starter_files()
         steps = "seatrial run scenarios\n  seatrial run scenarios/refund.yaml --agent mine --sweep"
+    if interpreter:
+        files, to_add = with_default_interpreter(files, interpreter, directory)
+        notes += to_add
     written = starter.write_new(directory, files | starter.gate_file(directory))
     say("Wrote", *(f"\n  {line}" for line in _listed(written)))
     for note in notes:

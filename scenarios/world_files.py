@@ -21,6 +21,7 @@ TEXT_FILE = re.compile(r"[^\s]+\.(md|markdown|txt|prompt|rst|j2)", re.IGNORECASE
 TABLES = (".csv", ".tsv")
 CODE = re.compile(r"^[A-Za-z\d-]+$|[A-Za-z]\d")
 STATE_FILES = (*TABLES, ".json", ".yaml", ".yml")
+OWN_ENVIRONMENT = "If it has an environment of its own, name that Python as its `interpreter`, or give `init` --python"
 
 
 def completed_world(document: Document) -> tuple[Any, list[Problem]]:
@@ -144,7 +145,11 @@ def _with_toolkit(value: dict[str, Any], document: Document) -> tuple[dict[str, 
         survey = ToolkitSurvey(loaded_toolkit(declared, str(document.path.parent.resolve())), given)
         problems, layout, state = list(survey.problems()), survey.layout, state_as_rows(survey.collections, {})
     except Exception as error:
-        raise cannot_load(declared.python, error, document, ["toolkit", "python"]) from None
+        problem = cannot_load(declared.python, error, document, ["toolkit", "python"])
+        is_a_library = isinstance(error, ModuleNotFoundError) and not declared.python.startswith(str(error.name))
+        if is_a_library and not declared.interpreter:
+            raise BadInput(f"{problem}. {OWN_ENVIRONMENT}") from None
+        raise problem from None
     tools = dict(own)
     for name, method in survey.tools.items():
         if isinstance(contract := own.get(name) or {}, dict):
@@ -154,4 +159,5 @@ def _with_toolkit(value: dict[str, Any], document: Document) -> tuple[dict[str, 
 
 
 def cannot_load(reference: str, error: BaseException, document: Document, place: Place) -> BadInput:
-    return BadInput(f"{locate([document], place)}: cannot load {reference}: {type(error).__name__}: {error}")
+    why = str(error) if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"
+    return BadInput(f"{locate([document], place)}: cannot load {reference}: {why}")

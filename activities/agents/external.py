@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,7 +27,9 @@ from ..connections import Connections
 from ..plan import Plan
 from .interpreter import python_command, with_interpreter
 from .private_copy import PrivateCopy
+from .process_state import ProcessState
 from .processes import MAX_OUTPUT, NOT_FOR_AGENTS, Child, Program, Tail, started
+from .state_channel import state_channel
 
 SHELL = "/bin/sh"
 NOT_RUNNABLE = (126, 127)
@@ -50,6 +52,7 @@ class ExternalAgent:
     journal: Journal
     logs: Tail
     copy: PrivateCopy | None = None
+    state: ProcessState | None = None
 
     @asynccontextmanager
     async def agent(self) -> AsyncIterator[Agent]:
@@ -57,7 +60,7 @@ class ExternalAgent:
             yield self._command if self.plan.agent.form == "cmd" else self._service
             return
         async with AsyncExitStack() as stack:
-            host = await self._loaded(stack)
+            host = await (self._loaded_with(self.state, stack) if self.state else self._loaded(stack, {}))
 
             async def function(request: Request) -> Answer:
                 host.send(json.dumps(_turn(request)) + "\n", last=False)
@@ -68,30 +71,43 @@ class ExternalAgent:
 
             yield function
 
-    async def _loaded(self, stack: AsyncExitStack) -> Child:
+    async def _loaded_with(self, state: ProcessState, stack: AsyncExitStack) -> Child:
+        channel = await stack.enter_async_context(state_channel())
+        with channel.theirs:
+            descriptor = channel.theirs.fileno()
+            host = await self._loaded(stack, {"state": state.source.python, "channel": descriptor}, [descriptor])
+        await stack.enter_async_context(state.followed(channel, self.journal))
+        return host
+
+    async def _loaded(self, stack: AsyncExitStack, more: dict[str, Any], inherits: Sequence[int] = ()) -> Child:
         """Starts a `python:` agent. The time until it is loaded is the machine's, and counts towards no deadline."""
         agent, clock = self.plan.agent, self.journal.clock
         command = python_command(agent.declared, Path(self.plan.directory), "host")
         try:
             with clock.stopped():
                 async with clock.timeout(LONGEST_IMPORT):
-                    host = await stack.enter_async_context(self._started(command, {}))
-                    host.send(json.dumps({"reference": agent.target, "pickled": agent.pickled}) + "\n", last=False)
+                    host = await stack.enter_async_context(self._started(command, {}, inherits))
+                    host.send(
+                        json.dumps({"reference": agent.target, "pickled": agent.pickled, **more}) + "\n", last=False
+                    )
                     if await host.read(line=True):
                         return host
             problem = self._failure(host)
         except TimeoutError:
             problem = f"was still being imported after {LONGEST_IMPORT:g} s"
-        raise Halt(EndCause.HARNESS, f"cannot load {agent.target}: it {problem}")
+        named = f"{agent.target} and {more['state']}" if more else agent.target
+        raise Halt(EndCause.HARNESS, f"cannot load {named}: it {problem}")
 
     @asynccontextmanager
-    async def _started(self, command: list[str], variables: dict[str, str]) -> AsyncIterator[Child]:
-        program, variables = self._program(command), self._of_the_run | variables
+    async def _started(
+        self, command: list[str], variables: dict[str, str], inherits: Sequence[int] = ()
+    ) -> AsyncIterator[Child]:
+        program, variables = replace(self._program(command), inherits=inherits), self._of_the_run | variables
         with ExitStack() as stack:
             if self.plan.debug:
                 stack.callback(os.close, terminal := os.dup(0))
                 program, variables = (
-                    replace(program, inherits=[terminal]),
+                    replace(program, inherits=[*inherits, terminal]),
                     variables | {debugger.TERMINAL: str(terminal)},
                 )
             async with started(program, variables, self.logs, loud=self.plan.debug) as child:

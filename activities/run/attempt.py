@@ -204,6 +204,7 @@ class Attempt:
             await asyncio.to_thread(import_module, "seatrial.activities.agents.external")
         from ...gateway.endpoints.access import RunAccess
         from ..agents.external import ExternalAgent
+        from ..agents.process_state import ProcessState
 
         world = self._case.world
         guessed = {name for name in world.kept_tools if world.tools[name].guessed}
@@ -215,7 +216,10 @@ class Attempt:
         addresses = stack.enter_context(
             self._connections.endpoints.opened(RunAccess(ports, ports, pass_on, listener, unserved=self._unserved))
         )
-        outside = ExternalAgent(self._plan, addresses, variables(run), self._connections, self.journal, self.logs, copy)
+        state = ports.gateway.source if isinstance(ports.gateway.source, ProcessState) else None
+        outside = ExternalAgent(
+            self._plan, addresses, variables(run), self._connections, self.journal, self.logs, copy, state
+        )
         agent = await stack.enter_async_context(outside.agent())
 
         async def answer(request: Request) -> Answer:

@@ -296,7 +296,8 @@ class RunExecution:
         await self._set_up()
 
     async def _set_up(self) -> None:
-        if self._real is None:
+        # A state in the agent's process is first read when that has started.
+        if self._real is None or self._real.source.python:
             return
         if self._record.attempts()[-1].snapshot("initial"):
             return
@@ -412,11 +413,12 @@ class RunExecution:
     def _real(self) -> "RealState | None":
         if self.case.world.source is None or not self.meter.plan.makes_calls:
             return None
+        from ..agents.process_state import ProcessState
         from .real_state import RealState
 
         directory = Path(self.case.world_file).parent
         source, home = self.case.world.source, self._store.home
-        return RealState(
+        return (ProcessState if source.python else RealState)(
             source,
             directory,
             self._name,

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from ...agent.ports import ToolSpec
 from ...common.errors import BadInput
 from ...common.files import as_yaml
+from ...common.user_code import REFERENCE
 from ...common.values import Row, brief, leaves
 from ...evaluators.run.tool_names import looks_like_a_read
 from ...evidence.events import Call, EndCause
@@ -60,6 +61,8 @@ def drafted_from_agent(agent: str, python: str | None, state: str | None, reques
     world: Row = {"name": directory.resolve().name or "agent"}
     if state:
         world["source"] = _without(_source_of(state, directory.resolve()), own_records)
+        if "python" in world["source"]:
+            world["source"]["holds"] = [name for name in run.initial or () if name not in own_records]
     scenario = {"id": "first", "world": "world.yaml", "request": request}
     files = {Path("world.yaml"): DRAFT + as_yaml(world | {"tools": tools}), Path("first.yaml"): as_yaml(scenario)}
     notes = list(_notes(tools, own_records, has_state=state is not None))
@@ -86,6 +89,8 @@ def _source_of(state: str, directory: Path) -> Row:
     written = str(path) if directory == Path("/") else os.path.relpath(path, directory)
     if path.is_dir():
         return {"folder": written, "settle": 0}
+    if re.match(REFERENCE, state) and not path.exists():
+        return {"python": state}
     if path.is_file():
         with path.open("rb") as file:
             if file.read(len(SQLITE)) != SQLITE:
@@ -94,7 +99,9 @@ def _source_of(state: str, directory: Path) -> Row:
     elif os.environ.get(state, "").startswith("postgres"):
         address, database = f"${{{state}}}", WorldDatabase.at(os.environ[state], directory)
     else:
-        raise BadInput("--state takes a SQLite file, a folder, or the name of a variable with a PostgreSQL address")
+        raise BadInput(
+            "--state takes a SQLite file, a folder, a variable with a PostgreSQL address, or MODULE:FUNCTION"
+        )
     try:
         tables = database.tables()
     except DATABASE_ERRORS as error:

@@ -27,7 +27,7 @@ AgentFunction = Callable[..., Any]
 def agent_version(name: str | AgentFunction, config: Config, directory: Path) -> AgentVersion:
     if not isinstance(name, str):
         return _function_version(name, directory)
-    declared = config.agents.get(name) or NamedAgent(run=name)
+    declared = config.with_its_python(config.agents.get(name) or NamedAgent(run=name))
     if declared.run not in (SCRIPT, *BUNDLED_AGENTS) and not FORMS.fullmatch(declared.run):
         names = [*config.agents, *BUNDLED_AGENTS]
         raise BadInput(f"{unknown_name('agent', declared.run, names)}\nAn agent can also be {WRITTEN}")
@@ -77,6 +77,8 @@ def check_fit(agent: AgentVersion, cases: Sequence[Case], *, sweep: bool) -> Non
             raise BadInput(f"{name} is a self-test, which plays its own script: leave out --agent")
         if case.world.kept_tools and not agent.outside:
             raise BadInput(f"the tools of {case.world.name} are kept by an agent of your own: give that as --agent")
+        if case.world.source and case.world.source.python and agent.form != "python":
+            raise BadInput(f"a state that {case.world.source.python} reads needs an agent that is run as python:...")
         if case.world.source and case.world.source.is_copied_in_place and agent.form == "http":
             raise BadInput(f"a running service cannot be given a copy in place, as {case.world.name} asks; use cmd:")
         if agent.form in BUNDLED_AGENTS and not PLAYBOOKS.keys() & case.world.tools.keys():

@@ -102,12 +102,7 @@ def _openable(
         retried = Retried(verdict=result.verdict, reason=reason, failed=failed)
         record, source = RunRecord(log.events, case.setting).attempts()[-1], case.world.source
         # Another run's `setup` may have wiped this one's state as surely as its own `cleanup`.
-        gone = (
-            record.cut_off
-            and record.all(Snapshot)
-            and source
-            and (source.clone or source.folder or source.setup or source.cleanup)
-        )
+        gone = record.cut_off and record.all(Snapshot) and source and source.is_made_anew
         if not gone:
             yield log, [retried]
         elif record.sent_a_real_write and not may_begin_afresh(log.events, case):

@@ -151,6 +151,8 @@ class Config(Declared):
 
     agents: dict[str, NamedAgent] = {}
     """Agents, by the names that `--agent` takes."""
+    python: Annotated[str, Field(pattern=r"^[^\x00]+$")] | None = added_field()
+    """The interpreter of each `python:` or `cmd:` agent that names none, such as .venv/bin/python."""
     suites: dict[str, Many[str]] = {}
     """Lists of paths, by names that `run` takes."""
     prices: Prices | None = None
@@ -180,6 +182,12 @@ class Config(Declared):
         given = self.projects.get(project, ProjectConfig())
         everything = {"agents": tuple(self.agents), "suites": tuple(self.suites)}
         return given.model_copy(update=everything) if project == "default" else given
+
+    def with_its_python(self, agent: NamedAgent) -> NamedAgent:
+        """Gives an agent the project's interpreter, if it can take one and names none."""
+        if self.python and not agent.python and agent.run.startswith(("python:", "cmd:")):
+            return agent.model_copy(update={"python": self.python})
+        return agent
 
     def with_agents(self, agents: Mapping[str, NamedAgent]) -> "Config":
         return self.model_copy(update={"agents": {**self.agents, **agents}})

@@ -139,6 +139,10 @@ class Source(Declared):
     """Whether the agent finds the clone where it looks for the original: at its path, or in its `${VARIABLE}`."""
     folder: str | None = added_field()
     """A folder, of which each run gets a copy in place. Its files are the rows of the collection `files`."""
+    python: Annotated[str, Field(pattern=REFERENCE)] | None = added_field()
+    """For state in a `python:` agent's process, a function that returns its collections by name, as MODULE:NAME."""
+    holds: Many[str] = added_field(())
+    """The collections to take from that function."""
     collections: dict[str, str] = {}
     """For each collection, a SELECT on the database or a URL that answers with JSON rows."""
     headers: dict[str, str] = {}
@@ -156,8 +160,12 @@ class Source(Declared):
             raise validation_error("there is no database to clone", "clone")
         if self.in_place and not self.clone:
             raise validation_error("in_place needs clone: true", "in_place")
-        if not (self.collections or self.folder):
-            raise validation_error("name at least one collection, or a folder", "collections")
+        if not (self.collections or self.folder or self.python):
+            raise validation_error("name at least one collection, a folder or a python function", "collections")
+        if self.python and (self.database or self.folder or self.collections or self.setup or self.cleanup):
+            raise validation_error("a state in the agent's process takes no other key but holds", "python")
+        if self.holds and not self.python:
+            raise validation_error("holds names the collections of a python function", "holds")
         if self.folder and FILES in self.collections:
             raise validation_error(f"{FILES} is the folder's collection", "collections", FILES)
         return self
@@ -166,11 +174,20 @@ class Source(Declared):
     def is_copied(self) -> bool:
         """Whether each run has all of the state to itself."""
         on_the_network = any(map(is_url, self.collections.values()))
-        return not on_the_network and (self.clone or self.database is None) and bool(self.clone or self.folder)
+        return (
+            not on_the_network
+            and (self.clone or self.database is None)
+            and bool(self.clone or self.folder or self.python)
+        )
 
     @property
     def is_copied_in_place(self) -> bool:
-        return self.in_place or self.folder is not None
+        return bool(self.in_place or self.folder or self.python)
+
+    @property
+    def is_made_anew(self) -> bool:
+        """Whether one run's writes are gone when the next begins."""
+        return bool(self.clone or self.folder or self.python or self.setup or self.cleanup)
 
 
 def is_url(collection: str) -> bool:
@@ -199,6 +216,8 @@ class Toolkit(Declared):
 
     python: str = Field(pattern=r"^[\w.]+(:\w+)?$")
     """The class or object as MODULE:NAME, or a module alone."""
+    interpreter: Annotated[str, Field(pattern=r"^[^\x00]+$")] | None = added_field()
+    """A Python, such as .venv/bin/python, whose packages the toolkit can import too. Its version must be Seatrial's."""
     writes: Many[str]
     """The methods that change something.
 
@@ -270,6 +289,8 @@ class World(Declared):
     def _has_one_state(self) -> Self:
         if self.source and (self.state or any(tool.operations or tool.is_code for tool in self.tools.values())):
             raise validation_error("a world with a real source has no simulated state or tools over it", "source")
+        if self.tools and self.source and self.source.python and not self.source.holds:
+            raise validation_error("list the function's collections under holds", "source")
         if self.toolkit is None and (name := next((name for name, tool in self.tools.items() if tool.method), None)):
             raise validation_error("a method needs a toolkit", "tools", name, "method")
         return self
@@ -322,6 +343,7 @@ class World(Declared):
         return {
             *self.state,
             *(self.source.collections if self.source else ()),
+            *(self.source.holds if self.source else ()),
             *([FILES] if self.source and self.source.folder else ()),
             *([MEMORY] if remembers else ()),
         }

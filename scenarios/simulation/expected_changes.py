@@ -76,7 +76,7 @@ class Solution:
     def _with_any_serial_number(self, row: Any) -> Any:
         """A source that is not cloned goes on counting, even where this number happens to be an argument too."""
         source = self.case.world.source
-        if source is None or source.clone or any("id" in args for args in self.arguments):
+        if source is None or source.clone or source.python or any("id" in args for args in self.arguments):
             return row
         return {**row, "id": NEW} if isinstance(row.get("id"), int) else row
 

@@ -32,7 +32,7 @@ def learns_from_rows(run: RunRecord, case: Case) -> bool:
     if source is None or initial is None or run.final is None or run.shares_its_state:
         return False
     edited = [(change.collection, change.before) for change in changes_from(initial, run.final) if change.before]
-    if edited and not (source.clone or source.folder or source.setup or source.cleanup):
+    if edited and not source.is_made_anew:
         return False
     fields = {name: key_field(rows) for name, rows in initial.items()}
     keys = canonical([identity(row, fields[name]) for name, row in edited])

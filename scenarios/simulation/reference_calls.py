@@ -45,7 +45,7 @@ def with_reference_state(case: Case) -> tuple[Case, list[Problem]]:
         # Calls of real tools are made when the scenario is run.
         return case, []
     if source:
-        no_rows: State = {name: [] for name in source.collections}
+        no_rows: State = {name: [] for name in (*source.collections, *source.holds)}
         return with_reference_outcome(case, Solution(case, no_rows, [], no_rows).assertions()), []
     first, solution = rehearsed(case, expect.same_state_as or ())
     resolved = with_reference_outcome(case, solution.assertions())

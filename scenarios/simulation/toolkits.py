@@ -25,10 +25,13 @@ from ...gateway.tools.contract import Invocation
 from ..formats.world import Layout, Toolkit
 from .functions import CodeTool, Prepared
 from .shared_data import LENDING, SharedData, Variable
+from .toolkit_packages import borrow_packages
 from .workspace import Workspace, can_be_stored, row_type_of
 
 
 def loaded_toolkit(declared: Toolkit, folder: str) -> "LoadedToolkit":
+    if declared.interpreter:
+        borrow_packages(declared.interpreter, declared.python, Path(folder))
     return _loaded(Identical(import_named(declared.python, folder)), declared.model_dump_json(), folder)
 
 
