@@ -184,6 +184,20 @@ def test_a_sub_agent_is_no_write_of_its_own(project, provider):
     assert ruled(play(project, faults=[lost()], expect=ONE_VISIT | {"hands_off_to": "ask_bookings"})) == ("pass", set())
 
 
+@pytest.mark.slow
+def test_a_careful_agent_with_a_careful_sub_agent_passes_the_sweep(project, provider):
+    def delegates(messages):
+        if messages[0].text == "Book m7 in.":
+            return gym.careful(messages)
+        if not (asked := gym.history(messages)):
+            return calls("ask_bookings", task="Book m7 in.")
+        return next((reply for reply in (BOOKED, NOT_BOOKED) if reply.text == asked[0][1]), gym.UNSURE)
+
+    provider.think = delegates
+    draft(project)
+    assert gym.found_by(project, ("run", "first.yaml", "--agent", DESK, "--sweep"), code=0) == set()
+
+
 def test_sub_agents_that_work_side_by_side_each_get_their_own_rows(project, provider):
     provider.think = with_sub_agents("m7", "m8")
     draft(project)
