@@ -227,7 +227,7 @@ class Call(BaseEvent):
     by_the_agent: Literal[True] | None = added_field()
     """Set on a call that the agent answered by itself, and that was seen only in what it sent its model."""
     unguarded: Literal[True] | None = added_field()
-    """Set on such a call that no fault could strike: its tool is not `kept`, or no model was shown its result."""
+    """Set on such a call whose result no fault could strike: its tool is not `kept`, or no model was shown it."""
 
     @property
     def informed(self) -> bool:
