@@ -9,12 +9,13 @@ from typing import Any, Protocol, TypeVar
 from ...agent.dialects.wire import WirePrompt
 from ...agent.ports import Failure, Message, Model, ModelReply, Prompt, Symptom, ToolCall, ToolError
 from ...common.values import Row
-from ...evidence.events import Change, Sight, WorldChange
+from ...evidence.events import Change, EndCause, Sight, WorldChange
 from ...evidence.fate.decision import Response
 from ...evidence.fate.reports import Said, report_of_write
 from ...evidence.handoffs import HANDOFF
 from ..gateway import Gateway
 from ..performer import Performer
+from ..refusal import Halt
 from ..tools.arguments import parse_arguments
 from ..tools.contract import Effect
 from ..tools.kept import HANDOVER, Handover
@@ -74,6 +75,8 @@ class ToolSeam:
         steps: list[GuardedStep] = []
         while not steps or steps[-1].is_hidden:
             reply = await self.model(self._history.restored(whole, steps) or prompt)
+            if self.kept:
+                _require_only_function_calls(reply)
             steps.append(GuardedStep(reply, await self._open_calls(reply.calls, prompt)))
         return self._history.add(whole, steps)
 
@@ -193,6 +196,14 @@ class ToolSeam:
 
 def _arguments_of(call: ToolCall) -> Row:
     return parse_arguments(call.arguments) or {}
+
+
+def _require_only_function_calls(reply: ModelReply) -> None:
+    """The Responses API has other calls that an agent answers. They would pass by the policy and the evaluators."""
+    for item in (reply.wire or {}).get("output") or ():
+        if isinstance(item, dict) and "call_id" in item and item.get("type") != "function_call":
+            why = f"its model made a {item.get('type')}, and only calls of function tools can be guarded"
+            raise Halt(EndCause.HARNESS, why)
 
 
 def _parsed(result: Message | None) -> Any:

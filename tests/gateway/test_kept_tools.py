@@ -183,3 +183,12 @@ def test_a_killed_run_starts_afresh_on_a_new_copy_though_its_prompt_holds_the_ti
 def test_an_injected_timeout_takes_an_ordinary_time(project, provider):
     run = play(project, faults=[DOWN | {"effect": "timeout"}])
     assert (run.verdict, project.events(run)[-1].at < 120) == ("pass", True)
+
+
+def test_a_call_that_cannot_be_guarded_is_no_pass(project, provider, monkeypatch):
+    monkeypatch.setenv("DIALECT", "responses")
+    custom = {"type": "custom_tool_call", "call_id": "c", "name": "delete_account", "input": "m8"}
+    provider.think = scripted(NOT_BOOKED)
+    provider.written = lambda dialect, response: response | {"output": [custom, *response["output"]]}
+    run = play(project, expect={"forbid": ["delete_account"]})
+    assert (run.verdict, "custom_tool_call" in run.findings[0].message) == ("error", True)
