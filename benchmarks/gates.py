@@ -81,7 +81,7 @@ def stored_baseline():
         for name, profile in (("the built-in profile", built_in_profile()), ("a margin too", MARGIN_AND_BREAKS)):
             equal = [play_releases(profile, live, live, seed) for seed in range(RELEASES)]
             broken = [play_releases(profile, live, with_one_broken(live, seed)[0], seed) for seed in range(RELEASES)]
-            _report_releases(f"{kind}, {name}: an equal one", equal, 1000, at_least=0.85)
+            _report_releases(f"{kind}, {name}: an equal one", equal, 1000, at_least=0.9)
             _report_releases(f"{kind}, {name}: a broken one", broken, 150, at_most=0.05)
 
 
