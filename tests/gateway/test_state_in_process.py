@@ -1,5 +1,7 @@
 """An agent whose data is in its own memory is judged by the rows that one function shows, its tools kept or wrapped."""
 
+import venv
+
 import pytest
 import yaml
 
@@ -103,7 +105,10 @@ def test_a_kept_call_counts_once_and_gets_its_rows_whether_or_not_it_is_wrapped(
     assert added(project, run) == [[{"id": 1, "member": "m7"}], []]
 
 
-def test_a_tools_own_retry_meets_the_fault_and_books_twice(project, monkeypatch):
+@pytest.mark.slow
+def test_a_tools_own_retry_meets_the_fault_and_books_twice_where_seatrial_is_not_installed(project, monkeypatch):
+    venv.create(project.path / ".venv", symlinks=True)
+    project.write("seatrial.yaml", {"python": ".venv/bin/python"})
     monkeypatch.setenv("WRAPPED", "yes")
     run = play(project, kind="own", faults=[LOST])
     assert "duplicate_effect" in codes(run)
