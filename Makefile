@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 
-.PHONY: setup reference demo test test-slow test-postgres test-neighbours test-browser test-drill test-docs test-examples test-libraries test-reader test-image bench-reading bench-logs conformance drill bench mutants lint typecheck
+.PHONY: setup reference demo test test-slow test-postgres test-neighbours test-browser test-drill test-docs test-examples test-libraries test-reader test-live test-image bench-reading bench-logs conformance drill bench mutants lint typecheck
 
 setup: .venv/.installed
 
@@ -58,6 +58,25 @@ drill: setup .venv-examples/.installed
 
 test-reader: .venv-reader/.installed
 	.venv-reader/bin/pytest -m reader
+
+# A real model on this machine. It downloads 3.5 GB once, and is no part of CI.
+build/live/ollama/bin/ollama:
+	@command -v micromamba > /dev/null || { echo "make test-live needs micromamba, to install Ollama." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix '$(CURDIR)/build/live/ollama' --override-channels --channel conda-forge 'ollama=0.24=cpu*'
+
+build/live/.downloaded:
+	$(PYTHON) -m venv .venv-live
+	.venv-live/bin/pip install --quiet --disable-pip-version-check huggingface_hub
+	.venv-live/bin/hf download HuggingFaceTB/SmolLM2-1.7B-Instruct --local-dir build/live/weights model.safetensors \
+		config.json generation_config.json special_tokens_map.json tokenizer.json tokenizer_config.json
+	touch $@
+
+build/live/.imported: tests/kit/local_model.py | build/live/ollama/bin/ollama build/live/.downloaded
+	$(PYTHON) -I $< build/live/weights
+	touch $@
+
+test-live: setup build/live/.imported
+	$(BIN)/pytest -m live -s tests/live
 
 bench-reading: .venv-reader/.installed
 	PYTHONPATH=tests .venv-reader/bin/python benchmarks/reading.py $(ONLY)
