@@ -66,16 +66,9 @@ def assert_verdict_agrees(run, record):
         assert run.verdict == "pass", run.id
 
 
-def test_two_commands_sweep_an_agent_on_a_real_model(desk):
-    original = (desk.path / "gym.db").read_bytes()
-    seatrial(desk, "init", "--from-agent", AGENT, "--state", "gym.db", "--request", gym.REQUEST, code=0)
-    # The server answers one request at a time, and a request that waits its turn could time out.
-    seatrial(desk, "run", "first.yaml", "--agent", AGENT, "--sweep", "--concurrency", 1, "--id", "live", code=None)
-    assert (desk.path / "gym.db").read_bytes() == original
-
-    runs = list(Evaluation(desk.store, "live").runs())
+def assert_sweep_holds(project, runs):
     assert [run.id for run in runs if run.verdict == "error"] == []
-    records = [RunRecord(desk.events(run), Setting()).attempts()[-1] for run in runs]
+    records = [RunRecord(project.events(run), Setting()).attempts()[-1] for run in runs]
     for run, record in zip(runs, records, strict=True):
         describe(run, record)
 
@@ -86,3 +79,12 @@ def test_two_commands_sweep_an_agent_on_a_real_model(desk):
         assert record.fired or run.verdict != "pass", run.id
         assert not record.initial["visits"], run.id
         assert_verdict_agrees(run, record)
+
+
+def test_two_commands_sweep_an_agent_on_a_real_model(desk):
+    original = (desk.path / "gym.db").read_bytes()
+    seatrial(desk, "init", "--from-agent", AGENT, "--state", "gym.db", "--request", gym.REQUEST, code=0)
+    # The server answers one request at a time, and a request that waits its turn could time out.
+    seatrial(desk, "run", "first.yaml", "--agent", AGENT, "--sweep", "--concurrency", 1, "--id", "live", code=None)
+    assert (desk.path / "gym.db").read_bytes() == original
+    assert_sweep_holds(desk, list(Evaluation(desk.store, "live").runs()))
