@@ -10,6 +10,8 @@ from ..common.errors import SHAPE_ERRORS
 from .transcripts import files
 from .transcripts.conversations import LISTS
 from .transcripts.libraries import is_from_a_library
+from .transcripts.shapes import adk
+from .transcripts.shapes.spellings import is_wrapped
 from .transcripts.spans import holds_spans, spans_in
 from .transcripts.transcript import Unreadable
 
@@ -64,6 +66,8 @@ def _shares_of_traces(found: files.Sized) -> dict[str, int]:
 def _is_part_of_a_conversation(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
+    if is_wrapped(value) or adk.is_event(value):
+        return True
     return "role" in value or is_from_a_library(value) or ("type" in value and WHOLE_RECORD.isdisjoint(value))
 
 

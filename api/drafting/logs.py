@@ -80,7 +80,7 @@ class NumberedMasks(Keys):
 def drafted_suite(paths: Sequence[Path], given: Rules | None, directory: Path) -> DraftedSuite:
     """Drafts the suite. The rules are written too, unless they were given."""
     suite, redactor = DraftedSuite(), Redactor(NumberedMasks())
-    transcripts = _without_beginnings(list(_transcripts(paths, suite.left_out)), suite.left_out)
+    transcripts = _without_beginnings(list(_transcripts(paths, given, suite.left_out)), suite.left_out)
     rules = completed_rules(transcripts, given)
     logged = _redacted(list(_judged(transcripts, rules, suite.left_out)), rules, redactor)
     tools = _tools_of(logged, rules)
@@ -137,8 +137,8 @@ def learn_secrets(run: RunRecord, rules: Rules, redactor: Redactor) -> None:
         redactor.dumped(event, event.model_dump_json())
 
 
-def _transcripts(paths: Sequence[Path], left_out: list[str]) -> Iterator[Transcript]:
-    for number, read in enumerate(checked_records(paths), 1):
+def _transcripts(paths: Sequence[Path], rules: Rules | None, left_out: list[str]) -> Iterator[Transcript]:
+    for number, read in enumerate(checked_records(paths, rules.log if rules else None), 1):
         if number > MAX_CONVERSATIONS:
             raise BadInput(f"the logs hold more than the limit of {MAX_CONVERSATIONS:,} conversations; give a sample")
         if isinstance(read, Unreadable):

@@ -168,7 +168,8 @@ def _read(report: FailureReport, redactor: Redactor) -> tuple[Transcript, Rules]
         raise BadInput(TOO_LARGE)
     values = report.conversation if isinstance(report.conversation, list) else [report.conversation]
     source = "the conversation"
-    reads = list(islice(transcripts_in(((source, value) for value in values), source, "conversation"), 2))
+    layout = report.rules.log if report.rules else None
+    reads = list(islice(transcripts_in(((source, value) for value in values), source, "conversation", layout), 2))
     for read in reads:
         if isinstance(read, Unreadable):
             raise BadInput(f"{read.place}: {read.problem}")

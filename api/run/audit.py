@@ -21,6 +21,7 @@ from ...evidence.store.evaluations import RunId, Store
 from ...evidence.store.spend import Budget
 from ...evidence.transcripts.files import SUFFIXES
 from ...evidence.transcripts.formats import Read, read_transcripts
+from ...evidence.transcripts.shapes.layout import LogLayout
 from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.verdicts import Mode
 from ...scenarios.formats.config import Config, NamedAgent, Options
@@ -47,7 +48,7 @@ async def audit(
     for file, _ in _files(paths):
         with reading(file), file.open("rb") as data:
             contents.update(hashlib.file_digest(data, "sha256").digest())
-    reads = checked_records(paths)
+    reads = checked_records(paths, rules.log)
     model = judge_model([rules], options, config)
     plan = Plan(
         agent=AgentVersion(
@@ -93,9 +94,9 @@ def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
             yield path, path.stem
 
 
-def checked_records(paths: Sequence[Path]) -> Iterator[Read]:
+def checked_records(paths: Sequence[Path], layout: LogLayout | None) -> Iterator[Read]:
     """Returns all the records, after checking that a readable transcript comes among the first `LOOKED_AT`."""
-    reads = (read for file, label in _files(paths) for read in read_transcripts(file, label))
+    reads = (read for file, label in _files(paths) for read in read_transcripts(file, label, layout))
     bad: list[Unreadable] = []
     for read in reads:
         if isinstance(read, Transcript):

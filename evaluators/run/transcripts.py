@@ -15,6 +15,7 @@ from ...evidence.fate.decision import EarlierWrite, Fate, Observation, Response,
 from ...evidence.fate.reports import Said
 from ...evidence.findings import Code
 from ...evidence.record import RunRecord, Setting
+from ...evidence.transcripts.shapes.fences import has_fenced_commands
 from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.transcripts.unread import CALL_IN_TEXT
 from ...evidence.verdicts import RunResult
@@ -94,6 +95,8 @@ def gaps_in(transcript: Transcript) -> Iterator[str]:
     unread = transcript.gaps
     if any(m.role == "assistant" and not m.calls and CALL_IN_TEXT.search(m.text) for m in messages):
         unread.append("markup in the agent's text")
+    if has_fenced_commands(transcript):
+        unread.append("commands in code fences (`log: {fenced: TOOL}` in the rules reads them)")
     if any(m.role == "tool" for m in messages) and not any(m.calls for m in messages):
         unread.append("the results of calls that it does not show")
     if unread:

@@ -8,6 +8,8 @@ from ...agent.dialects.gemini import field
 from ...agent.ports import Message
 from .hosted import with_ordinary_calls
 from .libraries import as_chat, is_from_a_library, langchain_message
+from .shapes import adk
+from .shapes.spellings import as_plain
 from .unread import unread_parts
 
 LISTS = ("messages", "input", "contents")
@@ -23,7 +25,7 @@ class MessagesRead(NamedTuple):
 
 def read_items(items: list[Json], request: Json | None = None) -> MessagesRead:
     """`request` is the body that the items came in, which may hold instructions."""
-    body, items = request or {}, with_ordinary_calls(items)
+    body, items = request or {}, with_ordinary_calls(as_plain(adk.as_messages(items)))
     dialect: Dialect
     if any(map(is_from_a_library, items)):
         system = field(body, "systemInstruction") or body.get("system")

@@ -16,6 +16,11 @@ from .coding_agents import SessionLogs
 from .conversations import LISTS, read_items, read_response
 from .files import Placed, values_in
 from .libraries import is_from_a_library
+from .shapes import adk, gemini_cli
+from .shapes.fences import with_fenced_calls
+from .shapes.layout import USUAL, LogLayout, at, decoded, rewritten
+from .shapes.requests import lists_of_messages, reply_in, responses_request, with_chains_joined
+from .shapes.spellings import is_notice, is_wrapped
 from .spans import Span, holds_spans, spans_in
 from .traces import read_trace
 from .transcript import Transcript, Unreadable, tools_in
@@ -26,16 +31,16 @@ OPEN_TRACES = 1000
 EARLIER_SPANS = "this trace's earlier spans, which were judged apart (sort the file by trace)"
 FORMATS = (
     "audit reads the messages of OpenAI, Anthropic, Gemini, Bedrock, LangChain, pydantic-ai and the Vercel AI SDK, "
-    "the logs of Claude Code, Codex, Inspect, tau-bench and tau2-bench, and traces from OpenTelemetry, Langfuse and "
-    "LangSmith"
+    "the logs of Claude Code, Codex, Gemini CLI, Google ADK, Inspect, tau-bench and tau2-bench, and traces from "
+    "OpenTelemetry, Langfuse and LangSmith; rules can describe any other shape under `log`"
 )
 
 Read = Transcript | Unreadable
 
 
-def read_transcripts(path: Path, name: str) -> Iterator[Read]:
+def read_transcripts(path: Path, name: str, layout: LogLayout | None = None) -> Iterator[Read]:
     """Yields each transcript in a file, or why it is unreadable. `name` is for those with no id of their own."""
-    reads = transcripts_in(values_within_limit(path), str(path), name)
+    reads = transcripts_in(values_within_limit(path), str(path), name, layout)
     if first := next(reads, None):
         yield from chain([first], reads)
     elif next(values_in(path), None):
@@ -47,8 +52,8 @@ def read_transcripts(path: Path, name: str) -> Iterator[Read]:
 class _Assembly:
     """Puts together the transcripts that take many lines of a file. A damaged line may have been any open one's."""
 
-    def __init__(self, path: str, name: str) -> None:
-        self._path, self._name = path, name
+    def __init__(self, path: str, name: str, layout: LogLayout) -> None:
+        self._path, self._name, self._layout = path, name, layout
         self._loose: dict[str, list[Json]] = {}
         self._conversation = ""
         self._sessions = SessionLogs()
@@ -62,8 +67,13 @@ class _Assembly:
 
     def take(self, place: str, value: Any, name: str) -> Iterator[Read]:
         """Yields what a value completes. `name` is for a value that is a whole record, and has no id."""
-        if _is_message(value, among_messages=bool(self._loose)):
-            self._conversation = next((str(value[key]) for key in CONVERSATION if value.get(key)), self._conversation)
+        if at(value, self._layout.messages) is not None:
+            yield from self._whole(place, value, name)
+        elif is_notice(value):
+            return
+        elif self._is_loose(value):
+            names = (at(value, path) for path in (self._layout.id, *CONVERSATION))
+            self._conversation = next((str(each) for each in names if each), self._conversation)
             # Instructions that come first may name no conversation.
             self._loose.setdefault(self._conversation, self._loose.pop("", [])).append(value)
         elif holds_spans(value):
@@ -75,8 +85,19 @@ class _Assembly:
             while len(self._traces) > OPEN_TRACES:
                 yield from self._close(next(iter(self._traces)))
         elif not self._sessions.take(value):
-            for read in _records(place, value, name):
-                yield self.damaged(read) if isinstance(read, Unreadable) else read
+            yield from self._whole(place, value, name)
+
+    def _is_loose(self, value: Any) -> bool:
+        if not isinstance(value, dict) or self._sessions.claims(value) or gemini_cli.opens_a_log(value):
+            return False
+        is_as_described = any(at(value, path) is not None for path in (self._layout.role, self._layout.tool))
+        if is_as_described and not self._layout.messages and "messages" not in value:
+            return True
+        return _is_message(value, among_messages=bool(self._loose))
+
+    def _whole(self, place: str, value: Any, name: str) -> Iterator[Read]:
+        for read in _records(place, value, name, self._layout):
+            yield self.damaged(read) if isinstance(read, Unreadable) else read
 
     def damaged(self, line: Unreadable) -> Unreadable:
         self._damage, self._traces_since_damage = line.place, 0
@@ -86,7 +107,10 @@ class _Assembly:
     def rest(self) -> Iterator[Read]:
         """Yields what is still open at the end of the file."""
         place, only = self._path, len(self._loose) == 1
-        listed = (_records(place, messages, self._name if only else key) for key, messages in self._loose.items())
+        listed = (
+            _records(place, messages, self._name if only else key, self._layout)
+            for key, messages in self._loose.items()
+        )
         for read in chain(self._sessions.transcripts(place, self._name), *listed):
             yield _lacking(self._damage, read)
         for trace in list(self._traces):
@@ -113,9 +137,16 @@ class _Assembly:
             yield Unreadable.because(f"{self._path}: trace {trace}", error)
 
 
-def transcripts_in(values: Iterable[Placed | Unreadable], source: str, name: str) -> Iterator[Read]:
+def transcripts_in(
+    values: Iterable[Placed | Unreadable], source: str, name: str, layout: LogLayout | None = None
+) -> Iterator[Read]:
     """Yields each transcript in the JSON values of a file or a request, which messages call `source`."""
-    assembly = _Assembly(source, name)
+    layout = layout or USUAL
+    for read in _assembled(with_chains_joined(values), _Assembly(source, name, layout), name):
+        yield with_fenced_calls(read, layout.fenced) if layout.fenced and isinstance(read, Transcript) else read
+
+
+def _assembled(values: Iterable[Placed | Unreadable], assembly: _Assembly, name: str) -> Iterator[Read]:
     for number, found in enumerate(values, 1):
         if isinstance(found, Unreadable):
             yield assembly.damaged(found)
@@ -138,47 +169,80 @@ def _is_message(value: Any, *, among_messages: bool) -> bool:
     return (
         "role" in value
         or is_from_a_library(value)
+        or is_wrapped(value)
+        or adk.is_event(value)
         or (item and (among_messages or str(value["type"]).startswith("function_call")))
     )
 
 
-def _records(place: str, value: Any, name: str) -> Iterator[Read]:
+def _records(place: str, value: Any, name: str, layout: LogLayout) -> Iterator[Read]:
     held = next(
         (key for key in ("simulations", "samples") if isinstance(value, dict) and isinstance(value.get(key), list)),
         None,
     )
     for i, record in enumerate(value[held] if held else [value]):
         try:
-            yield _record(record, value if held else {}, name)
+            yield _record(record, value if held else {}, name, layout)
         except SHAPE_ERRORS as error:
             yield Unreadable.because(f"{place}: {held}[{i}]" if held else place, error)
 
 
-def _record(record: Any, whole: Json, name: str) -> Transcript:
-    record = {"messages": record} if isinstance(record, list) else record
+def _record(record: Any, whole: Json, name: str, layout: LogLayout) -> Transcript:
+    if isinstance(record, list):
+        record, layout = {"messages": record}, layout.model_copy(update={"messages": None})
     if not isinstance(record, dict):
         raise ValueError(f"it is no object and no list; {FORMATS}")
+    if layout.messages:
+        return _conversation(record, name, layout)
+    if gemini_cli.is_session(record):
+        return gemini_cli.read(name, [record])
     if "traj" in record:
         return benchmarks.tau(record)
     if "termination_reason" in record:
         return benchmarks.tau2(record, whole)
     if "epoch" in record and "messages" in record:
         return benchmarks.inspect_sample(record)
-    return _conversation(record, name)
+    return _conversation(record, name, layout)
 
 
-def _conversation(record: Json, name: str) -> Transcript:
-    """Reads a transcript from a model request's body, and from the response if the record has one."""
+def _messages_in(record: Json, layout: LogLayout) -> tuple[str, Json, Any]:
+    """Returns where a record has its messages, the request's body that holds them, and the messages."""
+    if layout.messages:
+        if at(record, layout.messages) is None:
+            raise ValueError(f"it has no `{layout.messages}`, which the rules give under log.messages")
+        holder = at(record, layout.messages.rpartition(".")[0])
+        return layout.messages, holder if isinstance(holder, dict) else record, decoded(at(record, layout.messages))
+    if request := responses_request(record):
+        return "input", request, request["input"]
     body = record["request"] if isinstance(record.get("request"), dict) else record
-    if (key := next((key for key in LISTS if key in body), None)) is None:
+    key = next((key for key in LISTS if key in body), None)
+    found = [] if key and isinstance(body[key], list) else list(lists_of_messages(record))
+    if len(found) > 1:
+        paths = brief(", ".join(path for path, _, _ in found), 80)
+        raise ValueError(f"it has messages under each of {paths}; name one in the rules, under log.messages")
+    if found:
+        return found[0]
+    if key is None:
         raise ValueError(f"it has {brief(', '.join(body), 80) or 'no field'}, but no `messages`; {FORMATS}")
-    if not body[key] or not isinstance(body[key], list):
-        raise ValueError("it has no messages" if body[key] == [] else f"its `{key}` is no list of messages; {FORMATS}")
+    return key, body, body[key]
+
+
+def _conversation(record: Json, name: str, layout: LogLayout) -> Transcript:
+    """Reads a transcript from a model request's body, and from the response if the record has one."""
+    key, body, items = _messages_in(record, layout)
+    if not items or not isinstance(items, list):
+        raise ValueError("it has no messages" if items == [] else f"its `{key}` is no list of messages; {FORMATS}")
     try:
-        messages, unread = read_items(body[key], body)
+        chat, passed_over = rewritten(items, layout)
+        messages, unread = read_items(chat, body)
     except SHAPE_ERRORS as error:
         raise ValueError(f"in `{key}`, {Unreadable.because('', error).problem}; {FORMATS}") from None
-    response = record.get("response") or (record if "choices" in record else None)
+    broke = adk.why_it_broke(items)
+    if not (messages or unread or broke):
+        raise ValueError("it has no messages")
+    if isinstance(body.get("instructions"), str) and not any(message.role == "system" for message in messages):
+        messages = [Message(role="system", text=body["instructions"]), *messages]
+    response = reply_in(record) or (record if "choices" in record else None)
     if not isinstance(response, dict):
         # Some logs keep the answer beside the messages, and some both there and among them.
         answered = messages and messages[-1].role == "assistant"
@@ -187,10 +251,13 @@ def _conversation(record: Json, name: str) -> Transcript:
         said = read_response(response)
         messages, unread = messages + (said.messages or [Message(role="assistant")]), unread + said.unread
     asked = {call.name for message in messages if message.role == "assistant" for call in message.calls}
-    unread = unread or list(stray_calls(record, asked))
+    unread = [*unread, *passed_over] or list(stray_calls(record, asked))
+    if body.get("previous_response_id"):
+        unread.append("the turns before its previous_response_id")
     if record.get("observations"):
         unread.append("its observations, which it names but does not hold")
     own = next((record[key] for key in ("task_id", "scenario", "id", "conversation_id") if key in record), name)
+    own = own if at(record, layout.id) is None else at(record, layout.id)
     reward = record.get("reward")
     reward = float(reward) if isinstance(reward, bool) or is_number(reward) else None  # type: ignore[arg-type]
-    return Transcript(str(own), messages, tools=tools_in(body.get("tools")), reward=reward, unread=unread)
+    return Transcript(str(own), messages, tools=tools_in(body.get("tools")), reward=reward, broke=broke, unread=unread)

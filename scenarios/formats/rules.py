@@ -5,9 +5,10 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from ...common.declared import Many, Regex, unknown_name, validation_error
+from ...common.declared import Many, Regex, added_field, unknown_name, validation_error
 from ...evidence.fate.reports import ResultRules
 from ...evidence.fate.transit import IN_TRANSIT
+from ...evidence.transcripts.shapes.layout import LogLayout
 from .assertions import Observed
 from .expectations import Conduct, Expectations
 
@@ -45,6 +46,8 @@ class Rules(Conduct):
     """Fields of arguments and results whose values are never stored. Saying one that a tool gave is a leak."""
     personal: Many[str] = Field((), exclude_if=lambda fields: not fields)
     """Fields of arguments and results that hold personal data. Their values are never stored, but may be said."""
+    log: LogLayout | None = added_field()
+    """Where the messages and calls are, in a log whose shape is not known."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Rewrites logs of other shapes as the messages that the readers of the providers' formats know."""
