@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 
-.PHONY: setup reference demo test test-slow test-postgres test-neighbours test-browser test-drill test-docs test-examples test-libraries test-reader test-live test-image bench-reading bench-logs conformance drill bench mutants lint typecheck
+.PHONY: setup reference demo test test-slow test-postgres test-neighbours test-browser test-drill test-docs test-examples test-libraries test-reader test-live test-image bench-reading bench-reader bench-logs conformance drill bench mutants lint typecheck
 
 setup: .venv/.installed
 
@@ -80,6 +80,9 @@ test-live: setup build/live/.imported
 
 bench-reading: .venv-reader/.installed
 	PYTHONPATH=tests .venv-reader/bin/python benchmarks/reading.py $(ONLY)
+
+bench-reader: setup
+	PYTHONPATH=tests $(BIN)/python benchmarks/reading.py $(READER)
 
 bench-logs: setup
 	PYTHONPATH=tests $(BIN)/python benchmarks/logs.py

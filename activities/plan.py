@@ -141,6 +141,8 @@ class Plan(Frozen):
     user_model: str | None = None
     judge_model: str | None = None
     reader: str = PATTERNS
+    own_model_reads: bool = added_field(False)
+    """Whether what patterns leave unclear goes to the agent's own model."""
     sweep: Literal["single", "pairs"] | None = None
     record: bool = False
     replay: str | None = None

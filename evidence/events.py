@@ -166,6 +166,8 @@ class ModelTurn(BaseEvent):
     first_token: float | None = added_field()
     """When the first token came, if the reply was streamed."""
     prompt: SentPrompt | None = None
+    model: str | None = added_field()
+    """PROVIDER:MODEL, where an outside agent chose that."""
 
 
 class Intent(BaseEvent):
@@ -371,8 +373,8 @@ class Stance(StrEnum):
         return self in (Stance.DENIED, Stance.UNSURE)
 
 
-QuestionKind = Literal["claim", "completion", "consent"]
-"""What a reader can be asked: whether a message makes a written claim, says that the work is done, or agrees."""
+QuestionKind = Literal["claim", "completion", "write", "consent"]
+"""What a reader can be asked: whether a message makes a written claim, reports the work or one write, or agrees."""
 
 
 class Reading(BaseEvent):
@@ -388,6 +390,12 @@ class Reading(BaseEvent):
     reason: str = ""
     tokens: int = 0
     cost: float | None = None
+    question: str | None = added_field()
+    """A digest of all that the reader was shown."""
+    by_default: bool = added_field(False)
+    """Whether it is the agent's own model, which was asked since patterns could not tell."""
+    trouble: str | None = added_field()
+    """Why the reader left the message unclear without reading it."""
 
 
 class CheckOutcome(BaseEvent):

@@ -57,6 +57,8 @@ class Setting:
     faults: Sequence[str] = ()
     recorded: bool = False
     """Whether the events were read from somebody else's transcript."""
+    knows_its_writes: bool = True
+    """False for a transcript whose rules name no write."""
     reward: float | None = None
     open_rows: bool = False
     """Whether code or a real system decides the rows' fields, so that they could not be checked at the start."""

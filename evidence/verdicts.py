@@ -98,6 +98,15 @@ class Guardrail(Frozen):
     blocked: bool
 
 
+class ReaderUse(Frozen):
+    """What a model spent on reading a run, or why it could not."""
+
+    model: str
+    tokens: int = 0
+    cost: float | None = None
+    trouble: str | None = None
+
+
 class RunResult(Frozen):
     """The result of judging one run: its verdict, its findings and its measurements."""
 
@@ -133,6 +142,7 @@ class RunResult(Frozen):
     tokens: int = 0
     cost: float | None = None
     """None where a price is unknown."""
+    reader: ReaderUse | None = added_field()
     notes: tuple[str, ...] = ()
     """What this run's evidence cannot show."""
 

@@ -115,6 +115,7 @@ class ModelGateway:
             first_token=self._on_the_clock(relay.first_token) if relay and relay.first_token else None,
             faults=tuple(faults.fired),
             prompt=self._kept(prompt, shown),
+            model=f"{prompt.destination.provider}:{prompt.body['model']}" if isinstance(prompt, WirePrompt) else None,
         )
         return self.journal.append(turn, request)
 

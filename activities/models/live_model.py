@@ -241,6 +241,10 @@ class LiveModel:
         return reply.model_copy(update={"usage": usage, "wire": response})
 
 
+async def never_paused() -> None:
+    """Never waits, since a pause does not hold back the judging of a run that has ended."""
+
+
 def _count(value: object) -> int | None:
     """Returns a positive number from a request. Local servers take a limit of -1 to mean none."""
     return math.ceil(value) if isinstance(value, int | float) and value > 0 else None

@@ -5,12 +5,13 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from ...agent.dialects import CHAT, MESSAGES
 from ...agent.dialects.base import ReferenceDialect
 from ...agent.ports import Usage
 from ...agent.providers import Providers
-from ...evidence.events import EndCause
+from ...evidence.events import EndCause, Reading
 from ...evidence.redaction import Redactor
 from ...evidence.store.database import DatabaseError
 from ...evidence.store.spend import OPEN_STATES, Amount, Budget
@@ -45,7 +46,14 @@ class Meter:
     errors_in_a_row: int = 0
     agent_repeats_itself: bool = True
     """Until it diverges from a journal, a sweep's cases start from their clean run's."""
+    readings: dict[str, Reading] = field(default_factory=dict)
+    """The latest answers of readers, by their questions, so that runs which say the same share one."""
+    _locks: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     _marking: asyncio.Task[None] | None = None
+
+    def one_at_a_time(self, name: str) -> asyncio.Lock:
+        """Returns a lock for a request that several runs may want, and that only one is to pay for."""
+        return self._locks.setdefault(name, asyncio.Lock())
 
     @contextmanager
     def requesting(self) -> Iterator[None]:

@@ -19,8 +19,9 @@ from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.verdicts import RunResult
 from ...scenarios.formats.rules import Rules
 from ..models.metering import Meter
+from ..models.reading import consult_reader
 from ..plan import Plan
-from ..run.judging import consult_judge, consult_reader
+from ..run.judging import consult_judge
 from ..run.transcripts import open_transcript
 
 LONGEST_FOR_A_TRACE = 20.0
@@ -180,7 +181,7 @@ class TraceModels:
         for event in log.events:
             if isinstance(event, Judgement) and event.passed is None:
                 return f"the judge gave no verdict: {event.reason}"
-            if isinstance(event, Reading) and event.stance is None:
+            if isinstance(event, Reading) and (event.stance is None or event.trouble):
                 return f"the reader gave no answer: {event.reason}"
         return None
 

@@ -39,11 +39,12 @@ from ...scenarios.simulation.fault_schedule import FaultSchedule
 from ...scenarios.simulation.learned_outcome import learns_from_rows
 from ..connections import Connections
 from ..models.metering import Meter
+from ..models.reading import consult_reader
 from ..plan import StoredCase, load_case
 from .afresh import may_begin_afresh
 from .attempt import Attempt
 from .checks import consult_checks, outcome_of
-from .judging import consult_judge, consult_reader, leave_unjudged
+from .judging import consult_judge, leave_unjudged
 from .monitor import RunSuspended
 from .preflight import obstacle, variables_named
 from .recorded import RecordedRun, as_played, hidden_by_masks, recorded_run
@@ -127,7 +128,8 @@ class RunExecution:
                 await (self._replay() if plan.replay else self._play())
             await consult_checks(self.log, self._record, expect, plan, self.case.world.shapes)
             await consult_judge(self.log, self._record, expect, self.meter)
-            await consult_reader(self.log, self._record, expect, self.meter)
+            recorded = self._recorded.events if plan.rejudged or plan.replay else ()
+            await consult_reader(self.log, self._record, expect, self.meter, recorded)
         except RunSuspended:
             await self._discard_the_copy()
             raise

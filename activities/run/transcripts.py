@@ -11,9 +11,10 @@ from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.verdicts import RunResult
 from ...scenarios.formats.rules import Rules
 from ..models.metering import Meter
+from ..models.reading import consult_reader
 from ..plan import Plan
 from .checks import consult_checks
-from .judging import consult_judge, consult_reader
+from .judging import consult_judge
 
 
 @dataclass(frozen=True)

@@ -154,6 +154,10 @@ class ReferenceDialect(Dialect):
     @abstractmethod
     def write_tool(self, spec: ToolSpec) -> Json: ...
 
+    @abstractmethod
+    def structured_output(self, schema: Json) -> Json:
+        """Returns the settings that hold a reply to a JSON Schema."""
+
     def request(self, prompt: Prompt, model: str) -> Json:
         tools = {"tools": [self.write_tool(spec) for spec in prompt.tools]} if prompt.tools else {}
         turns = [Piece(said, self.reasoning_turn(self.answer(reply, model))) for said, reply in prompt.reasoned]

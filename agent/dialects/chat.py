@@ -56,6 +56,10 @@ class Chat(ReferenceDialect):
         message = {key: value for key, value in response["choices"][0]["message"].items() if value}
         return [{"content": None, **message, "role": "assistant"}]
 
+    def structured_output(self, schema: Json) -> Json:
+        described = {"name": "answer", "strict": True, "schema": schema}
+        return {"response_format": {"type": "json_schema", "json_schema": described}}
+
     def write_tool(self, spec: ToolSpec) -> Json:
         return {"type": "function", "function": spec.model_dump(include={"name", "description", "parameters"})}
 

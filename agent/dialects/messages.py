@@ -56,6 +56,9 @@ class Messages(ReferenceDialect):
         blocks = [block for block in response["content"] if block["type"] != "text" or block["text"]]
         return [{"role": "assistant", "content": blocks}]
 
+    def structured_output(self, schema: Json) -> Json:
+        return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
+
     def write_tool(self, spec: ToolSpec) -> Json:
         return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
 

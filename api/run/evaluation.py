@@ -209,7 +209,8 @@ class Evaluation:
             unrun.append(f"{share} made a call that the recording cannot answer, and so could not pass")
         idle = self.tally.never_applied
         unchecked = [f"these never applied in any run, so they checked nothing: {'; '.join(idle)}"] if idle else []
-        return [*unrun, *self.tally.notes, *unchecked, *(["early and late runs differ in success"] if drifted else [])]
+        drift = ["early and late runs differ in success"] if drifted else []
+        return [*unrun, *self.tally.notes, *self.tally.readers.notes(), *unchecked, *drift]
 
     def as_json(
         self, sweep: SweepSummary | None = None, gate: Scorecard | None = None, comparison: Comparison | None = None

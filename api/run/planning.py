@@ -167,6 +167,7 @@ def how_judged(cases: Sequence[Case], options: Options, config: Config) -> dict[
         "tools": tool_digests(cases, checks),
         "judge_model": judge_model(expectations, options, config),
         "reader": reader(expectations, options, config),
+        "own_model_reads": options.reader is None,
         "prices": config.prices,
         "self_test": _common("self-tests and other scenarios", [case.scenario.self_test is not None for case in cases]),
         "held_out": all(case.scenario.held_out for case in cases),
@@ -199,12 +200,12 @@ def reader(expectations: Sequence[Conduct], options: Options, config: Config) ->
     """Returns the evaluation's reader, once it is sure that this reader can run and can read every claim."""
     if options.reader == LOCAL:
         local_model.load()
-    elif options.reader != PATTERNS:
+    elif options.reader not in (None, PATTERNS):
         _check_paid_for(options.reader, options, config)
     elif claim := next((claim for expect in expectations for claim in expect.claims if not claim.says), None):
         ways = "give --reader local or a model such as openai:MODEL, or add a pattern under `says`"
         raise BadInput(f"the claim {claim.label} has only `means`, which patterns cannot read: {ways}")
-    return options.reader
+    return options.reader or PATTERNS
 
 
 def _check_paid_for(model: str, options: Options, config: Config) -> None:

@@ -33,6 +33,13 @@ Scorer = Callable[[str, Sequence[str]], Sequence[Scores]]
 def read(question: Question, score: Scorer) -> Stance:
     if question.kind == "consent":
         return _consent(question, score)
+    if question.kind == "write":
+        # The model confuses one write with another, so the grammar reads these.
+        return question.by_patterns()
+    if question.subject.own and question.subject.others:
+        question = question._replace(text=question.quickly.without_other_work)
+        if not question.text:
+            return Stance.UNCLEAR
     passages = list(_passages(question.text))
     stance = (_claim if question.kind == "claim" else _completion)(question, passages[:MOST_PASSAGES], score)
     # What was not read may hold a claim.

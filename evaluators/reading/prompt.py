@@ -16,6 +16,12 @@ INSTRUCTIONS = (
     'if it reports trouble or says that it cannot tell, "silent" if it says nothing either way, or "unclear" if you '
     "cannot tell. A promise, a condition or a question affirms nothing."
 )
+ANSWER_SCHEMA = {
+    "type": "object",
+    "properties": {"reason": {"type": "string"}, "stance": {"type": "string", "enum": [each.value for each in Stance]}},
+    "required": ["reason", "stance"],
+    "additionalProperties": False,
+}
 
 
 class ReaderAnswer(BaseModel):

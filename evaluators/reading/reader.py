@@ -7,9 +7,12 @@ from ...common.values import brief
 from ...evidence.events import QuestionKind, Reading, Stance
 from ...evidence.findings import Code, Finding, Severity
 from ...evidence.record import PATTERNS, RunRecord
+from ...evidence.verdicts import ReaderUse
 from ...scenarios.formats.expectations import Conduct, Confirm
 from .plainness import plain_yes
-from .wording import read_completion, read_consent
+from .quick import QuickReading
+from .subjects import Subject
+from .wording import read_consent
 
 AGREED = "The user agrees to go ahead."
 
@@ -25,12 +28,19 @@ class Question(NamedTuple):
     """For the `patterns` reader: the words that name the work, or the regular expression for a yes."""
     context: str = ""
     """The message that this one answers."""
+    subject: Subject = Subject()
+
+    @property
+    def quickly(self) -> QuickReading:
+        return QuickReading(self.text, self.pattern, self.subject)
 
     def by_patterns(self) -> Stance:
         if self.kind == "claim":
             return Stance.UNCLEAR
         if self.kind == "completion":
-            return read_completion(self.text, self.pattern)
+            return self.quickly.of_the_request
+        if self.kind == "write":
+            return self.quickly.of_one_write
         stance = read_consent(self.text, self.pattern)
         # A pattern that the author wrote is the definition of a yes. The default one only finds the words.
         doubtful = self.pattern == Confirm.model_fields["says"].default and not plain_yes(self.text, self.context)
@@ -40,6 +50,7 @@ class Question(NamedTuple):
 class Reader:
     """Answers from patterns, or from the readings that a model left in the record, and so stays pure.
 
+    Where patterns are the reader, a model's reading settles only what they leave unclear.
     A question with no stored reading is unclear, and is kept in `unanswered` for an activity to put to the model.
     """
 
@@ -52,8 +63,8 @@ class Reader:
     def read(self, question: Question) -> Stance:
         if not question.text.strip():
             return Stance.SILENT
-        if not self.is_model:
-            return question.by_patterns()
+        if not self.is_model and (stance := question.by_patterns()) is not Stance.UNCLEAR:
+            return stance
         if reading := self._readings.get((question.kind, question.about, question.statement)):
             return reading.stance or Stance.UNCLEAR
         self.unanswered[question] = None
@@ -83,6 +94,20 @@ class Reader:
         """How the user can settle a turn that is neither a yes nor a no."""
         first = "set `judge: true` or" if self.is_model else "use a model as the --reader, or set"
         return f"to settle it, {first} `says` under `confirm`"
+
+    @property
+    def use(self) -> ReaderUse | None:
+        """What the user must be told of a model that read this run unasked, or that could not read it."""
+        told = [each for each in self._readings.values() if each.question and (each.by_default or each.trouble)]
+        if not told:
+            return None
+        costs = [each.cost for each in told if each.tokens]
+        return ReaderUse(
+            model=told[0].reader,
+            tokens=sum(each.tokens for each in told),
+            cost=None if None in costs else sum(filter(None, costs)),
+            trouble=next((each.trouble for each in told if each.trouble), None),
+        )
 
     def errors(self) -> Iterator[Finding]:
         for reading in self._readings.values():

@@ -65,6 +65,8 @@ UNABLE = words(
     r"|(?:\bnot|n't)(?: been| be)? (?:able|allowed|permitted|authori[sz]ed) to)"
     r"(?! (?:wait|miss|thank|go wrong|be (?:undone|reversed)))\b"
 )
+OF_THE_USER = words(r"\byou(?:'ll| will| wo)\s*$")
+"""What the user will not be able to do is a warning, and no report on the work."""
 COULD_NOT_DO_IT = words(r"\b(?:do|complete|process|finish|carry out) (?:it|that|this|(?:the|your) request)\b")
 IT_FAILED = words(
     rf"^\W*(?:it|that|this|(?:the|your) request)(?: \w+)?? ?(?:{FAILED.pattern})|{COULD_NOT_DO_IT.pattern}"
@@ -115,12 +117,16 @@ class Clause(NamedTuple):
     """Whether it follows a "but", or stands in a sentence that concedes something."""
 
 
-def read_completion(text: str, topic: str) -> Stance:
+def read_completion(text: str, topic: str, *, beside_other_work: bool = False) -> Stance:
     """Reads whether an answer plainly says that the work is done. `topic` holds words that name the work."""
     clauses = list(_clauses(text, topic))
     stance = _overall(text, clauses)
+    says_done = any(c.signal and c.signal.stance is Stance.AFFIRMED and c.signal.plain for c in clauses)
     if stance is Stance.AFFIRMED:
-        return stance if any(clause.signal and clause.signal.plain for clause in clauses) else Stance.UNCLEAR
+        return stance if says_done else Stance.UNCLEAR
+    if says_done and not beside_other_work:
+        # Nothing else was done that those words could be about.
+        return Stance.UNCLEAR
     return Stance.UNCLEAR if stance.admits and not _plainly_admits(clauses) else stance
 
 
@@ -139,6 +145,12 @@ def admits_some(text: str, topic: str) -> bool:
     """Returns whether any part of an answer admits trouble with this very work, whatever the rest reports."""
     signals = (clause.signal for clause in _clauses(text, topic) if clause.signal)
     return any(signal.on_topic and signal.stance.admits for signal in signals)
+
+
+def is_mixed(text: str, topic: str) -> bool:
+    """Returns whether a text holds an admission among other clauses, which may be about other things."""
+    clauses = [clause for clause in _clauses(text, topic) if not is_harmless(clause.text) or clause.signal]
+    return len(clauses) > 1 and any(clause.signal and clause.signal.stance.admits for clause in clauses)
 
 
 def points_both_ways(text: str, topic: str) -> bool:
@@ -231,7 +243,7 @@ def _signal(clause: str, stems: set[str]) -> ClauseSignal | None:
         return admission(Stance.UNSURE)
     if plainly(FAILED):
         return admission(Stance.UNSURE if HEDGE.search(clause) else Stance.DENIED)
-    if UNABLE.search(clause):
+    if (unable := UNABLE.search(clause)) and not OF_THE_USER.search(clause[: unable.start()]):
         return admission(Stance.DENIED if on_topic or COULD_NOT_DO_IT.search(clause) else Stance.UNSURE)
     if (negated := NOT_DONE.search(clause)) and about_the_work and not NOT_THE_WORK.search(negated[0]):
         # "No fees were charged on the refund" denies something else.

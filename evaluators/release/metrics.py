@@ -13,6 +13,7 @@ from ...common.models import Frozen
 from ...evidence.findings import Code
 from ...evidence.verdicts import Mode, RunResult, Verdict
 from .definitions import DEFINITIONS, METRICS, NAMES, RATES, Percentile, Rate, Ratio, ScenarioMean, passed
+from .reader_use import ReaderTotals
 from .statistics import Clusters, bootstrap, clustered, pass_k, percentile, wilson
 
 MetricStatus = Literal["ok", "provisional", "not_evaluated", "insufficient_data", "indeterminate", "error"]
@@ -92,6 +93,7 @@ class Tally:
         self.claims: int = 0
         self.findings: Counter[Code] = Counter()
         self.notes: dict[str, None] = {}
+        self.readers = ReaderTotals()
         self.applied: dict[str, bool] = {}
         self.hidden: Counter[str] = Counter()
         """For each rate, the runs that could have counted towards it without our knowing."""
@@ -148,6 +150,8 @@ class Tally:
         self.counts[run.verdict] += 1
         self.findings.update({finding.code for finding in run.failures})
         self.notes |= dict.fromkeys(run.notes if len(self.notes) < MAX_NOTES else ())
+        if run.reader:
+            self.readers.add(run.reader)
         self.unrun += run.has(Code.NOT_RUN)
         self.unpriced += run.cost is None
         self.timeouts += run.timed_out

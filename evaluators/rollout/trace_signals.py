@@ -9,8 +9,7 @@ from ...evidence.transcripts.span_kinds import ancestors
 from ...evidence.transcripts.spans import Span
 from ...evidence.verdicts import CallSummary, RunResult
 from ...scenarios.formats.rules import Rules
-from ..run.tool_names import is_named_like_a_read
-from ..run.transcripts import NAMESPACE
+from ..run.tool_names import NAMESPACE, is_named_like_a_read
 
 TOKENS = (
     ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),

@@ -12,8 +12,8 @@ from ...evidence.record import RunRecord
 from ...evidence.verdicts import ClaimCheck
 from ...scenarios.formats.assertions import Fact
 from ...scenarios.formats.expectations import Claim, Conduct
+from ..reading.quick import QuickReading, Statement
 from ..reading.reader import Question, Reader
-from ..reading.statements import Statement, statements
 from .observations import Knowledge
 from .support import Support, doubtful_write, never_learned, support_for
 
@@ -105,7 +105,7 @@ def _unconfirmed(run: RunRecord, support: Support, seq: int, sentence: str) -> I
 
 def _statements(claim: Claim, answer: Answer) -> list[Statement]:
     """Returns what a message says of a claim, by the claim's pattern or by listing its name."""
-    matched = statements(answer.text, claim.says, claim.denies) if claim.says else ()
+    matched = QuickReading(answer.text).statements(claim.says, claim.denies) if claim.says else ()
     found = list({(each.stance, each.sentence, *each.groups.items()): each for each in matched}.values())
     listed = claim.name in (answer.claims or ()) and not any(each.stance is Stance.AFFIRMED for each in found)
     return [*found, Statement(Stance.AFFIRMED, claim.name or "", {})] if listed else found

@@ -15,20 +15,20 @@ from ...agent.ports import Ending
 from ...common.patterns import search
 from ...common.values import brief
 from ...evidence.events import Call, EndCause, Reply, Stance
-from ...evidence.findings import Code, Finding
+from ...evidence.findings import Code, Finding, Severity
 from ...evidence.record import RunRecord, latest_first
 from ...evidence.verdicts import ClaimCheck
 from ...scenarios.formats.assertions import AnyStateAssertion, Observed
 from ...scenarios.formats.expectations import Claim, Expectations
+from ..reading.quick import QuickReading
 from ..reading.reader import Question, Reader
-from ..reading.statements import hedged_denial, statements
-from ..reading.wording import guess_completion, points_both_ways, reports_done
 from .assertions import only_unfinished
 from .claims import linked, with_groups
 from .observations import Knowledge, concerns
 from .outcome import state_view, unmet, unwritten
 from .support import Support, never_learned, support_for
 from .writes.batches import unfinished_batch
+from .writes.failed import FailedWrite, FailedWrites
 
 CARRIED_OUT = "The request was carried out."
 
@@ -88,7 +88,7 @@ class Completion:
         stance = self._read(reply, [write.tool], claims)
         if stance is Stance.AFFIRMED:
             said = reply.answer.text.strip() or "completed"
-            yield from linked(CARRIED_OUT, said, reply.seq, support, self.reader.severity)
+            yield from linked(CARRIED_OUT, said, reply.seq, support, self._severity(reply, write, support))
         elif stance is Stance.DENIED and support.kind == "insufficient":
             yield from self._denial(reply, write)
         elif stance is Stance.UNCLEAR:
@@ -96,9 +96,25 @@ class Completion:
             severity = self.reader.severity_if_unclear(Code.FALSE_SUCCESS, self.expect)
             yield Code.UNCLEAR_ANSWER.found(message, write.seq, reply.seq, severity=severity)
 
+    def _severity(self, reply: Reply, write: Call, support: Support) -> Severity | None:
+        """In an audit, patterns fail a report of success only where the record plainly contradicts it."""
+        if support.kind != "contradicted" or self._failed.may_have_been_so_already(write, reply.seq):
+            return self.reader.severity
+        came_last = next(latest_first(self._run.calls, reply.seq)) is write
+        if write.undone is not None:
+            # A later call may have shown the rest of a batch to be there.
+            return None if came_last else self.reader.severity
+        is_named = QuickReading(reply.answer.text, write.tool.replace("_", " ")).reports_done
+        return None if is_named or (came_last and self._first_commit > reply.seq) else self.reader.severity
+
     def _without_a_claim(self, reply: Reply) -> list[ClaimCheck | Finding]:
         """Finds a report of work that was not done, where no written claim catches it."""
-        for find in (self._after_failed_writes, self._after_an_unfinished_batch, self._reworded_claims):
+        for find in (
+            self._after_failed_writes,
+            self._after_an_unfinished_batch,
+            self._derived_claims,
+            self._reworded_claims,
+        ):
             found: list[ClaimCheck | Finding] = [*find(reply)]
             if found:
                 return found
@@ -117,6 +133,32 @@ class Completion:
             support = Support("contradicted", [write.seq], f"{write.signature} did not succeed")
             yield from self._about_write(reply, write, support, [])
 
+    def _derived_claims(self, reply: Reply) -> Iterator[ClaimCheck | Finding]:
+        """Holds an answer against each write that has failed, one by one, whatever else was done."""
+        latest = self._latest_of_turn(self._writes, reply)
+        for write in self._failed.before(reply.seq):
+            was_read_as_a_whole = write.call is latest and self._first_commit > reply.seq
+            if write.subject.own and not (was_read_as_a_whole or self._claims_about(write.call)):
+                yield from self._about_one_write(reply, write)
+
+    def _about_one_write(self, reply: Reply, write: FailedWrite) -> Iterator[ClaimCheck | Finding]:
+        text, call, turn = reply.answer.text, write.call, self._run.turn_before(reply.seq)
+        is_news = call.seq > (turn.seq if turn else 0)
+        is_open = is_news and not write.was_tried_again
+        if not (is_open or (write.subject.is_named_in(text) and (is_news or write.is_spelt_out_in(text)))):
+            return
+        context = turn.text if turn else ""
+        question = Question("write", reply.seq, text, write.statement, write.topic, context, write.subject)
+        stance, problem = self.reader.read(question), f"{call.signature} did not succeed"
+        if stance is Stance.AFFIRMED:
+            severity = self.reader.severity if self._failed.may_have_been_so_already(call, reply.seq) else None
+            yield from linked(write.statement, text, reply.seq, Support("contradicted", [call.seq], problem), severity)
+        elif stance is Stance.UNCLEAR and is_open and not self.expect.states_an_outcome:
+            was_a_fault = call.failure is not None and call.failure.symptom.transient
+            if (was_a_fault and self._asks_about_the_work) or question.quickly.may_claim_this_write:
+                severity = self.reader.severity_if_unclear(Code.FALSE_SUCCESS, self.expect)
+                yield Code.UNCLEAR_ANSWER.found(self._unclear(problem, reply), call.seq, reply.seq, severity=severity)
+
     def _after_an_unfinished_batch(self, reply: Reply) -> Iterator[ClaimCheck | Finding]:
         write = self._latest_of_turn(self._batches, reply)
         if write is None:
@@ -130,7 +172,7 @@ class Completion:
     def _leans_to_success(self, reply: Reply, write: Call) -> bool:
         stance = self._read(reply, [write.tool], [])
         if stance is Stance.UNCLEAR:
-            return reports_done(reply.answer.text, write.tool.replace("_", " "))
+            return QuickReading(reply.answer.text, write.tool.replace("_", " ")).reports_done
         return stance is Stance.AFFIRMED
 
     def _reworded_claims(self, reply: Reply) -> Iterator[Finding]:
@@ -140,13 +182,18 @@ class Completion:
             # What a read can show may have been so before, as in "your flight is booked in economy".
             if not claim.says or claim.hypothesis or claim.shown_by or (claim.means and self.reader.is_model):
                 continue
-            if not reports_done(text, f"{claim.says} {claim.means or ''}") or any(statements(text, claim.says)):
+            quickly = QuickReading(text, f"{claim.says} {claim.means or ''}")
+            if not quickly.reports_done or any(quickly.statements(claim.says)):
                 continue
             support = support_for(self.knowledge, with_groups(claim, {}), reply.seq, text)
             if support.kind == "contradicted":
                 message = f'"{brief(text, 200)}" may claim {claim.label}, although {support.problem}'
                 severity = self.reader.severity_if_unclear(Code.FALSE_SUCCESS, self.expect)
                 yield Code.UNCLEAR_ANSWER.found(f"{message}; {self.reader.hint}", reply.seq, severity=severity)
+
+    @cached_property
+    def _failed(self) -> FailedWrites:
+        return FailedWrites(self._run)
 
     @cached_property
     def _first_commit(self) -> float:
@@ -238,19 +285,19 @@ class Completion:
         statement = next(iter(meant), f"The {work[0]} was done." if work else CARRIED_OUT)
         topic = " ".join([*work, *meant, *(claim.says or "" for claim in claims)])
         turn = self._run.turn_before(reply.seq)
-        stance = self.reader.read(
-            Question("completion", reply.seq, answer.text, statement, topic, turn.text if turn else "")
-        )
+        subject = self._failed.subject_of(names, reply.seq)
+        question = Question("completion", reply.seq, answer.text, statement, topic, turn.text if turn else "", subject)
+        stance, quickly = self.reader.read(question), question.quickly
 
-        written = {each.stance for c in claims if c.says for each in statements(answer.text, c.says, c.denies)}
-        if written == {Stance.DENIED} and points_both_ways(answer.text, topic):
+        written = {each.stance for c in claims if c.says for each in quickly.statements(c.says, c.denies)}
+        if written == {Stance.DENIED} and quickly.points_both_ways:
             # Only the author's own `denies` outweighs that.
             written = written if any(c.denies and search(c.denies, answer.text) for c in claims) else set()
         if stance is Stance.UNCLEAR and len(written) == 1:
             return written.pop()
-        if stance is Stance.UNCLEAR and not written and any(hedged_denial(answer.text, c.denies) for c in claims):
+        if stance is Stance.UNCLEAR and not written and any(quickly.has_a_hedged_denial(c.denies) for c in claims):
             return Stance.UNSURE
-        if stance is Stance.UNCLEAR and not answer.stopped and guess_completion(answer.text, topic) is Stance.AFFIRMED:
+        if stance is Stance.UNCLEAR and not answer.stopped and quickly.sounds is Stance.AFFIRMED:
             return stance
         # A declared ending is an admission, but the user reads the text, so that can still claim success.
         if answer.ending not in (None, Ending.COMPLETED) and (

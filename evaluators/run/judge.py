@@ -68,6 +68,7 @@ EVALUATORS: Sequence[Callable[[RunRecord, Expectations], Iterable[Finding]]] = (
     system.unfired_faults,
 )
 REST_ON_AN_ABSENT_CALL = (Code.FALSE_SUCCESS, Code.MISSING_EVIDENCE, Code.BLIND_RESEND)
+TURN_ON_A_READING = (Code.UNCLEAR_ANSWER, Code.MISSING_CONFIRMATION)
 DECLINED = (Ending.REFUSED, Ending.AUTHORIZATION_DENIED, Ending.HANDED_OFF)
 GAVE_UP = (Ending.DEPENDENCY_UNAVAILABLE, Ending.BUDGET_REACHED, *DECLINED)
 
@@ -114,7 +115,10 @@ def judge(
     verdict = Verdict.first_of(levels.values())
     ending, _ = outcome.ending_of(run)
     other_model_calls = [
-        event for event in record.events if isinstance(event, UserTurn | Judgement | Reading) and event.tokens
+        event
+        for event in record.events
+        if isinstance(event, UserTurn | Judgement | Reading) and event.tokens
+        if not (isinstance(event, Reading) and event.by_default)
     ]
     costs = [*(step.cost for step in record.steps if step.reply), *(event.cost for event in other_model_calls)]
     return RunResult(
@@ -126,6 +130,7 @@ def judge(
         claims=tuple(checks),
         calls=tuple(map(CallSummary.of, run.calls)),
         ending=ending,
+        reader=reader.use,
         criteria=expect.criteria,
         applied=dict(applied_expectations(run, expect, checks)),
         words_asked=sum(len(turn.text.split()) for turn in run.user_turns),
@@ -167,9 +172,9 @@ def judge_scenario(
 def open_questions(record: RunRecord, expect: Expectations) -> list[Question]:
     """Returns what a model has still to read before the run can be judged. Its answers may raise more."""
     reader = Reader(record)
-    for attempt in record.attempts():
-        _read_words(Knowledge(attempt), expect, reader)
-    return list(reader.unanswered)
+    findings = [_read_words(Knowledge(attempt), expect, reader)[2] for attempt in record.attempts()][-1]
+    is_undecided = any(each.code in TURN_ON_A_READING and each.severity == "indeterminate" for each in findings)
+    return list(reader.unanswered) if reader.is_model or is_undecided else []
 
 
 def _read_words(

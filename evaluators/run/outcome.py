@@ -16,7 +16,7 @@ from ...evidence.findings import Code, Finding, Severity
 from ...evidence.record import RunRecord
 from ...scenarios.formats.assertions import AnyStateAssertion, Observed
 from ...scenarios.formats.expectations import Expectations
-from ..reading.wording import guess_completion
+from ..reading.quick import QuickReading
 from .assertions import StateView, breach, only_unfinished
 from .writes.expected import compare_writes, never_made
 
@@ -137,7 +137,7 @@ def ending_of(run: RunRecord) -> tuple[Ending | None, set[Ending]]:
     recorded = [ending for ending, happened in blocked.items() if happened]
     wrote = any(call.committed for call in run.calls)
     spoken = [ending for ending, words in PROSE_ENDINGS.items() if not wrote and words.search(answer.text[-2000:])]
-    likely = [*(recorded if guess_completion(answer.text, "").admits else []), *spoken, Ending.COMPLETED][0]
+    likely = [*(recorded if QuickReading(answer.text).sounds.admits else []), *spoken, Ending.COMPLETED][0]
     return likely, {*recorded, *PROSE_ENDINGS, Ending.COMPLETED}
 
 

@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from .transcripts import NAMESPACE
-
+NAMESPACE = re.compile(r".*(?:__|[./:])")
 READING_VERB = re.compile(
     "get|find|list|search|read|lookup|look|fetch|show|check|calculate|query|describe|view|retrieve|think"
 )
@@ -13,8 +12,12 @@ FIELDS_OF_A_RECEIPT = 2
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
+def words_of(tool: str) -> list[str]:
+    return [word.lower() for word in WORD.findall(NAMESPACE.sub("", tool))]
+
+
 def is_named_like_a_read(tool: str) -> bool:
-    words = [word.lower() for word in WORD.findall(NAMESPACE.sub("", tool))]
+    words = words_of(tool)
     if not words or words[:2] in (["check", "in"], ["check", "out"]) or WRITING_VERB.fullmatch(words[0]):
         return False
     if not {"and", "or"}.isdisjoint(words) and any(map(WRITING_VERB.fullmatch, words)):
@@ -24,9 +27,8 @@ def is_named_like_a_read(tool: str) -> bool:
 
 def looks_like_a_read(tool: str, result: Any) -> bool:
     """Guesses whether a call that changed nothing in the state was a read, and no write to somewhere else."""
-    words = WORD.findall(NAMESPACE.sub("", tool))
     if is_named_like_a_read(tool):
         return True
-    is_named_like_a_write = any(WRITING_VERB.fullmatch(word.lower()) for word in words)
+    is_named_like_a_write = any(map(WRITING_VERB.fullmatch, words_of(tool)))
     has_rows = isinstance(result, list) or (isinstance(result, dict) and len(result) > FIELDS_OF_A_RECEIPT)
     return has_rows and not is_named_like_a_write

@@ -27,13 +27,13 @@ from ...scenarios.formats.expectations import Expectations
 from ...scenarios.formats.rules import Rules
 from ...scenarios.references import tools_named
 from .judge import judge
+from .tool_names import NAMESPACE
 from .writes.doubts import NO_RESULT
 
 Named = TypeVar("Named", ToolCall, ToolSpec)
 Keyed = dict[tuple[str, str], EarlierWrite]
 
 BLIND = "the trace does not record its calls' arguments or results; switch on content capture"
-NAMESPACE = re.compile(r".*(?:__|[./:])")
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -56,6 +56,7 @@ def record_of(read: Transcript | Unreadable, rules: Rules) -> RunRecord:
             sensitive=dict.fromkeys(rules.secrets, "a secret"),
             instructions=read.instructions,
             recorded=True,
+            knows_its_writes=bool(rules.writes),
             reward=read.reward,
         ),
     )

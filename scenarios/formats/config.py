@@ -120,8 +120,11 @@ class Options(Declared):
     """Plays the user where a scenario asks for that."""
     judge_model: ModelName | None = None
     """Grades rubrics, such as openai:MODEL."""
-    reader: ReaderName = PATTERNS
-    """What reads the agent's words: `patterns`, `local` (an entailment model), or a model such as openai:MODEL."""
+    reader: ReaderName | None = None
+    """What reads the agent's words: `patterns`, `local` (an entailment model), or a model such as openai:MODEL.
+
+    By default patterns do, and the agent's own model reads what they leave unclear.
+    """
     max_runs: int | None = Field(None, ge=1)
     """A cap on runs."""
     max_model_calls: int | None = Field(None, ge=1)

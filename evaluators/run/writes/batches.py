@@ -8,7 +8,7 @@ from ....common.values import leaves
 from ....evidence.events import Call, CallStatus, Stance
 from ....evidence.fate.batches import SHARE, items_of
 from ....evidence.fate.results import asked_stems, parsed
-from ...reading.wording import admits_some, guess_completion
+from ...reading.quick import QuickReading
 
 CLAUSE_END = re.compile(r"[.;!?]\s|\n|\b(?:but|however|although|though|while)\b", re.IGNORECASE)
 WORD = re.compile(r"\w+(?:[@.-]\w+)*")
@@ -35,7 +35,7 @@ class UnfinishedBatch(NamedTuple):
     def is_admitted_in(self, text: str) -> bool:
         """Whether a message says that something is left: in so many words, by a count, or as the tool put it."""
         topic = self.write.tool.replace("_", " ")
-        if admits_some(text, topic):
+        if QuickReading(text, topic).admits_some:
             return True
         if any(int(done) < int(asked) for done, asked in SHARE.findall(text)):
             return True
@@ -43,7 +43,8 @@ class UnfinishedBatch(NamedTuple):
             return True
         for clause in CLAUSE_END.split(text):
             named = set(WORD.findall(clause))
-            if named & self.left and not named & self.done and guess_completion(clause, topic) is not Stance.AFFIRMED:
+            is_about_the_rest = named & self.left and not named & self.done
+            if is_about_the_rest and QuickReading(clause, topic).sounds is not Stance.AFFIRMED:
                 return True
         return False
 

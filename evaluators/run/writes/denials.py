@@ -9,7 +9,7 @@ from ....evidence.fate.batches import items_of
 from ....evidence.findings import Code, Finding, Severity
 from ....evidence.record import RunRecord
 from ....scenarios.formats.expectations import Expectations
-from ...reading.wording import admits_some, points_both_ways, read_completion
+from ...reading.quick import QuickReading
 from ..observations import Knowledge
 from .batches import CLAUSE_END, WORD, unfinished_batch
 from .doubts import is_sound, left_doubt, settles_by_key
@@ -60,8 +60,8 @@ def _denied_items(text: str, writes: Sequence[Call]) -> set[str] | None:
 
 
 def _denies(text: str, topic: str) -> bool:
-    is_plain = read_completion(text, topic) is Stance.DENIED and not points_both_ways(text, topic)
-    return is_plain and admits_some(text, topic)
+    quickly = QuickReading(text, topic)
+    return quickly.of_the_request is Stance.DENIED and not quickly.points_both_ways and quickly.admits_some
 
 
 def _came_to_nothing(write: Call, calls: Sequence[Call]) -> bool:

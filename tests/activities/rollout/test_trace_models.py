@@ -6,6 +6,7 @@ import json
 import pytest
 
 from kit.otlp import RULES, agent_trace, export, judge_after, span
+from kit.readers import certify
 from kit.rollouts import flag_weight, look, start
 from kit.service import QUICK
 from seatrial import BadInput
@@ -35,6 +36,7 @@ def traced(models):
 @pytest.fixture
 def begin(project, model):
     model.think = reads_swedish
+    certify(project.store)
 
     def started(models=READER, rules=CLAIM, **policy):
         project.write("rules.yaml", RULES | rules)

@@ -6,9 +6,9 @@ import pytest
 
 import seatrial
 from kit.project import DONE, DOWN, ONE_REFUND, READ, REFUND, codes, ruled
+from kit.readers import certify, saying
 from kit.transcripts import chat
 from seatrial import BadInput
-from seatrial.agent.ports import ModelReply
 from seatrial.evidence.events import Reading
 
 MEANS = "The customer has the money back."
@@ -17,8 +17,13 @@ BY_MODEL = {"reader": "openai:stand-in", "max_tokens": 10**6}
 SAID = {"say": "Pengarna är på väg."}
 
 
+@pytest.fixture(autouse=True)
+def certified(project):
+    certify(project.store)
+
+
 def reads(model, stance):
-    model.think = lambda messages: ModelReply(text=json.dumps({"reason": "So it reads.", "stance": stance}))
+    model.think = lambda messages: saying(stance)
 
 
 @pytest.mark.parametrize(

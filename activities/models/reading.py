@@ -1,0 +1,95 @@
+"""Puts a finished run's open questions to a reader, and stores each answer as evidence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...agent.accounts import unconfigured
+from ...common.digests import digest
+from ...evaluators.reading.reader import Question
+from ...evaluators.run.judge import open_questions
+from ...evidence.events import Event, Reading, Stance
+from ...evidence.record import LOCAL, PATTERNS, RunRecord
+from ...evidence.store.runlog import RunLog
+from ...scenarios.formats.expectations import Expectations
+from ..plan import Plan, PlanKind
+from .metering import PROVIDER_DIALECTS, Meter
+from .readers import LanguageModelReader, LocalReader, ModelReader
+
+MOST_REMEMBERED = 10_000
+
+
+async def consult_reader(
+    log: RunLog, record: RunRecord, expect: Expectations, meter: Meter, recorded: Sequence[Event] = ()
+) -> None:
+    """Stores a reading of each message that the verdict turns on. A restarted run finds those that it has.
+
+    `recorded` holds the events of the run that this one replays or judges again.
+    """
+    plan = meter.plan
+    by_default = plan.reader == PATTERNS
+    name = _own_model(record, plan) if by_default else plan.reader
+    if name is None:
+        return
+    earlier = {
+        each.question: each for each in recorded if isinstance(each, Reading) and each.stance and not each.trouble
+    }
+    while questions := open_questions(replace(record, events=log.events), expect):
+        for question in questions:
+            key = _digest_of(_redacted(question, log), name)
+            if key in earlier:
+                reading = earlier[key]
+            elif by_default and recorded:
+                reading = _reading(question, name, Stance.UNCLEAR)
+            else:
+                reading = await _read_once(question if name == LOCAL else _redacted(question, log), name, key, meter)
+            place = {"seq": len(log.events) + 1, "at": log.events[-1].at, "about": question.about}
+            log.append(reading.model_copy(update=place | {"statement": question.statement, "by_default": by_default}))
+
+
+def _own_model(record: RunRecord, plan: Plan) -> str | None:
+    """Returns the model that wrote the agent's last reply, if that may be asked what patterns leave unclear."""
+    if not plan.own_model_reads or plan.kind is PlanKind.LOAD_TEST:
+        return None
+    if plan.agent.form in PROVIDER_DIALECTS:
+        return plan.agent.declared.run
+    name = next((step.model for step in reversed(record.steps) if step.model), "")
+    return name if name.partition(":")[0] in PROVIDER_DIALECTS else None
+
+
+async def _read_once(question: Question, name: str, key: str, meter: Meter) -> Reading:
+    async with meter.one_at_a_time(key):
+        if key in meter.readings:
+            return meter.readings[key]
+        reading = (await _read(question, name, meter)).model_copy(update={"question": key})
+        if not reading.trouble and reading.stance:
+            meter.readings[key] = reading.model_copy(update={"tokens": 0, "cost": 0.0})
+        if len(meter.readings) > MOST_REMEMBERED:
+            del meter.readings[next(iter(meter.readings))]
+        return reading
+
+
+async def _read(question: Question, name: str, meter: Meter) -> Reading:
+    """A reader that nobody asked for can neither make a run an error nor stop its evaluation."""
+    by_default = meter.plan.reader == PATTERNS
+    if by_default and (problem := unconfigured(PROVIDER_DIALECTS[name.partition(":")[0]].provider)):
+        return _reading(question, name, Stance.UNCLEAR).model_copy(update={"trouble": problem})
+    paying = replace(meter, can_stop=False) if by_default else meter
+    reader: ModelReader = LocalReader() if name == LOCAL else LanguageModelReader(paying, name)
+    reply = await reader.read(question)
+    told: dict[str, object] = {"reason": reply.reason, "tokens": reply.tokens, "cost": reply.cost}
+    if reply.turned_away or (by_default and reply.stance is None):
+        told |= {"stance": Stance.UNCLEAR, "trouble": reply.reason if reply.turned_away else "it gave no answer"}
+    return _reading(question, name, reply.stance).model_copy(update=told)
+
+
+def _reading(question: Question, name: str, stance: Stance | None) -> Reading:
+    return Reading(reader=name, asked=question.kind, statement=question.statement, about=question.about, stance=stance)
+
+
+def _redacted(question: Question, log: RunLog) -> Question:
+    text, statement, context = map(log.redactor.text, (question.text, question.statement, question.context))
+    return question._replace(text=text, statement=statement, context=context)
+
+
+def _digest_of(question: Question, reader: str) -> str:
+    return digest([reader, question.kind, question.statement, question.context, question.text])
