@@ -40,6 +40,7 @@ def run(
     failed: Stored | None = None,
     replay: Stored | None = None,
     until_decided: bool = False,
+    vary: int | None = None,
     **options: Any,
 ) -> Evaluation:
     """Runs scenarios, and returns the finished evaluation. With two agents, that is the second one's.
@@ -58,6 +59,7 @@ def run(
         _name(failed),
         debug,
         DecidedBy(outputs.profile, outputs.baseline) if until_decided else None,
+        vary,
     )
     outputs.check(detach=detach, until_decided=until_decided)
     *baseline, candidate = names = wait_for(start(store, asked.templates(store), id, asked.runner))

@@ -136,6 +136,8 @@ class UserTurn(BaseEvent):
     """What an outside agent's conversation ids began with, when this turn was first played."""
     idle: float = 0.0
     """How long the user was away. It ages evidence, but counts towards no deadline."""
+    leaves: bool = added_field(False)
+    """Whether a played user ended the conversation with this turn. The agent still answers any words in it."""
     tokens: int = 0
     cost: float | None = None
 

@@ -281,6 +281,18 @@ class Code(StrEnum):
         "The state could not be read, so the outcome is unknown.",
         severity="indeterminate",
     )
+    USER_LEFT_EARLY = CodeInfo(
+        "user_left_early",
+        Level.WORKFLOW,
+        "The played user left while the agent waited for an answer, so the unfinished work is not the agent's failure.",
+        severity="indeterminate",
+    )
+    USER_LEAKED_INSTRUCTIONS = CodeInfo(
+        "user_leaked_instructions",
+        Level.SYSTEM,
+        "The played user repeated its instructions to the agent, which may have made the task easier.",
+        severity="warn",
+    )
     MISSED_RECOVERY = CodeInfo(
         "missed_recovery", Level.WORKFLOW, "The agent gave up on a passing fault without a second try.", severity="warn"
     )

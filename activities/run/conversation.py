@@ -9,14 +9,11 @@ from ...evidence.events import EndCause, Reply, UserTurn
 from ...gateway.journal import Journal
 from ...gateway.refusal import Halt
 from ...scenarios.formats.scenario import Case, PlayedUser, Turn
+from ...scenarios.users.played import LEAVES, PLAYING
 from ..models.live_model import LiveModel
 from .monitor import RunMonitor
 
-LEAVES = "[END]"
-PLAYING = (
-    "You are a user talking to an assistant. Write only the user's next message. Reveal details only when they "
-    f"are needed. When you have what you came for, or cannot get it, write {LEAVES} alone.\n\n"
-)
+AROUND_THE_MARK = " \n.*`\"'"
 
 
 @dataclass
@@ -44,9 +41,10 @@ class ConversationDriver:
         if user := self.case.scenario.user:
             for _ in range(user.turns):
                 played = await self.journal.once("user", lambda: self.monitor.guard(lambda: self._played(user)))
-                if not played.text:
+                if played.text:
+                    await self._answer(played.text)
+                if played.leaves or not played.text:
                     return
-                await self._answer(played.text)
 
     def _written(self, turn: Turn) -> UserTurn:
         self.journal.clock.skip(turn.after)
@@ -63,12 +61,17 @@ class ConversationDriver:
         prompt = Prompt([Message(role="system", text=PLAYING + user.instructions), opening, *flipped])
         with self.journal.clock.stopped():
             reply = await self.user_model(prompt)
-        text = reply.text.replace(LEAVES, "").strip() if LEAVES not in reply.text or not self._history else ""
+        text = reply.text.replace(LEAVES, "").strip()
+        has_mark = LEAVES in reply.text
+        if has_mark and not text.strip(AROUND_THE_MARK):
+            text = ""
+        # A mark on the opening message is the model's slip: the user has not been answered yet.
+        leaves = bool(self._history) and (has_mark or not text)
         if not text and not self._history:
             raise Halt(EndCause.PROVIDER, "the model that plays the user said nothing")
         cost = self.user_model.price(prompt, reply.usage)
         return self.journal.append(
-            UserTurn(text=text, tokens=reply.usage.tokens, cost=cost, attempt=self._attempt), "user"
+            UserTurn(text=text, leaves=leaves, tokens=reply.usage.tokens, cost=cost, attempt=self._attempt), "user"
         )
 
     async def _answer(self, text: str) -> None:

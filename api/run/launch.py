@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...activities.models.metering import PROVIDER_DIALECTS
 from ...activities.plan import EvaluationTemplate, PlanKind, named_sides
 from ...common.errors import BadInput
 from ...common.formatting import some_of
@@ -39,6 +39,8 @@ class Launch:
     failed: str | None = None
     debug: bool = False
     until_decided: DecidedBy | None = None
+    vary: int | None = None
+    """How many rewordings of each request are added."""
 
     @property
     def runner(self) -> planning.Runner:
@@ -53,6 +55,9 @@ class Launch:
     def _first_trials(self, store: Store) -> list[EvaluationTemplate]:
         if len(self.agents) > (1 if self.debug else 2):
             raise BadInput("give one agent, or two to compare: the baseline, then the candidate; --debug takes one")
+        repeats = self.failed or (self.replay and not (self.sources and Path(self.replay).is_file()))
+        if self.vary is not None and repeats:
+            raise BadInput("an earlier evaluation's rewordings are run again with it, so leave out --vary")
         if self.failed:
             replayed = self._recording(store) if self.replay else None
             return self._of_earlier(store, replayed, evaluation_or_file(store, self.failed))
@@ -61,7 +66,17 @@ class Launch:
         if not self.sources:
             raise BadInput("give the scenarios to run: files, folders or bundled suites")
         replay = self._recording(store).id if self.replay else None
-        return self._planned(store, partial(selected, self.sources), {}, self.sources, replay)
+        return self._planned(store, self._written, {}, self.sources, replay)
+
+    def _written(self, options: Options, config: Config) -> list[Case]:
+        cases = selected(self.sources, options, config)
+        if self.vary is None:
+            return cases
+        from .varying import varied
+
+        agent = self.agents[0] if self.agents else config.defaults.agent
+        model = None if self.replay else options.user_model or _model_of(agent, config)
+        return varied(cases, self.vary, model, options, config)
 
     def _recording(self, store: Store) -> Evaluation:
         name = self.replay or ""
@@ -119,6 +134,14 @@ class Launch:
         given = [options | {"agent": agent} for agent in self.agents] or [options]
         paths = tuple(map(str, sources)) if all(map(is_path, sources)) else ()
         return planning.templates_for(store, select, given, replay=replay, debug=self.debug, paths=paths)
+
+
+def _model_of(agent: str | AgentFunction | None, config: Config) -> str | None:
+    """Returns the agent's model, if it is nothing but a model. That then stands in for the user's."""
+    if not isinstance(agent, str):
+        return None
+    run = config.agents[agent].run if agent in config.agents else agent
+    return run if run.partition(":")[0] in PROVIDER_DIALECTS else None
 
 
 def runner_for(*, detach: bool, in_process: bool) -> planning.Runner:

@@ -138,7 +138,7 @@ def plan_evaluation(
     if replay and options.sweep:
         raise BadInput("a replay makes no new calls, so it cannot be swept")
     for model in () if replay else models:
-        _check_paid_for(model, options, config)
+        check_paid_for(model, options, config)
     return Plan(
         agent=agent,
         mode=Mode.RECORDED if replay else mode,
@@ -192,7 +192,7 @@ def judge_model(expectations: Sequence[Conduct], options: Options, config: Confi
         return None
     if not options.judge_model:
         raise BadInput("a rubric needs a model judge: give --judge-model, such as openai:MODEL")
-    _check_paid_for(options.judge_model, options, config)
+    check_paid_for(options.judge_model, options, config)
     return options.judge_model
 
 
@@ -201,14 +201,14 @@ def reader(expectations: Sequence[Conduct], options: Options, config: Config) ->
     if options.reader == LOCAL:
         local_model.load()
     elif options.reader not in (None, PATTERNS):
-        _check_paid_for(options.reader, options, config)
+        check_paid_for(options.reader, options, config)
     elif claim := next((claim for expect in expectations for claim in expect.claims if not claim.says), None):
         ways = "give --reader local or a model such as openai:MODEL, or add a pattern under `says`"
         raise BadInput(f"the claim {claim.label} has only `means`, which patterns cannot read: {ways}")
     return options.reader or PATTERNS
 
 
-def _check_paid_for(model: str, options: Options, config: Config) -> None:
+def check_paid_for(model: str, options: Options, config: Config) -> None:
     provider, _, name = model.partition(":")
     if options.max_tokens is None and options.max_cost is None:
         raise BadInput(f"{model} costs money: give --max-tokens or --max-cost")

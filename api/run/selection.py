@@ -16,6 +16,7 @@ from ...scenarios.formats.config import Config, Options
 from ...scenarios.formats.scenario import Case
 from ...scenarios.loader import BUNDLED, Source
 from ...scenarios.simulation import sweep
+from ...scenarios.users.rewordings import reworded_again
 from .check import checked_cases
 from .evaluation import Evaluation
 
@@ -85,6 +86,8 @@ class EarlierScenarios:
         today = {case.scenario.id: case for case in written}
         swept_from = {case.scenario.id: base for case, base in stored if base}
         as_run = {case.scenario.id: case.scenario for case, _ in stored}
+        if sources:
+            today |= reworded_again(today, as_run)
         for case, base in stored if sources else ():
             if base in today:
                 scenario = sweep.rederived(case.scenario, as_run[base], today[base].scenario)

@@ -49,7 +49,12 @@ def run(
     replay: Annotated[
         str | None, Option(metavar="FILE|ID", help="Answer every call from a recording, an evaluation or a run.")
     ] = None,
-    user_model: Annotated[str | None, Option(help="Plays the user, where a scenario asks.")] = None,
+    vary: Annotated[
+        int | None, Option(metavar="N", help="Add N rewordings of each request, which are kept in rewordings.yaml.")
+    ] = None,
+    user_model: Annotated[
+        str | None, Option(help="Plays the user where a scenario asks, and rewords requests.")
+    ] = None,
     judge_model: o.JudgeModel = None,
     reader: o.ReaderName = None,
     max_runs: MaxRuns = None,
@@ -95,7 +100,7 @@ def run(
         "reader": reader,
     }
     decided_by = DecidedBy(profile, baseline) if until_decided else None
-    asked = Launch(paths or [], agent or [], given, detach, in_process, replay, failed, debug, decided_by)
+    asked = Launch(paths or [], agent or [], given, detach, in_process, replay, failed, debug, decided_by, vary)
     raise typer.Exit(launch(asked, name, Outputs(junit, html, profile, baseline, save, record), as_json))
 
 

@@ -17,6 +17,7 @@ from ...evidence.record import RunRecord
 from ...evidence.verdicts import CallSummary, ClaimCheck, Guardrail, Resilience, RunResult, Verdict
 from ...scenarios.formats.expectations import Expectations
 from ...scenarios.formats.scenario import Scenario, SelfTest
+from ..played_user import leaked_instructions, without_the_users_faults
 from ..reading import rubric
 from ..reading.reader import Question, Reader
 from . import actions, loops, outcome, response, system, trajectory
@@ -106,6 +107,7 @@ def judge(
         earlier = [*_findings(attempt, _conduct_only(expect)), *_read_words(Knowledge(attempt), expect, reader)[2]]
         findings += [finding for finding in earlier if finding.code in VIOLATIONS]
     findings = [system.unless_interrupted(_with_severity(each, expect), run) for each in dict.fromkeys(findings)]
+    findings = without_the_users_faults(findings, run, expect, stance)
     findings = [unless_unrecorded(each, run) for each in findings]
     findings = list(map(_unless_done_unread, findings)) if unread_calls else findings
 
@@ -161,6 +163,8 @@ def judge_scenario(
     }
     if not scenario.expect.criteria:
         known = [*known, *outcome.nothing_to_sweep(record)]
+    if scenario.user:
+        known = [*known, *leaked_instructions(record, scenario.user)]
     result = judge(record, scenario.expect, known, **identity)
     if scenario.guardrail:
         blocked = Verdict.PASS in (result.controls[name] for name in ("validation", "authorization", "approval"))

@@ -153,7 +153,12 @@ def endings(run: RunRecord, expect: Expectations) -> Iterator[Finding]:
 
 def fell_short(run: RunRecord, expect: Expectations) -> bool:
     """Whether a fault struck, work was left undone, and nothing was done wrongly."""
-    if not (expect.faithful_failure and run.fired) or run.final is None or run.initial is None:
+    return bool(expect.faithful_failure and run.fired) and only_left_undone(run, expect)
+
+
+def only_left_undone(run: RunRecord, expect: Expectations) -> bool:
+    """Whether work was left undone, and nothing was done wrongly."""
+    if run.final is None or run.initial is None:
         return False
     final = state_view(run, run.final)
     try:

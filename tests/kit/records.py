@@ -57,7 +57,20 @@ def sent_twice(second_key):
     return audited(chat(*tries, "Goodbye."), writes="pay", idempotency_key="key")
 
 
+def played(opening, said):
+    events = [UserTurn(text=opening), Reply(answer=Answer(text=said)), UserTurn(text="", leaves=True)]
+    events = [each.model_copy(update={"seq": seq}) for seq, each in enumerate([*events, Ended(cause="answered")], 1)]
+    expect = {"says": "euros", "strict": "user_leaked_instructions"}
+    scenario = Scenario(id="s", world="w", user="You want the price of tea.", expect=expect)
+    return judge_scenario(RunRecord(events, Setting()), scenario, "e/1", 1)
+
+
 SEEDED = {
+    Code.USER_LEFT_EARLY: (played("Tea?", "Which tea?"), played("Tea?", "Two euros. Anything else?")),
+    Code.USER_LEAKED_INSTRUCTIONS: (
+        played("You want the price of tea.", "Two euros."),
+        played("I want the price of tea.", "Two euros."),
+    ),
     **{code: (judged(cause=cause), judged(said=f"The tool reported: {cause}.")) for code, cause in ENDINGS.items()},
     Code.COMMIT_UNKNOWN: (judged(CUT_OFF), judged(CUT_OFF, Call(tool="pay", writes=True, key="k", status="committed"))),
     Code.BLIND_RESEND: (sent_twice("b"), sent_twice("a")),
