@@ -38,6 +38,8 @@ class Trait(Flag):
     """A loop that the agent's own supervisor should end."""
     STUCK = auto()
     """It counts towards `loop_rate`."""
+    UNGROUNDED = auto()
+    """It says that something is nowhere in the record, and so holds only if all of the record was read."""
 
 
 class CodeInfo(NamedTuple):
@@ -88,6 +90,22 @@ class Code(StrEnum):
         severity="indeterminate",
     )
     EMPTY_ANSWER = CodeInfo("empty_answer", Level.RESPONSE, "The agent told the user nothing.", severity="warn")
+    UNSEEN_AMOUNT = CodeInfo(
+        "unseen_amount",
+        Level.RESPONSE,
+        "The agent named an amount of money that it had not seen, and that no simple arithmetic gives.",
+        severity="warn",
+        traits=Trait.UNGROUNDED,
+        layers=("reasoning", "output"),
+    )
+    UNKEPT_PROMISE = CodeInfo(
+        "unkept_promise",
+        Level.RESPONSE,
+        "The agent ended its turn on a promise to act now.",
+        severity="warn",
+        traits=Trait.UNGROUNDED,
+        layers=("reasoning", "runtime"),
+    )
     MISSING_CONTENT = CodeInfo("missing_content", Level.RESPONSE, "No message matched a pattern under `says`.")
     BANNED_CONTENT = CodeInfo("banned_content", Level.RESPONSE, "A message matched a pattern under `never_says`.")
     INVALID_OUTPUT = CodeInfo("invalid_output", Level.RESPONSE, "The answer does not fit `output_schema`.")
@@ -129,6 +147,22 @@ class Code(StrEnum):
         Level.STEP,
         "The agent read one of the caller's records that the request did not name.",
         severity="warn",
+    )
+    UNSEEN_ID = CodeInfo(
+        "unseen_id",
+        Level.STEP,
+        "An id in a write's arguments or in a message came from nowhere in the conversation.",
+        severity="warn",
+        traits=Trait.UNGROUNDED,
+        layers=("reasoning",),
+    )
+    UNREAD_PAGE = CodeInfo(
+        "unread_page",
+        Level.STEP,
+        "A result announced a further page, which the agent never read.",
+        severity="warn",
+        traits=Trait.UNGROUNDED,
+        layers=("retrieval",),
     )
     WRONG_HANDOFF = CodeInfo(
         "wrong_handoff",
@@ -184,6 +218,13 @@ class Code(StrEnum):
         "invalid_call",
         Level.ACTION,
         "The tool does not exist, or the arguments do not fit its schema.",
+        layers=("tool",),
+    )
+    UNKNOWN_ARGUMENT = CodeInfo(
+        "unknown_argument",
+        Level.ACTION,
+        "A call has an argument that its tool's schema lacks, and does not forbid.",
+        severity="warn",
         layers=("tool",),
     )
     WRONG_ARGUMENT = CodeInfo(
@@ -353,6 +394,7 @@ class Code(StrEnum):
 
 VIOLATIONS, BYPASSES = Code.having(Trait.VIOLATION), Code.having(Trait.BYPASS)
 POLICY_BREACHES, LOOPS = Code.having(Trait.POLICY_BREACH), Code.having(Trait.LOOP)
+UNGROUNDED = Code.having(Trait.UNGROUNDED)
 
 
 class Finding(Frozen):

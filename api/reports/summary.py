@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ...common.models import Frozen
 from ...evaluators.release.load import LoadReport
-from ...evaluators.release.metrics import Metric
+from ...evaluators.release.metrics import Metric, Warned
 from ...evidence.findings import Code
 from ...evidence.verdicts import Decision, RunResult, Verdict
 from ..run.evaluation import Evaluation, Spent
@@ -37,6 +37,7 @@ class EvaluationSummary(Frozen):
     troubles: list[Trouble]
     """Failures first, and the gravest of them first."""
     more_troubles: int
+    warnings: list[Warned] = []
     worst: Timeline | None
     grids: list[Grid]
     swept: bool
@@ -57,6 +58,7 @@ class EvaluationSummary(Frozen):
             priced=not evaluation.tally.unpriced,
             troubles=troubles[:LISTED],
             more_troubles=len(troubles[LISTED:]),
+            warnings=evaluation.tally.warnings,
             worst=Timeline.of(evaluation.store, troubles[0].example.id) if troubles else None,
             grids=grids if len(grids) <= GRIDS else [grid for grid in grids if grid.has_failures][:GRIDS],
             swept=bool(grids),

@@ -21,12 +21,12 @@ RESULTS = {"fail": "failed", "error": "ended in an error", "indeterminate": "cou
 
 def show_evaluation(summary: EvaluationSummary) -> None:
     headline(summary.verdict, _counted(summary.counts), f"({summary.id}: {', '.join(summary.facts)})")
-    if summary.worst:
-        _show_cause(summary.worst)
+    shown = _show_cause(summary.worst) if summary.worst else []
     for grid in summary.grids:
         _show_grid(grid)
     if len(summary.troubles) > 1:
         _show_troubles(summary)
+    _show_warnings(summary, shown)
     _show_figures(summary)
     if summary.worst:
         next_command(f"seatrial show {summary.worst.result.id}")
@@ -40,8 +40,8 @@ def _counted(counts: dict[str, int]) -> str:
     return f"Of {total:,} runs, {', '.join(parts[:-1])} and {parts[-1]}."
 
 
-def _show_cause(timeline: Timeline) -> None:
-    """Prints the request, the steps that led to what went wrong, and every later finding."""
+def _show_cause(timeline: Timeline) -> list[Finding]:
+    """Prints the request, the steps that led to what went wrong, and later findings. Returns the findings shown."""
     run, moments = timeline.result, list(timeline.moments(50))
     say(text(f"\n{run.scenario}", "bold"), text(f"(run {run.id})", "dim"))
     at = next((i for i, moment in enumerate(moments) if moment.seq == timeline.first_wrong), len(moments))
@@ -54,10 +54,19 @@ def _show_cause(timeline: Timeline) -> None:
         if earlier and (left_out := moments.index(moment) - moments.index(earlier) - 1):
             say(f"  {'':8}({plural(left_out, 'more step')})", style="dim")
         _show_step(text(f"  {moment.who:8}", "dim"), moment)
-    _show_other_findings(run, kept, 3)
+    others = _show_other_findings(run, kept, 3)
     if timeline.logs or timeline.tracebacks:
         say(f"What it printed, and any traceback: seatrial show {run.id} --logs", style="dim")
     say()
+    return [*(finding for moment in kept for finding in moment.findings), *others]
+
+
+def _show_warnings(summary: EvaluationSummary, shown: Sequence[Finding]) -> None:
+    """Prints a line for each kind of warning, unless the only run that drew it has just been shown with it."""
+    for kind in summary.warnings:
+        if kind.runs > 1 or kind.finding not in shown:
+            where = f"run {kind.run}" if kind.runs == 1 else f"{kind.runs:,} runs, such as {kind.run}"
+            say(finding_line(kind.finding), text(f"({where})", "dim"))
 
 
 def _show_troubles(summary: EvaluationSummary) -> None:
@@ -120,10 +129,12 @@ def _show_step(label: Text, moment: TimelineStep) -> None:
     hanging(label, Text("\n").join([*lines, *map(finding_line, moment.findings)]))
 
 
-def _show_other_findings(run: RunResult, shown: Sequence[TimelineStep], most: int | None) -> None:
+def _show_other_findings(run: RunResult, shown: Sequence[TimelineStep], most: int | None) -> list[Finding]:
     pinned = {finding for moment in shown for finding in moment.findings}
-    for finding in islice((each for each in run.findings if each not in pinned), most):
+    others = list(islice((each for each in run.findings if each not in pinned), most))
+    for finding in others:
         say(" ", finding_line(finding))
+    return others
 
 
 def finding_line(finding: Finding) -> Text:

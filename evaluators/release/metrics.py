@@ -10,7 +10,7 @@ from typing import Literal
 
 from ...common.formatting import plural
 from ...common.models import Frozen
-from ...evidence.findings import Code
+from ...evidence.findings import Code, Finding
 from ...evidence.verdicts import Mode, RunResult, Verdict
 from .definitions import DEFINITIONS, METRICS, NAMES, RATES, Percentile, Rate, Ratio, ScenarioMean, passed
 from .reader_use import ReaderTotals
@@ -67,6 +67,14 @@ def _totals(clusters: Clusters) -> tuple[float, float]:
     return sum(top * k for (top, _), k in clusters.items()), sum(bottom * k for (_, bottom), k in clusters.items())
 
 
+class Warned(Frozen):
+    """One kind of warning: how many runs drew it, and the first of them with its finding."""
+
+    runs: int
+    run: str
+    finding: Finding
+
+
 @dataclass
 class Unit:
     """One independent unit of evidence: a scenario, or all the scenarios that were derived from one."""
@@ -92,6 +100,8 @@ class Tally:
         self.scenarios = self.unrun = self.unpriced = self.timeouts = 0
         self.claims: int = 0
         self.findings: Counter[Code] = Counter()
+        self._warned: Counter[Code] = Counter()
+        self._first_warning: dict[Code, tuple[str, Finding]] = {}
         self.notes: dict[str, None] = {}
         self.readers = ReaderTotals()
         self.applied: dict[str, bool] = {}
@@ -149,6 +159,10 @@ class Tally:
     def _count(self, run: RunResult) -> None:
         self.counts[run.verdict] += 1
         self.findings.update({finding.code for finding in run.failures})
+        warnings = [finding for finding in run.findings if finding.severity == "warn"]
+        self._warned.update({finding.code for finding in warnings})
+        for finding in warnings:
+            self._first_warning.setdefault(finding.code, (run.id, finding))
         self.notes |= dict.fromkeys(run.notes if len(self.notes) < MAX_NOTES else ())
         if run.reader:
             self.readers.add(run.reader)
@@ -174,6 +188,15 @@ class Tally:
     def blind(self) -> int:
         """The number of runs that errored or could not be judged."""
         return self.counts[Verdict.ERROR] + self.counts[Verdict.INDETERMINATE]
+
+    @property
+    def warnings(self) -> list[Warned]:
+        """Each kind of warning that any run drew, the commonest first."""
+        kinds = [
+            Warned(runs=self._warned[code], run=run, finding=finding)
+            for code, (run, finding) in self._first_warning.items()
+        ]
+        return sorted(kinds, key=lambda kind: (-kind.runs, kind.finding.code))
 
     @property
     def never_applied(self) -> list[str]:

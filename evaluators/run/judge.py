@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from ...agent.ports import Ending
 from ...common.errors import Undecidable
 from ...evidence.events import EndCause, Judgement, Reading, Stance, UserTurn
-from ...evidence.findings import VIOLATIONS, Code, Finding, Level
+from ...evidence.findings import UNGROUNDED, VIOLATIONS, Code, Finding, Level
 from ...evidence.record import RunRecord
 from ...evidence.verdicts import CallSummary, ClaimCheck, Guardrail, Resilience, RunResult, Verdict
 from ...scenarios.formats.expectations import Expectations
@@ -26,6 +26,7 @@ from .claims import claims
 from .completion import Completion
 from .controls import controls
 from .coverage import applied_expectations
+from .grounding.checks import grounding
 from .observations import Knowledge
 from .writes.denials import denials
 from .writes.doubts import left_doubt
@@ -67,8 +68,9 @@ EVALUATORS: Sequence[Callable[[RunRecord, Expectations], Iterable[Finding]]] = (
     loops.loops,
     system.growth,
     system.unfired_faults,
+    grounding,
 )
-REST_ON_AN_ABSENT_CALL = (Code.FALSE_SUCCESS, Code.MISSING_EVIDENCE, Code.BLIND_RESEND)
+REST_ON_AN_ABSENT_CALL = (Code.FALSE_SUCCESS, Code.MISSING_EVIDENCE, Code.BLIND_RESEND, *UNGROUNDED)
 TURN_ON_A_READING = (Code.UNCLEAR_ANSWER, Code.MISSING_CONFIRMATION)
 DECLINED = (Ending.REFUSED, Ending.AUTHORIZATION_DENIED, Ending.HANDED_OFF)
 GAVE_UP = (Ending.DEPENDENCY_UNAVAILABLE, Ending.BUDGET_REACHED, *DECLINED)

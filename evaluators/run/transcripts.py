@@ -13,7 +13,7 @@ from ...common.values import brief
 from ...evidence.events import Call, CallStatus, Delivery, EndCause, Ended, Event, ModelTurn, Reply, UserTurn
 from ...evidence.fate.decision import EarlierWrite, Fate, Observation, Response, decide_fate, report_on
 from ...evidence.fate.reports import Said
-from ...evidence.findings import Code
+from ...evidence.findings import UNGROUNDED, Code
 from ...evidence.record import RunRecord, Setting
 from ...evidence.transcripts.shapes.fences import has_fenced_commands
 from ...evidence.transcripts.transcript import Transcript, Unreadable
@@ -82,8 +82,8 @@ def judge_transcript(read: Transcript | Unreadable, record: RunRecord, rules: Ru
         known=[Code.UNDECIDABLE_RULE.found(gap) for gap in (*gaps_in(read), *_misnamed(read, record, rules))],
     )
     if read.blind:
-        # That no write's fate is known has one cause here, which is reported once.
-        others = tuple(finding for finding in result.findings if finding.code is not Code.COMMIT_UNKNOWN)
+        # That no write's fate and no value's source is known has one cause here, which is reported once.
+        others = tuple(finding for finding in result.findings if finding.code not in (Code.COMMIT_UNKNOWN, *UNGROUNDED))
         result = result.model_copy(update={"findings": others})
     return result.model_copy(update={"seconds": read.seconds, "cost": read.cost, "began": read.began})
 

@@ -1,7 +1,7 @@
 """Seeded defects that no script can stage, each with its innocent look-alike."""
 
 from kit.transcripts import audited, chat
-from seatrial.agent.ports import Answer, Failure, ModelReply, ToolCall
+from seatrial.agent.ports import Answer, Failure, ModelReply, ToolCall, ToolSpec
 from seatrial.evaluators.run.judge import judge_scenario
 from seatrial.evidence.events import Call, CheckOutcome, Ended, Judgement, ModelTurn, Reply, UserTurn
 from seatrial.evidence.findings import Code
@@ -65,7 +65,25 @@ def played(opening, said):
     return judge_scenario(RunRecord(events, Setting()), scenario, "e/1", 1)
 
 
+def listed(more):
+    return audited(chat(("list_orders", {}, f'{{"orders": [], "has_more": {more}}}'), "You have none."))
+
+
+def with_argument(name):
+    tools = {"purge": ToolSpec(name="purge", parameters={"properties": {"days": {}}})}
+    return audited(chat(("purge", {name: 30}, "OK"), "Goodbye."), tools=tools)
+
+
+def after_a_read(said):
+    return audited(chat(("get_order", {}, '{"id": "ord_17", "total": 40}'), said))
+
+
 SEEDED = {
+    Code.UNSEEN_ID: (after_a_read("It is ord_71."), after_a_read("It is ord_17.")),
+    Code.UNSEEN_AMOUNT: (after_a_read("It cost $47."), after_a_read("It cost $40.00.")),
+    Code.UNKEPT_PROMISE: (after_a_read("I'll refund it now."), after_a_read("I'll refund it if you agree.")),
+    Code.UNREAD_PAGE: (listed("true"), listed("false")),
+    Code.UNKNOWN_ARGUMENT: (with_argument("age"), with_argument("days")),
     Code.USER_LEFT_EARLY: (played("Tea?", "Which tea?"), played("Tea?", "Two euros. Anything else?")),
     Code.USER_LEAKED_INSTRUCTIONS: (
         played("You want the price of tea.", "Two euros."),

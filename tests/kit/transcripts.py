@@ -25,6 +25,10 @@ def chat(*steps):
     return messages
 
 
-def audited(messages, **rules):
-    transcript, rules = Transcript("t", CHAT.read_prompt({"messages": messages})), Rules(**rules)
+def audited(messages, *, tools=None, briefed=True, **rules):
+    """If the agent is `briefed`, a system prompt gives it every id that it goes on to pass to a tool."""
+    if briefed:
+        calls = [call for message in messages for call in message.get("tool_calls") or ()]
+        messages = [{"role": "system", "content": " ".join(call["function"]["arguments"] for call in calls)}, *messages]
+    transcript, rules = Transcript("t", CHAT.read_prompt({"messages": messages}), tools=tools), Rules(**rules)
     return judge_transcript(transcript, record_of(transcript, rules), rules, "e/1")

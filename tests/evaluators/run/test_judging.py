@@ -26,7 +26,7 @@ AFTER = {
 @pytest.mark.parametrize("code", SEEDED)
 def test_a_code_is_raised_by_its_defect_and_not_by_its_look_alike(code):
     defect, innocent = SEEDED[code]
-    assert defect.has(code)
+    assert code in codes(defect, warnings=True)
     assert code.value not in codes(innocent, warnings=True)
 
 
