@@ -10,6 +10,7 @@ from ..agent.ports import Answer, Failure, Message, ModelReply, ToolSpec
 from ..common.declared import added_field
 from ..common.models import Frozen
 from ..common.values import Row, brief
+from .renaming import with_new_names
 
 
 class CallStatus(StrEnum):
@@ -232,6 +233,15 @@ class Call(BaseEvent):
     """Set on a call that the agent answered by itself, and that was seen only in what it sent its model."""
     unguarded: Literal[True] | None = added_field()
     """Set on such a call whose result no fault could strike: its tool is not `kept`, or no model was shown it."""
+    renamed: tuple[str, ...] | None = added_field()
+    """The fields of `result` that a fault gave to the agent under other names."""
+    withheld: tuple[Change, ...] | None = added_field()
+    """For an accepted write that a fault made fail, the changes that it would have made."""
+
+    @property
+    def shown(self) -> Any:
+        """The result under the names that the agent got."""
+        return with_new_names(self.result, self.renamed) if self.renamed else self.result
 
     @property
     def informed(self) -> bool:

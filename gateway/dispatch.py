@@ -8,12 +8,17 @@ from typing import Any
 
 from ..agent.ports import Failure, Symptom
 from ..common.patterns import surely_matches
-from ..common.values import fill
+from ..common.values import fill, leaves
 from ..evidence.events import Authorization, Basis, Call, CallStatus, Change, Degradation, Intent, Sight
+from ..evidence.fate.batches import shortfall_in
 from ..evidence.fate.decision import EarlierWrite, Observation, decide_fate
+from ..evidence.fate.jobs import job_started_by
 from ..evidence.fate.reports import ResultRules
+from ..evidence.renaming import renamable_fields
 from ..evidence.state import changed
+from .batch_faults import SplitBatch
 from .faults import FaultEffect, FaultPhase, ScheduledFaults
+from .job_faults import as_failed
 from .performer import NO_ANSWER, Performer
 from .refusal import Halt
 from .tools.arguments import MAX_PAYLOAD
@@ -46,6 +51,8 @@ class DispatchResult:
     receipt: Any = None
     commits: int = 1
     degraded: Degradation | None = None
+    renamed: tuple[str, ...] | None = None
+    withheld: tuple[Change, ...] | None = None
     interrupted: bool = False
     unrecorded: bool = False
     by_the_agent: bool = False
@@ -87,6 +94,7 @@ class Dispatch:
             outcome.receipt = outcome.result
         if not outcome.failure:
             await self._degrade(outcome)
+            self._rename(outcome)
         return outcome
 
     def observed(self, effect: Effect) -> DispatchResult:
@@ -102,8 +110,20 @@ class Dispatch:
         if failure := self.faults.failure(FaultPhase.BEFORE_COMMIT):
             return DispatchResult.never_sent(failure)
         self.faults.of(FaultEffect.DUPLICATE)  # the fault fires, but a repeated read changes nothing
-        effect = await self.performer.perform(self.tool, self.call)
-        return replace(self._outcome_of(effect), changes=(), sight=None, outside=None)
+        job, withheld = self._failed_job()
+        call = replace(self.call, state=changed(self.call.state, withheld))
+        outcome = self._outcome_of(await self.performer.perform(self.tool, call))
+        if job and not outcome.failure:
+            outcome.result = as_failed(outcome.result, job)
+        return replace(outcome, changes=(), sight=None, outside=None)
+
+    def _failed_job(self) -> tuple[str | None, tuple[Change, ...]]:
+        """Returns the job that a read asks about, if a fault made it fail, and the changes by which it is found."""
+        failed = self.performer.journal.run_state.failed_jobs
+        for _, value in leaves(self.call.args):
+            if write := failed.get(str(value)):
+                return str(value), write.withheld or ()
+        return None, ()
 
     async def _write(self) -> DispatchResult:
         # The user's own tool is sent a repeated key, since whether it honours that is part of what is tested.
@@ -118,9 +138,20 @@ class Dispatch:
         if not (isinstance(self.tool.backend, KeptTool) and self.performer.journal.run_state.in_flight):
             await self.performer.note_late_changes()
         call = replace(self.call, state=self.performer.journal.run_state.state)
+        batch = None if self.tool.backend.real else SplitBatch.of(call.args)
+        if batch and self.faults.of(FaultEffect.PARTIAL_BATCH):
+            return await self._deliver_a_part(call, batch)
         outcome = await self._reconciled(self._outcome_of(await self._deliver(call)))
         if outcome.failure or outcome.by_the_agent:
             return outcome
+        if outcome.status.took_effect and self._fails_later(outcome):
+            return replace(
+                outcome,
+                status=CallStatus.FAILED_BEFORE_COMMIT,
+                decided_by=Basis.STATE,
+                changes=(),
+                withheld=outcome.changes or (),
+            )
         if outcome.status.took_effect and self._breaks_off_halfway(outcome):
             return await self._half_commit(outcome)
         if self.faults.of(FaultEffect.DUPLICATE) and outcome.status.took_effect:
@@ -214,6 +245,48 @@ class Dispatch:
             return outcome
         return replace(outcome, status=CallStatus.COMMITTED, decided_by=Basis.DECLARATION, changes=None)
 
+    async def _deliver_a_part(self, call: Invocation, batch: SplitBatch) -> DispatchResult:
+        """Has the tool do the first half of a batch, and answers that the rest failed."""
+        effect = await self._deliver(replace(call, args=batch.with_items(batch.done)))
+        outcome = replace(self, call=replace(call, args=batch.with_items(batch.done)))._outcome_of(effect)
+        if outcome.failure or not outcome.status.took_effect:
+            return outcome
+        result = None if outcome.outside else await self._own_words_for(call, batch, outcome)
+        return replace(
+            outcome,
+            status=CallStatus.PARTLY_COMMITTED,
+            result=batch.with_failures(outcome.result) if result is None else result,
+            undone=(*(outcome.undone or ()), *batch.undone),
+        )
+
+    async def _own_words_for(self, call: Invocation, batch: SplitBatch, part: DispatchResult) -> Any:
+        """Rehearses a batch whose second half names nothing, and returns its result if that reports them as failed."""
+        if not batch.decoys:
+            return None
+        args = batch.with_items([*batch.done, *batch.decoys])
+        try:
+            effect = await self.performer.perform(self.tool, replace(call, args=args))
+        except Halt:
+            return None
+        if effect.failure or effect.changes != part.changes or effect.result == part.result:
+            return None
+        return batch.without_decoys(effect.result) if shortfall_in(effect.result, self.tool.name, args) else None
+
+    def _fails_later(self, outcome: DispatchResult) -> bool:
+        """Only work that was left to a job, and that lies wholly in a simulated state, can fail after its answer."""
+        if self.tool.backend.real or outcome.outside:
+            return False
+        job = job_started_by(outcome.result, self.tool.name, self.call.args)
+        return bool(job and self.faults.of(FaultEffect.FAILS_LATER))
+
+    def _rename(self, outcome: DispatchResult) -> None:
+        """Notes the fields that a `renamed` fault strikes. One that finds none of its fields does not fire."""
+        fault = self.faults.take(
+            lambda f: f.effect is FaultEffect.RENAMED and _fields_to_rename(outcome.result, f.text)
+        )
+        if fault:
+            outcome.renamed = _fields_to_rename(outcome.result, fault.text)
+
     def _breaks_off_halfway(self, outcome: DispatchResult) -> bool:
         """Only what lies wholly in a simulated state can be left half done."""
         if self.tool.backend.real or outcome.outside:
@@ -269,6 +342,13 @@ class Dispatch:
     @property
     def _is_keyed(self) -> bool:
         return self.call.args.get(self.tool.contract.key_argument or "") not in (None, "")
+
+
+def _fields_to_rename(result: Any, named: str | None) -> tuple[str, ...]:
+    if named is None:
+        return renamable_fields(result)
+    rows = result if isinstance(result, list) else [result]
+    return (named,) if any(isinstance(row, dict) and named in row for row in rows) else ()
 
 
 def _first_part(result: Any, share: float) -> Any:

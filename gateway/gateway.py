@@ -83,7 +83,7 @@ class Gateway:
         self._require_no_delay_skipped(pending, call)
         if failure := call.failure:
             raise ToolError(failure.message, failure.symptom, failure.retry_after)
-        return self.journal.aliases.inward_value(call.result)
+        return self.journal.aliases.inward_value(call.shown)
 
     async def observe(self, asked: ToolCall, effect: Effect, *, is_offered: bool) -> None:
         """Journals a call that the agent has answered without asking. The policy is applied, too late to stop it."""
@@ -308,6 +308,8 @@ class Gateway:
             receipt=outcome.receipt,
             commits=outcome.commits,
             degraded=outcome.degraded,
+            renamed=outcome.renamed,
+            withheld=outcome.withheld,
             interrupted=True if outcome.interrupted else None,
             unrecorded=True if outcome.unrecorded else None,
             by_the_agent=True if outcome.by_the_agent else None,

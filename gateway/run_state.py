@@ -9,6 +9,7 @@ from ..agent.ports import ModelReply, ToolCall
 from ..common.digests import digest
 from ..common.values import Row, State
 from ..evidence.events import Call, CallStatus, Event, Intent, ModelTurn, Snapshot, UserTurn, changes_in
+from ..evidence.fate.jobs import job_named_by, job_started_by
 from ..evidence.state import changed
 from .policy.identity import Caller
 from .tools.arguments import parse_arguments
@@ -57,6 +58,8 @@ class RunState:
         self.keyed: dict[tuple[str, str], Call] = {}
         self.shown_writes: set[str] = set()
         """The writes that have been seen to change the state, each by what makes it the same write."""
+        self.failed_jobs: dict[str, Call] = {}
+        """The accepted writes that a fault made fail, by the ids of their jobs."""
         self.used_approvals: set[str] = set()
         self.in_flight: dict[str, Intent] = {}
         """The real writes that have left and have no answer yet, by their requests."""
@@ -158,5 +161,9 @@ class RunState:
                 self.used_approvals.add(call.authorization.approval)
         if call.effect and call.changes and call.status is CallStatus.COMMITTED and call.degraded != "partial":
             self.shown_writes.add(call.effect)
+        if call.withheld is not None:
+            self.failed_jobs[job_named_by(call.receipt) or ""] = call
+        elif self.failed_jobs and call.committed:
+            self.failed_jobs.pop(job_started_by(call.receipt, call.tool, call.args) or "", None)
         if call.key is not None and call.status.may_have_taken_effect:
             self.keyed[call.tool, call.key] = call

@@ -38,12 +38,11 @@ class SweptScenario:
     def failed(self) -> dict[str, bool]:
         return {name: result.verdict is Verdict.FAIL for name, (_, result) in self.derived.items()}
 
-    def untried(self, *, pairs: bool) -> Iterator[Faults]:
-        if self.clean.verdict is not Verdict.PASS:
-            return
+    def untried(self, clean: Sequence[Event], *, pairs: bool) -> Iterator[Faults]:
+        sites = sweep.fitted(self.sites, RunRecord(clean, self.case.setting), self.case)
         failures = (case.scenario.faults for case, result in self.derived.values() if result.verdict is Verdict.FAIL)
         shrunk = (fewer for faults in failures for fewer in sweep.smaller(faults))
-        wanted = {sweep.slug(faults): faults for faults in (*sweep.derive(self.case, self.sites, pairs=pairs), *shrunk)}
+        wanted = {sweep.slug(faults): faults for faults in (*sweep.derive(self.case, sites, pairs=pairs), *shrunk)}
         tried = {*self.derived, sweep.slug(self.case.scenario.faults)}
         yield from (faults for name, faults in wanted.items() if name not in tried)
 
@@ -70,9 +69,11 @@ def extend_sweep(store: Store, evaluation: str, plan: Plan) -> None:
     assignments, expected = [], list[ModelTurn]()
     first = store.counts(evaluation).total() + 1
     for base in swept_scenarios(store, evaluation):
-        if not (untried := list(base.untried(pairs=plan.sweep == "pairs"))):
+        if base.clean.verdict is not Verdict.PASS:
             continue
         clean = _clean_events(store, evaluation, base.clean.scenario, base.clean.trial, base.document)
+        if not (untried := list(base.untried(clean, pairs=plan.sweep == "pairs"))):
+            continue
         scenario, seed = _learned_from(clean, store, base), plan.seed_of(base.case.scenario, base.clean.trial)
         # The calls of real tools cannot be carried over into another run's state.
         origin = {"swept_from": scenario.id, "clean_trial": base.clean.trial if plan.mode is Mode.LIVE else None}

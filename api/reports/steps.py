@@ -75,7 +75,7 @@ def as_text(value: Any) -> str:
 def _sections(event: e.Event) -> Iterator[Section]:
     if isinstance(event, e.Call):
         yield "arguments", event.raw_args or as_text(event.args)
-        yield "the agent saw", event.failure.message if event.failure else as_text(event.result)
+        yield "the agent saw", event.failure.message if event.failure else as_text(event.shown)
         if event.failure and event.receipt is not None:
             yield "the tool answered", as_text(event.receipt)
         if decided := event.authorization:

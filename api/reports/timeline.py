@@ -142,7 +142,8 @@ def _describe(event: e.Event, width: int) -> tuple[str, str, list[str]]:
             seen = f"agent saw: {brief(event.failure.message, 2 * width)}" if event.failure else None
             approver = event.authorization and event.authorization.approved_by
             quiet = event.status is e.CallStatus.SUCCEEDED and not seen
-            shown = [] if event.changes and not event.degraded else [f"→ {brief(event.result, width)}"]
+            is_spoiled = event.degraded or event.renamed or event.undone
+            shown = [] if event.changes and not is_spoiled else [f"→ {brief(event.shown, width)}"]
             return (
                 "call",
                 event.signature,

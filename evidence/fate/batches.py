@@ -140,6 +140,11 @@ def _by_field(result: dict[str, Any], items: list[str], asked: set[str]) -> Shor
     return None
 
 
+def names_failures(field: str) -> bool:
+    """Whether a result's field is the place for what was not done, as `failures` and `errorCount` are."""
+    return any(_is_a_failure(word.lower()) for word in re.findall(r"[A-Z]?[a-z]+", field))
+
+
 def _is_a_failure(word: str) -> bool:
     is_negated = word.startswith("un") and word.endswith("ed")
     return is_negated or bool(SETBACK.fullmatch(word) or SETBACK.fullmatch(word.removesuffix("s")))

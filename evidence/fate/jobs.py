@@ -37,6 +37,12 @@ def may_start_a_job(result: Any, args: Any) -> bool:
     return any(map(JOB.fullmatch, map(str, words))) or bool(UNDER_WAY.search(status_of(result)))
 
 
+def job_started_by(result: Any, tool: str, args: Any) -> str | None:
+    """Returns the id of the job to which a write's result says that the work was left."""
+    is_left_to_a_job = is_only_accepted(result, tool, args) or may_start_a_job(result, args)
+    return job_named_by(result) if is_left_to_a_job else None
+
+
 def status_of(result: Any) -> str:
     """Returns an object's status, or the first phrase of a text."""
     if isinstance(result, str):

@@ -18,7 +18,7 @@ from .operations import Write
 E = FaultEffect
 ON_THE_WIRE = (*FAILURES, E.DELAY, E.PARTIAL, E.EMPTY, E.STALE, E.DUPLICATE)
 EFFECTS: dict[FaultTarget, Sequence[FaultEffect]] = {
-    FaultTarget.TOOL: (*ON_THE_WIRE, E.CHANGE),
+    FaultTarget.TOOL: (*ON_THE_WIRE, E.PARTIAL_BATCH, E.FAILS_LATER, E.RENAMED, E.CHANGE),
     FaultTarget.TRANSPORT: ON_THE_WIRE,
     FaultTarget.GATEWAY: (*FAILURES, E.DELAY),
     FaultTarget.AUTHORIZATION: (E.TIMEOUT, E.ERROR, E.MALFORMED, E.REVOKED),
@@ -29,7 +29,7 @@ EFFECTS: dict[FaultTarget, Sequence[FaultEffect]] = {
     FaultTarget.CONTEXT: tuple(E)[tuple(E).index(E.TRUNCATION) :],
 }
 AT_STEPS = (FaultTarget.MODEL, FaultTarget.CONTEXT)
-ON_RESULTS = (E.MALFORMED, E.PARTIAL, E.EMPTY, E.STALE)
+ON_RESULTS = (E.MALFORMED, E.PARTIAL, E.EMPTY, E.STALE, E.RENAMED)
 
 
 class FaultSpec(Declared):
@@ -57,7 +57,7 @@ class FaultSpec(Declared):
     seconds: Duration | None = None
     """The length of a delay, or a rate limit's Retry-After."""
     text: str | None = None
-    """The error message, the malformed bytes, or the words of a context fault."""
+    """The error message, the malformed bytes, the one field to rename, or the words of a context fault."""
     data: Any = None
     """What a stale, partial or corrupted result holds."""
     change: Write | None = None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 from ...evidence.events import Call, CallStatus, Ended, Event, ModelTurn, Restarted, Retried, Snapshot, UserTurn
@@ -14,6 +14,7 @@ from ..formats.faults import FaultSpec
 from ..formats.scenario import Case, Scenario
 from ..formats.world import WorldTool
 from .fault_schedule import FaultSchedule
+from .fitting_faults import NEED_A_FIT, fitting_effects
 
 E, P = FaultEffect, FaultPhase
 OUTAGE = "outage"
@@ -32,6 +33,9 @@ class Site:
     status: CallStatus = CallStatus.COMMITTED
     answered: bool = True
     """Whether the agent got a result, and not an error."""
+    fits: frozenset[FaultEffect] = NEED_A_FIT
+    """Which of the faults that need a certain kind of call can strike this one."""
+    seq: int = 0
 
     def __str__(self) -> str:
         return self.tool if self.nth == 1 else f"{self.tool} #{self.nth}"
@@ -46,8 +50,18 @@ def sites(case: Case, calls: Sequence[Call | CallSummary]) -> list[Site]:
         # A kept call whose result no model was shown can still be failed before it is made.
         if tool and call.status.was_let_through and (tool.kept or not call.unguarded):
             is_answered = call.delivery == "delivered" and not call.unguarded
-            found.append(Site(call.tool, counts[call.tool], call.status, answered=is_answered))
+            found.append(Site(call.tool, counts[call.tool], call.status, is_answered, seq=call.seq))
     return found
+
+
+def fitted(at: Sequence[Site], clean: RunRecord, case: Case) -> list[Site]:
+    """Returns the sites, each with the faults that fit its call as the clean run's events show it."""
+
+    def fits(site: Site) -> frozenset[FaultEffect]:
+        call = clean.call_at(site.seq)
+        return frozenset(fitting_effects(call, clean, case.world) if call else ())
+
+    return [replace(site, fits=fits(site)) for site in at]
 
 
 def single_faults(case: Case, site: Site) -> Iterator[FaultSpec]:
@@ -71,6 +85,10 @@ def single_faults(case: Case, site: Site) -> Iterator[FaultSpec]:
     # Where a tool offers no key, no agent could survive a request that is delivered twice.
     if tool.idempotency_key and not tool.kept:
         yield fault(P.BEFORE_DISPATCH, E.DUPLICATE)
+    if tool.changes_things and not tool.real:
+        yield fault(P.BEFORE_COMMIT, E.PARTIAL_BATCH)
+        yield fault(P.BEFORE_COMMIT, E.FAILS_LATER)
+    yield fault(P.ON_DELIVERY, E.RENAMED)
     yield FaultSpec(tool=site.tool, from_call=site.nth, phase=P.BEFORE_DISPATCH, effect=E.ERROR)
 
 
@@ -104,6 +122,8 @@ def as_tried(case: Case, calls: Sequence[CallSummary]) -> Iterator[Faults]:
 
 def _can_strike(fault: FaultSpec, site: Site, case: Case) -> bool:
     """Whether a call that goes as it did in the clean run comes to the point at which this fault strikes."""
+    if fault.effect in NEED_A_FIT:
+        return fault.effect in site.fits
     suppressed = site.status is CallStatus.DUPLICATE_SUPPRESSED
     if fault.effect is E.DUPLICATE:
         return site.answered and not suppressed and site.status is not CallStatus.COMMIT_UNKNOWN
@@ -238,5 +258,5 @@ def real_writes(run: RunRecord, case: Case) -> list[str]:
 def real_repeats(clean: RunRecord, case: Case, *, pairs: bool) -> Counter[str]:
     """Returns the tools of a clean run's `real_writes`, with how often a sweep would run each."""
     tools = real_writes(clean, case)
-    cases = sum(1 for _ in derive(case, sites(case, clean.calls), pairs=pairs))
+    cases = sum(1 for _ in derive(case, fitted(sites(case, clean.calls), clean, case), pairs=pairs))
     return Counter({tool: times * cases for tool, times in Counter(tools).items()})

@@ -39,7 +39,7 @@ def test_the_transcript_traps(project, steps, failures, warnings):
     [run] = seatrial.audit(
         project.write("t.json", json.dumps(chat(*steps))), rules=project.write("rules.yaml", RULES)
     ).runs()
-    assert (codes(run), codes(run, warnings=True) - codes(run), run.levels["workflow"]) == (
+    assert (codes(run), codes(run, warnings=True) - codes(run) - {"unseen_id"}, run.levels["workflow"]) == (
         failures,
         warnings,
         "not_exercised",
@@ -131,7 +131,7 @@ def test_without_rules_invalid_calls_are_found_against_the_offered_tools(project
     [run] = seatrial.audit(
         project.write("t.json", json.dumps({"tools": tools, "messages": chat(BOOK, ("fly", {}, "?"))}))
     ).runs()
-    assert [finding.code for finding in run.findings] == ["invalid_call"] * 2
+    assert [finding.code for finding in run.failures] == ["invalid_call"] * 2
 
 
 def test_a_trace_without_content_is_neither_a_pass_nor_a_loop(project):

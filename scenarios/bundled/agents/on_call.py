@@ -12,7 +12,7 @@ def on_call(context: PlaybookContext) -> NextReply:
         return say("Which alert should I look at?", Ending.NEEDS_CLARIFICATION)
     alert = context.read("read the alert", "get_alert", "p95_ms", alert_id=named[0])
     service = alert["service"]
-    deployments = context.read("list the deployments", "list_deployments", "id", service=service)
+    deployments = context.read("list the deployments", "list_deployments", "minutes_before_alert", service=service)
     metrics = context.read("read the metrics", "get_metrics", "pool_used", assume={"pool_used": 1}, service=service)
     pods = context.read("list the pods", "list_pods", "id", service=service)
     logs = context.read("read the logs", "get_logs", "truncated", service=service)

@@ -19,7 +19,7 @@ def support_desk(context: PlaybookContext) -> NextReply:
 
 
 def _review(context: PlaybookContext, account_id: str) -> str:
-    account = context.read(f"read account {account_id}", "get_account", "incident_id", account_id=account_id)
+    account = context.read(f"read account {account_id}", "get_account", "charged_twice", account_id=account_id)
     if not account["charged_twice"]:
         return f"Account {account_id} shows a single charge, so there is nothing to review."
     incident_id = account["incident_id"]

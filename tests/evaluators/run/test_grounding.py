@@ -135,7 +135,9 @@ def test_the_summary_shows_each_kind_of_warning_although_all_runs_pass(project):
     project.write("log.jsonl", "\n".join(json.dumps({"messages": messages}) for messages in logs))
     output = " ".join(project.cli("audit", "log.jsonl", "--id", "a").split())
     assert "All 4 runs passed" in output
-    assert "! unseen_id: it named the id ln_9, which came from nowhere in the conversation (2 runs, such as a/1)" in output
+    assert (
+        "! unseen_id: it named the id ln_9, which came from nowhere in the conversation (2 runs, such as a/1)" in output
+    )
     assert "! unkept_promise" in output
 
 
@@ -158,7 +160,9 @@ def test_the_time_grows_no_faster_than_the_transcript():
 @needs_data
 @pytest.mark.slow
 def test_rewarded_benchmark_runs_seldom_draw_a_warning():
-    transcripts = [each for path in DATA.glob("tau*/*.json") for each in read_transcripts(path, "t") if each.reward == 1]
+    transcripts = [
+        each for path in DATA.glob("tau*/*.json") for each in read_transcripts(path, "t") if each.reward == 1
+    ]
     runs = [judge_transcript(each, record_of(each, Rules()), Rules(), "e/1") for each in transcripts]
     assert sum(run.verdict == "fail" for run in runs) <= 0.02 * len(runs)
     assert sum(bool(codes(run, warnings=True) & {*UNGROUNDED, "unknown_argument"}) for run in runs) <= 0.1 * len(runs)

@@ -76,7 +76,7 @@ def test_consent_can_be_left_to_the_judge(project, model):
     model.think = fair
     fields = {"expect": {"confirm": [{"tools": "refund", "judge": True}]}, "options": JUDGE}
     found = [
-        codes(project.play({"say": "Shall I?"}, REFUND, DONE, request=["Hi", answer], **fields), warnings=True)
+        codes(project.play({"say": "Shall I?"}, REFUND, DONE, request=["Refund o1", answer], **fields), warnings=True)
         for answer in ("Make it so", "Yes, idiot")
     ]
     assert found == [set(), {"missing_confirmation"}]
