@@ -108,15 +108,15 @@ def test_without_temporal_health_says_so_violations_count_and_the_rest_alert_and
     notices, ofrep = [], {"router": {"ofrep": {"flag": "idle"}}}
     with Server(lambda request: notices.append(request.body) or {}) as hook:
         served.start()
-        served.start(id="traced", router={"flagd": {"file": "traced.json", "flag": "agent"}}, **TRACED)
-        served.start(id="idle", unweighed_timeout="20s", notify=hook.url, **ofrep)
+        served.start(id="traced", candidate="v3", router={"flagd": {"file": "traced.json", "flag": "agent"}}, **TRACED)
+        served.start(id="idle", candidate="v4", unweighed_timeout="20s", notify=hook.url, **ofrep)
         until(lambda: served.get("/healthz").json() == {"status": "ok"})
         stop_temporal(project)
         until(lambda: served.get("/healthz").json()["status"] == "degraded")
         until(lambda: any("Temporal does not answer" in alert for alert in served.status()["alerts"]))
         served.send([VIOLATION])
         assert flag_weight(project) == 0
-        served.post("/v1/traces", json=export(agent_trace("wipe")))
+        served.post("/v1/traces", json=export(agent_trace("wipe"), "v3"))
         until(lambda: flag_weight(project, "traced.json") == 0)
         assert "went unweighed for 20s" in served.reaches("idle", state="rolled_back", weight=0)["reason"]
         until(lambda: notices[-1]["what"] == "rolled_back")
