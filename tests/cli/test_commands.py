@@ -17,6 +17,7 @@ def test_a_failure_shows_words_beside_events_on_one_screen_and_hostile_text_stay
     assert "false_success" in ElementTree.parse("out/junit.xml").find(".//failure").get("message")
 
 
+@pytest.mark.slow
 def test_the_same_id_attaches_and_other_inputs_are_refused(project):
     first = project.json("run", SHOP, "--id", "e", "--in-process", code=1)
     assert project.json("run", SHOP, "--id", "e", code=1) == first == project.json("show", "e")

@@ -119,6 +119,7 @@ def with_a_fixed_path(project):
     project.write("agent.py", code.replace('Path(__file__).with_name("gym.db")', repr(str(project.path / "gym.db"))))
 
 
+@pytest.mark.slow
 def test_a_python_agent_is_kept_from_the_original_and_all_stops(project, provider):
     with_a_fixed_path(project)
     scenario = write(project, expect=ONE_VISIT)
@@ -127,6 +128,7 @@ def test_a_python_agent_is_kept_from_the_original_and_all_stops(project, provide
     assert len(provider.requests) == 1
 
 
+@pytest.mark.slow
 def test_another_agent_that_changes_the_original_stops_all_and_leaves_what_was_there(project, provider):
     with_a_fixed_path(project)
     said = project.cli("run", write(project, expect=ONE_VISIT), "--agent", AGENT, *ONE_BY_ONE, code=None)
@@ -137,6 +139,7 @@ def test_another_agent_that_changes_the_original_stops_all_and_leaves_what_was_t
     provider.original = (project.path / "gym.db").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_sweep_repeats_writes_outside_a_copy_only_once_the_user_agrees(project, provider, monkeypatch):
     (project.path / "real.db").write_bytes(provider.original)
     monkeypatch.setenv("GYM_DB", str(project.path / "real.db"))
@@ -160,6 +163,7 @@ def test_two_commands_find_the_bug(project, provider, think, found):
     assert found in seen if found else swept["counts"]["pass"] > 10
 
 
+@pytest.mark.slow
 def test_the_draft_learns_which_tools_write(project, provider):
     provider.think = scripted(LOOK, BOOK, BOOKED)
     project.cli("init", "--from-agent", AGENT, "--state", "gym.db", "--request", REQUEST)
