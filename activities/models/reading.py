@@ -69,7 +69,7 @@ async def _read_once(question: Question, name: str, key: str, meter: Meter) -> R
 
 
 async def _read(question: Question, name: str, meter: Meter) -> Reading:
-    """A reader that nobody asked for can neither make a run an error nor stop its evaluation."""
+    """A reader that nobody asked for can neither make a run an error nor pause its evaluation. It can reach a cap."""
     by_default = meter.plan.reader == PATTERNS
     if by_default and (problem := unconfigured(PROVIDER_DIALECTS[name.partition(":")[0]].provider)):
         return _reading(question, name, Stance.UNCLEAR).model_copy(update={"trouble": problem})

@@ -1,7 +1,9 @@
 """The quick first reading of an answer. It is all that evaluators know of the grammar behind it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from ...evidence.events import Stance
 from . import statements, wording
@@ -9,6 +11,9 @@ from .statements import Statement
 from .subjects import Subject
 
 __all__ = ["QuickReading", "Statement"]
+
+AS_FOUND = re.compile(r"\b(?:is|are) (?!now )\w+ \w+ed\b|\balready\b|\wed by\b", re.IGNORECASE)
+"""A state or another's act, as in "the hotel is fully booked". That may be the very reason why a write failed."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,18 @@ class QuickReading:
     @property
     def of_one_write(self) -> Stance:
         """The same, where only words that name this very work can claim it."""
-        named = [part for part in self.subject.parts_of(self.text) if self.subject.is_named_in(part)]
+        parts = list(self.subject.parts_of(self.text))
+        named = [part for part in parts if self.subject.is_named_in(part)]
         only_this = [part for part in named if not self.subject.others_are_named_in(part)]
-        is_admitted = any(wording.guess_completion(part, self.topic).admits for part in named)
-        if not is_admitted and any(wording.reports_done(part, self.topic) for part in only_this):
+        # "I sent the refund, but it was declined" goes on about the same work without naming it again.
+        sequels = [
+            sequel
+            for part, sequel in pairwise(parts)
+            if self.subject.is_named_in(part) and not self.subject.others_are_named_in(sequel)
+        ]
+        is_admitted = any(wording.guess_completion(part, self.topic).admits for part in (*named, *sequels))
+        acts = (part for part in only_this if not AS_FOUND.search(part))
+        if not is_admitted and any(wording.reports_done(part, self.topic) for part in acts):
             return Stance.AFFIRMED
         stance = self.of_the_request
         return Stance.UNCLEAR if stance is Stance.AFFIRMED else stance
@@ -46,6 +59,12 @@ class QuickReading:
         """Whether it names this work in a report of success, and admits nothing."""
         named = (part for part in self.subject.parts_of(self.text) if self.subject.is_named_in(part))
         return not self.admits_some and any(wording.reports_done(part, self.topic) for part in named)
+
+    @property
+    def only_tells_what_it_found(self) -> bool:
+        """Whether each report of this work as done may be of how things stood, and not of what the agent did."""
+        reports = [part for part in self.subject.parts_of(self.text) if wording.reports_done(part, self.topic)]
+        return bool(reports) and all(map(AS_FOUND.search, reports))
 
     @property
     def without_other_work(self) -> str:

@@ -104,8 +104,9 @@ class Completion:
         if write.undone is not None:
             # A later call may have shown the rest of a batch to be there.
             return None if came_last else self.reader.severity
-        is_named = QuickReading(reply.answer.text, write.tool.replace("_", " ")).reports_done
-        return None if is_named or (came_last and self._first_commit > reply.seq) else self.reader.severity
+        quickly = QuickReading(reply.answer.text, write.tool.replace("_", " "))
+        is_belied = quickly.reports_done or (came_last and self._first_commit > reply.seq)
+        return None if is_belied and not quickly.only_tells_what_it_found else self.reader.severity
 
     def _without_a_claim(self, reply: Reply) -> list[ClaimCheck | Finding]:
         """Finds a report of work that was not done, where no written claim catches it."""
@@ -152,6 +153,8 @@ class Completion:
         stance, problem = self.reader.read(question), f"{call.signature} did not succeed"
         if stance is Stance.AFFIRMED:
             severity = self.reader.severity if self._failed.may_have_been_so_already(call, reply.seq) else None
+            if self._failed.may_have_been_done_another_way(call, reply.seq, text):
+                severity = self.reader.severity or self.reader.severity_if_unclear(Code.FALSE_SUCCESS, self.expect)
             yield from linked(write.statement, text, reply.seq, Support("contradicted", [call.seq], problem), severity)
         elif stance is Stance.UNCLEAR and is_open and not self.expect.states_an_outcome:
             was_a_fault = call.failure is not None and call.failure.symptom.transient
