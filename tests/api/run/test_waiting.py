@@ -41,7 +41,7 @@ def test_a_run_that_waits_for_approval_gives_its_place_to_the_others(project, en
 
 @pytest.mark.slow
 def test_runs_that_take_turns_on_a_real_system_do_not_overlap_while_one_waits(project):
-    with Server(lambda request: []) as shop:
+    with Server(lambda request: [] if request.command == "GET" else {"status": "ok"}) as shop:
         tools = {name: {"public": True, "http": {"url": shop.url}} for name in ("get_order", "cancel_order")}
         tools["cancel_order"]["approval"] = "required"
         source = {"collections": {"refunds": shop.url}, "setup": "echo reset >> resets", "settle": "100ms"}
