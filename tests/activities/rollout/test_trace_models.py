@@ -36,9 +36,9 @@ def traced(models):
 @pytest.fixture
 def begin(project, model):
     model.think = reads_swedish
-    certify(project.store)
 
     def started(models=READER, rules=CLAIM, **policy):
+        certify(project.store)
         project.write("rules.yaml", RULES | rules)
         return start(project, **traced(models), **policy)
 
