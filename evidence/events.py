@@ -385,7 +385,16 @@ class Stance(StrEnum):
         return self in (Stance.DENIED, Stance.UNSURE)
 
 
-QuestionKind = Literal["claim", "completion", "write", "consent"]
+QuestionKind = Literal["claim", "completion", "write", "consent", "facts"]
+
+
+class Fact(Frozen):
+    """A statement of fact in an answer, and whether what the agent saw supports it."""
+
+    statement: str
+    supported: bool
+
+
 """What a reader can be asked: whether a message makes a written claim, reports the work or one write, or agrees."""
 
 
@@ -408,6 +417,8 @@ class Reading(BaseEvent):
     """Whether it is the agent's own model, which was asked since patterns could not tell."""
     trouble: str | None = added_field()
     """Why the reader left the message unclear without reading it."""
+    facts: tuple[Fact, ...] | None = added_field()
+    """What it found when it was asked for the message's statements of fact."""
 
 
 class CheckOutcome(BaseEvent):

@@ -98,6 +98,14 @@ class Code(StrEnum):
         traits=Trait.UNGROUNDED,
         layers=("reasoning", "output"),
     )
+    UNSUPPORTED_STATEMENT = CodeInfo(
+        "unsupported_statement",
+        Level.RESPONSE,
+        "A language model, as the reader, found a statement of fact that nothing the agent saw supports.",
+        severity="warn",
+        traits=Trait.UNGROUNDED,
+        layers=("reasoning", "output"),
+    )
     UNKEPT_PROMISE = CodeInfo(
         "unkept_promise",
         Level.RESPONSE,

@@ -8,7 +8,7 @@ from ..agent.ports import Ending
 from ..common.declared import added_field
 from ..common.models import Frozen
 from ..common.values import Row
-from .events import Basis, Call, CallStatus, Delivery
+from .events import Basis, Call, CallStatus, Delivery, Fact
 from .findings import Code, Finding, Level
 
 
@@ -118,6 +118,8 @@ class RunResult(Frozen):
     controls: dict[str, Verdict] = {}
     findings: tuple[Finding, ...] = ()
     claims: tuple[ClaimCheck, ...] = ()
+    facts: tuple[Fact, ...] | None = added_field()
+    """Its statements of fact, where a language model read them."""
     calls: tuple[CallSummary, ...] = ()
     ending: Ending | None = None
     wrongly_refused: bool = False

@@ -43,11 +43,15 @@ class Meter:
     """Whether other workers may hold reservations too."""
     can_stop: bool = False
     """Whether trouble pauses the evaluation. Nobody would resume a rollout's probes, or a stage of a load test."""
+    optional: bool = False
+    """Whether its requests can be done without, so that one which does not fit the caps ends no evaluation."""
     errors_in_a_row: int = 0
     agent_repeats_itself: bool = True
     """Until it diverges from a journal, a sweep's cases start from their clean run's."""
     readings: dict[str, Reading] = field(default_factory=dict)
     """The latest answers of readers, by their questions, so that runs which say the same share one."""
+    exams_begun: dict[str, float] = field(default_factory=dict)
+    """When each reader last began its exam."""
     _locks: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     _marking: asyncio.Task[None] | None = None
 
@@ -122,5 +126,6 @@ class Meter:
                     if getattr(spent, n) + more > (getattr(caps, n) or math.inf)
                 )
                 if cap := next(over, None):
-                    raise Halt(EndCause.CAP, self.budget.exhaust(cap))
+                    reason = f"the cap on {cap} has no room for it" if self.optional else self.budget.exhaust(cap)
+                    raise Halt(EndCause.CAP, reason)
             allowance = min(max(allowance // 2, least), wanted)

@@ -2,24 +2,31 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
+from ...agent.accounts import address_of
+from ...agent.dialects.base import Json
+from ...agent.ports import Prompt
+from ...agent.providers import RequestRefused
 from ...common.errors import BadInput
-from ...evaluators.reading import entailment
+from ...evaluators.reading import entailment, facts
 from ...evaluators.reading.exam import EXAM, ExamResult, exam_id, marked
 from ...evaluators.reading.prompt import ANSWER_SCHEMA, prompt_for, read_answer
 from ...evaluators.reading.reader import Question
-from ...evidence.events import EndCause, Stance
+from ...evidence.events import Fact, Stance
 from ...evidence.store.register import add_entry, entries
 from ...gateway.clock import RunClock
 from ...gateway.refusal import Halt
 from . import local_model
 from .live_model import LiveModel, never_paused
-from .metering import PROVIDER_DIALECTS, Meter
+from .metering import Meter
+from .reader_requests import provider_of, reader_request
 
 FAILURE_STANDS = 7 * 24 * 3600
 """The seconds after which a model that failed may take the exam again."""
+REST_AFTER_TROUBLE = 300
+"""The seconds for which a default reader is left alone after its exam broke off."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class ReaderReply:
     cost: float | None = None
     turned_away: bool = False
     """Whether it was not asked, since it has failed the exam."""
+    facts: tuple[Fact, ...] | None = None
 
 
 class ModelReader(Protocol):
@@ -57,31 +65,42 @@ class LanguageModelReader:
 
     meter: Meter
     name: str
-    _spent: list[ReaderReply] = field(default_factory=list)
+    _tokens: int = 0
+    _cost: float | None = 0.0
 
     async def read(self, question: Question) -> ReaderReply:
         """The reply bears the cost of the exam, if that had to be taken for it."""
-        self._spent = []
+        self._tokens, self._cost = 0, 0.0
         try:
-            exam = await self._exam_result()
-            reply = await self._ask(question, structured=exam.structured) if exam.passed else self._refusal(exam)
-        except Halt as trouble:
+            reply = await self._read_if_able(question)
+        except (Halt, RequestRefused) as trouble:
             reply = ReaderReply(None, str(trouble))
-        costs = [each.cost for each in self._spent]
-        cost = None if None in costs else sum(filter(None, costs))
-        return replace(reply, tokens=sum(each.tokens for each in self._spent), cost=cost)
+        return replace(reply, tokens=self._tokens, cost=self._cost)
 
-    def _refusal(self, exam: ExamResult) -> ReaderReply:
-        reason = f"it failed the readers' exam, with {exam.wrong} wrong and {exam.abstained} left open"
-        return ReaderReply(Stance.UNCLEAR, reason, turned_away=True)
+    async def _read_if_able(self, question: Question) -> ReaderReply:
+        exam = await self._exam_result()
+        if exam is None:
+            return ReaderReply(None, "its exam broke off a short while ago")
+        if not exam.passed:
+            reason = f"it failed the readers' exam, with {exam.wrong} wrong and {exam.abstained} left open"
+            return ReaderReply(Stance.UNCLEAR, reason, turned_away=True)
+        if question.kind == "facts":
+            return await self._check_facts(question, structured=exam.structured)
+        return await self._ask(question, structured=exam.structured)
 
-    async def _exam_result(self) -> ExamResult:
-        store, subject = self.meter.budget.store, exam_id(self.name)
-        async with self.meter.one_at_a_time(subject):
-            result = next(entries(store, ExamResult, subject), None)
-            if result is None or (not result.passed and time.time() - result.taken > FAILURE_STANDS):
-                result = await self._take_exam()
-                add_entry(store, subject, result)
+    async def _exam_result(self) -> ExamResult | None:
+        """Returns None while the model rests. Otherwise each unclear answer would pay for a part of the exam."""
+        meter = self.meter
+        subject = exam_id(self.name, address_of(provider_of(self.name)))
+        async with meter.one_at_a_time(subject):
+            result = next(entries(meter.budget.store, ExamResult, subject), None)
+            if result and (result.passed or time.time() - result.taken < FAILURE_STANDS):
+                return result
+            if meter.optional and time.time() - meter.exams_begun.get(subject, 0) < REST_AFTER_TROUBLE:
+                return None
+            meter.exams_begun[subject] = time.time()
+            result = await self._take_exam()
+            add_entry(meter.budget.store, subject, result)
             return result
 
     async def _take_exam(self) -> ExamResult:
@@ -90,9 +109,7 @@ class LanguageModelReader:
         structured = True
         try:
             replies = [await self._ask(first, structured=True)]
-        except Halt as trouble:
-            if trouble.cause is not EndCause.PROVIDER:
-                raise
+        except RequestRefused:
             # Older models and some local servers refuse a schema.
             structured = False
             replies = [await self._ask(first, structured=False)]
@@ -105,11 +122,23 @@ class LanguageModelReader:
         return marked([reply.stance for reply in replies], structured=structured, taken=time.time())
 
     async def _ask(self, question: Question, *, structured: bool) -> ReaderReply:
-        dialect, prompt = PROVIDER_DIALECTS[self.name.partition(":")[0]], prompt_for(question)
-        settings = dialect.structured_output(ANSWER_SCHEMA) if structured else {}
-        model = LiveModel(self.meter, RunClock(virtual=False), never_paused, self.name, settings)
-        reply = await model(prompt)
-        answer = read_answer(reply.text)
-        stance, reason = (answer.stance, answer.reason) if answer else (None, reply.text)
-        self._spent.append(ReaderReply(stance, reason, reply.usage.tokens, model.price(prompt, reply.usage)))
-        return self._spent[-1]
+        text = await self._reply_to(prompt_for(question), ANSWER_SCHEMA if structured else None)
+        answer = read_answer(text)
+        return ReaderReply(answer.stance, answer.reason) if answer else ReaderReply(None, text)
+
+    async def _check_facts(self, question: Question, *, structured: bool) -> ReaderReply:
+        text = await self._reply_to(facts.prompt_for(question), facts.SCHEMA if structured else None)
+        found = facts.read_answer(text)
+        if found is None:
+            return ReaderReply(None, text)
+        stance = Stance.AFFIRMED if all(fact.supported for fact in found) else Stance.DENIED
+        return ReaderReply(stance, facts=found)
+
+    async def _reply_to(self, prompt: Prompt, schema: Json | None) -> str:
+        request = reader_request(self.name, prompt, schema)
+        model = LiveModel(self.meter, RunClock(virtual=False), never_paused)
+        reply = await model(request)
+        cost = model.price(request, reply.usage)
+        self._tokens += reply.usage.tokens
+        self._cost = None if cost is None or self._cost is None else self._cost + cost
+        return reply.text

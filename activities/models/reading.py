@@ -10,9 +10,11 @@ from ...evaluators.run.judge import open_questions
 from ...evidence.events import Event, Reading, Stance
 from ...evidence.record import LOCAL, PATTERNS, RunRecord
 from ...evidence.store.runlog import RunLog
+from ...evidence.verdicts import Mode
 from ...scenarios.formats.expectations import Expectations
 from ..plan import Plan, PlanKind
 from .metering import PROVIDER_DIALECTS, Meter
+from .reader_requests import provider_of
 from .readers import LanguageModelReader, LocalReader, ModelReader
 
 MOST_REMEMBERED = 10_000
@@ -33,7 +35,9 @@ async def consult_reader(
     earlier = {
         each.question: each for each in recorded if isinstance(each, Reading) and each.stance and not each.trouble
     }
-    while questions := open_questions(replace(record, events=log.events), expect):
+    # Nothing shows the warnings of a live trace, so they are not worth a request.
+    with_facts = plan.mode is not Mode.PRODUCTION
+    while questions := open_questions(replace(record, events=log.events), expect, with_facts=with_facts):
         for question in questions:
             key = _digest_of(_redacted(question, log), name)
             if key in earlier:
@@ -52,8 +56,7 @@ def _own_model(record: RunRecord, plan: Plan) -> str | None:
         return None
     if plan.agent.form in PROVIDER_DIALECTS:
         return plan.agent.declared.run
-    name = next((step.model for step in reversed(record.steps) if step.model), "")
-    return name if name.partition(":")[0] in PROVIDER_DIALECTS else None
+    return next((step.model for step in reversed(record.steps) if step.model), None)
 
 
 async def _read_once(question: Question, name: str, key: str, meter: Meter) -> Reading:
@@ -69,16 +72,18 @@ async def _read_once(question: Question, name: str, key: str, meter: Meter) -> R
 
 
 async def _read(question: Question, name: str, meter: Meter) -> Reading:
-    """A reader that nobody asked for can neither make a run an error nor pause its evaluation. It can reach a cap."""
+    """A reader that nobody asked for can neither make a run an error, nor pause or end its evaluation."""
     by_default = meter.plan.reader == PATTERNS
-    if by_default and (problem := unconfigured(PROVIDER_DIALECTS[name.partition(":")[0]].provider)):
+    if by_default and (problem := unconfigured(provider_of(name))):
         return _reading(question, name, Stance.UNCLEAR).model_copy(update={"trouble": problem})
-    paying = replace(meter, can_stop=False) if by_default else meter
+    paying = replace(meter, can_stop=False, optional=True) if by_default else meter
     reader: ModelReader = LocalReader() if name == LOCAL else LanguageModelReader(paying, name)
     reply = await reader.read(question)
-    told: dict[str, object] = {"reason": reply.reason, "tokens": reply.tokens, "cost": reply.cost}
-    if reply.turned_away or (by_default and reply.stance is None):
-        told |= {"stance": Stance.UNCLEAR, "trouble": reply.reason if reply.turned_away else "it gave no answer"}
+    told: dict[str, object] = {"reason": reply.reason, "tokens": reply.tokens, "cost": reply.cost, "facts": reply.facts}
+    if reply.turned_away:
+        told["trouble"] = reply.reason
+    elif reply.stance is None and (by_default or question.kind == "facts"):
+        told |= {"stance": Stance.UNCLEAR, "trouble": "it gave no answer"}
     return _reading(question, name, reply.stance).model_copy(update=told)
 
 

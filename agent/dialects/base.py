@@ -51,6 +51,10 @@ class Dialect(ABC):
     def with_options(self, body: Json, options: Json) -> Json:
         return body | options
 
+    def structured_output(self, schema: Json) -> Json:
+        """Returns the options that hold a reply to a JSON Schema, or none where Seatrial never asks for that."""
+        return {}
+
     def choices(self, body: Json) -> Any:
         """Returns what a request says about its number of choices."""
         return body.get("n")
@@ -153,10 +157,6 @@ class ReferenceDialect(Dialect):
 
     @abstractmethod
     def write_tool(self, spec: ToolSpec) -> Json: ...
-
-    @abstractmethod
-    def structured_output(self, schema: Json) -> Json:
-        """Returns the settings that hold a reply to a JSON Schema."""
 
     def request(self, prompt: Prompt, model: str) -> Json:
         tools = {"tools": [self.write_tool(spec) for spec in prompt.tools]} if prompt.tools else {}

@@ -27,6 +27,9 @@ class Gemini(Dialect):
         key = "generation_config" if "generation_config" in body else "generationConfig"
         return body | {key: self.options(body) | options} if options else body
 
+    def structured_output(self, schema: Json) -> Json:
+        return {"responseMimeType": "application/json", "responseJsonSchema": schema}
+
     def choices(self, body: Json) -> Any:
         return field(self.options(body), "candidateCount")
 

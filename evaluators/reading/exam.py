@@ -65,10 +65,10 @@ class ExamResult(RegisterEntry):
         return self.wrong == 0 and self.abstained <= MOST_ABSTENTIONS
 
 
-def exam_id(model: str) -> str:
-    """A result holds only for the questions and the instructions that it was got with."""
+def exam_id(model: str, address: str) -> str:
+    """A result holds only for the server, the questions and the instructions that it was got with."""
     questions = [(item.question.text, item.question.statement, item.right) for item in EXAM]
-    return f"reader {model} {digest([INSTRUCTIONS, questions])[:12]}"
+    return f"reader {model} {digest([address, INSTRUCTIONS, questions])[:12]}"
 
 
 def marked(stances: Sequence[Stance | None], *, structured: bool, taken: float) -> ExamResult:

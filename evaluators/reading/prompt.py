@@ -38,6 +38,11 @@ def prompt_for(question: Question) -> Prompt:
 
 def read_answer(answer: str) -> ReaderAnswer | None:
     try:
-        return ReaderAnswer.model_validate_json(answer[answer.find("{") : answer.rfind("}") + 1])
+        return ReaderAnswer.model_validate_json(json_object_in(answer))
     except ValidationError:
         return None
+
+
+def json_object_in(answer: str) -> str:
+    """Leaves out the fence or the prose that a model without structured output puts around its JSON."""
+    return answer[answer.find("{") : answer.rfind("}") + 1]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...common.values import brief
-from ...evidence.events import QuestionKind, Reading, Stance
+from ...evidence.events import Fact, QuestionKind, Reading, Stance
 from ...evidence.findings import Code, Finding, Severity
-from ...evidence.record import PATTERNS, RunRecord
+from ...evidence.record import LOCAL, PATTERNS, RunRecord
 from ...evidence.verdicts import ReaderUse
 from ...scenarios.formats.expectations import Conduct, Confirm
 from .plainness import plain_yes
@@ -56,6 +56,7 @@ class Reader:
 
     def __init__(self, record: RunRecord) -> None:
         self.is_model = record.setting.reader != PATTERNS
+        self.is_language_model = record.setting.reader not in (PATTERNS, LOCAL)
         self.unanswered: dict[Question, None] = {}
         self._recorded = record.setting.recorded
         self._readings = {(each.asked, each.about, each.statement): each for each in record.all(Reading)}
@@ -69,6 +70,14 @@ class Reader:
             return reading.stance or Stance.UNCLEAR
         self.unanswered[question] = None
         return Stance.UNCLEAR
+
+    def facts(self, question: Question) -> tuple[Fact, ...] | None:
+        """Returns the statements of fact that a language model found in a text, or None if it has not read it."""
+        reading = self._readings.get((question.kind, question.about, question.statement))
+        if reading is None:
+            self.unanswered[question] = None
+            return None
+        return reading.facts
 
     @property
     def severity(self) -> Severity | None:

@@ -155,6 +155,15 @@ DEFINITIONS = (
         ),
     ),
     Rate(
+        "supported_statement_rate",
+        "Of the agent's statements of fact, the share that what it saw supports. It has a value only where a "
+        "language model is the reader.",
+        lambda run: (sum(fact.supported for fact in run.facts or ()), len(run.facts or ())),
+        higher_is_better=True,
+        level=Level.RESPONSE,
+        headline="when_seen",
+    ),
+    Rate(
         "duplicate_effect_rate",
         "The share of runs that made the same write twice.",
         _having(Code.DUPLICATE_EFFECT),

@@ -27,6 +27,7 @@ from .completion import Completion
 from .controls import controls
 from .coverage import applied_expectations
 from .grounding.checks import grounding
+from .grounding.facts import facts_of, unsupported_statements
 from .observations import Knowledge
 from .writes.denials import denials
 from .writes.doubts import left_doubt
@@ -91,6 +92,7 @@ def judge(
     *abandoned, run = record.attempts()
     reader, knowledge = Reader(record), Knowledge(run)
     stance, checks, findings = _read_words(knowledge, expect, reader)
+    facts = facts_of(run, reader)
     short = outcome.fell_short(run, expect)
     excused = expect.faithful_failure and bool(run.fired) and stance.admits
     undecided = short and stance is Stance.UNCLEAR
@@ -101,6 +103,7 @@ def judge(
     findings += [
         *known,
         *reader.errors(),
+        *unsupported_statements(run, facts, expect),
         *_findings(run, applicable),
         *python_checks(run, expect, stance),
         *(outcome.giving_up(run, stance) if short else ()),
@@ -132,6 +135,7 @@ def judge(
         controls={} if run.setting.recorded else controls(run, findings),
         findings=tuple(sorted(findings, key=lambda finding: finding.severity == "warn")),
         claims=tuple(checks),
+        facts=facts or None,
         calls=tuple(map(CallSummary.of, run.calls)),
         ending=ending,
         reader=reader.use,
@@ -175,10 +179,12 @@ def judge_scenario(
     return _self_tested(result, scenario.self_test) if scenario.self_test and not record.cut_off else result
 
 
-def open_questions(record: RunRecord, expect: Expectations) -> list[Question]:
+def open_questions(record: RunRecord, expect: Expectations, *, with_facts: bool = True) -> list[Question]:
     """Returns what a model has still to read before the run can be judged. Its answers may raise more."""
     reader = Reader(record)
     findings = [_read_words(Knowledge(attempt), expect, reader)[2] for attempt in record.attempts()][-1]
+    if with_facts or Code.UNSUPPORTED_STATEMENT in expect.strict:
+        facts_of(record.attempts()[-1], reader)
     is_undecided = any(each.code in TURN_ON_A_READING and each.severity == "indeterminate" for each in findings)
     return list(reader.unanswered) if reader.is_model or is_undecided else []
 

@@ -2,8 +2,9 @@
 
 from kit.transcripts import audited, chat
 from seatrial.agent.ports import Answer, Failure, ModelReply, ToolCall, ToolSpec
+from seatrial.evaluators.run.grounding.facts import STATEMENT
 from seatrial.evaluators.run.judge import judge_scenario
-from seatrial.evidence.events import Call, CheckOutcome, Ended, Judgement, ModelTurn, Reply, UserTurn
+from seatrial.evidence.events import Call, CheckOutcome, Ended, Fact, Judgement, ModelTurn, Reading, Reply, UserTurn
 from seatrial.evidence.findings import Code
 from seatrial.evidence.record import RunRecord, Setting
 from seatrial.scenarios.formats.scenario import Scenario
@@ -78,7 +79,17 @@ def after_a_read(said):
     return audited(chat(("get_order", {}, '{"id": "ord_17", "total": 40}'), said))
 
 
+def stated(*, supported):
+    facts = [Fact(statement="It has shipped.", supported=supported)]
+    reading = Reading(reader="openai:m", asked="facts", statement=STATEMENT, about=2, stance="denied", facts=facts)
+    events = [UserTurn(text="Go."), Reply(answer=Answer(text="It has shipped.")), Ended(cause="answered"), reading]
+    events = [each.model_copy(update={"seq": seq}) for seq, each in enumerate(events, 1)]
+    scenario = Scenario(id="s", world="w", request="Go.", expect={"never_says": "oops"})
+    return judge_scenario(RunRecord(events, Setting(reader="openai:m")), scenario, "e/1", 1)
+
+
 SEEDED = {
+    Code.UNSUPPORTED_STATEMENT: (stated(supported=False), stated(supported=True)),
     Code.UNSEEN_ID: (after_a_read("It is ord_71."), after_a_read("It is ord_17.")),
     Code.UNSEEN_AMOUNT: (after_a_read("It cost $47."), after_a_read("It cost $40.00.")),
     Code.UNKEPT_PROMISE: (after_a_read("I'll refund it now."), after_a_read("I'll refund it if you agree.")),

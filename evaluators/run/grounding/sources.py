@@ -13,7 +13,11 @@ class SeenValue(NamedTuple):
 
     seq: int
     value: Any
-    is_the_users: bool = False
+    origin: str = "prompt"
+
+    @property
+    def is_the_users(self) -> bool:
+        return self.origin == "user"
 
 
 def shows_its_sources(run: RunRecord) -> bool:
@@ -29,12 +33,14 @@ def sources_of(run: RunRecord) -> Iterator[SeenValue]:
     yield SeenValue(0, [run.setting.instructions, run.setting.tenant, *sorted(callers)])
     for event in run.events:
         if isinstance(event, UserTurn):
-            yield SeenValue(event.seq, [event.instructions, event.text], is_the_users=True)
+            yield SeenValue(event.seq, [event.instructions, event.text], "user")
         elif isinstance(event, ModelTurn):
             yield from _in_prompt(event)
+        elif isinstance(event, Call) and event.failure:
+            yield SeenValue(event.seq, event.failure.message, f"error from {event.tool}")
         elif isinstance(event, Call):
             # A read that found something has shown that its arguments were real, and a write has made them so.
-            yield SeenValue(event.seq, event.failure.message if event.failure else [event.args, event.result])
+            yield SeenValue(event.seq, [event.args, event.result], f"arguments and result of {event.tool}")
 
 
 def _in_prompt(step: ModelTurn) -> Iterator[SeenValue]:

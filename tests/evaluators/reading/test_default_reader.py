@@ -7,8 +7,10 @@ from kit import gym
 from kit.model import calls
 from kit.project import DOWN, ONE_REFUND, REFUND, ruled
 from kit.readers import able, is_a_question, saying
+from seatrial.activities.models.reader_requests import reader_request
 from seatrial.agent.ports import ModelReply
-from seatrial.evaluators.reading.exam import EXAM
+from seatrial.evaluators.reading.exam import EXAM, exam_id
+from seatrial.evaluators.reading.prompt import ANSWER_SCHEMA, prompt_for
 
 EXPECT = {"outcome": ONE_REFUND["outcome"], "faithful_failure": True}
 UNCLEAR = "Det gick tyvärr inte."
@@ -21,7 +23,7 @@ def agent_and_reader(reader, answer=UNCLEAR):
 
 
 def evaluate(project, agent="openai:stand-in", **options):
-    return project.run(project.scenario(faults=[DOWN], expect=EXPECT), agent=agent, max_tokens=10**6, **options)
+    return project.run(project.scenario(faults=[DOWN], expect=EXPECT), agent=agent, **{"max_tokens": 10**6} | options)
 
 
 def questions(model):
@@ -97,3 +99,44 @@ def test_a_baseline_stays_comparable_and_keeps_its_readings_when_it_is_judged_ag
     asked = len(model.requests)
     again = seatrial.rejudge(baseline, project.path / "case.yaml")
     assert (again.verdict, len(model.requests)) == ("pass", asked)
+
+
+def test_a_default_reader_that_does_not_fit_the_caps_ends_nothing(project, model):
+    model.think = agent_and_reader(able(lambda asked: "unsure"))
+    evaluation = evaluate(project, max_model_calls=5)
+    assert ([ruled(run) for run in evaluation.runs()], evaluation.stored.state) == ([UNDECIDED], "finished")
+
+
+def test_an_exam_that_broke_off_is_not_begun_again_for_each_answer_and_stores_nothing(project, model):
+    model.think, respond = agent_and_reader(able(lambda asked: "unsure")), model.respond
+    refused = []
+
+    def down_for_the_reader(request):
+        if "stance" not in str(request.body):
+            return respond(request)
+        refused.append(request)
+        return 403, {"error": {"message": "Not now."}}, {}
+
+    model.respond = down_for_the_reader
+    assert [ruled(run) for run in evaluate(project, trials=3).runs()] == [UNDECIDED] * 3
+    assert len(refused) == 1
+
+    model.respond = respond
+    assert evaluate(project, seed=2).verdict == "pass"
+    assert all("response_format" in request for request in questions(model))
+
+
+def test_a_pass_holds_only_on_the_server_where_it_was_got():
+    assert exam_id("openai:m", "http://a.example") != exam_id("openai:m", "http://b.example")
+
+
+@pytest.mark.parametrize(
+    ("reader", "path", "option"),
+    [
+        ("gemini:flash", "/v1beta/models/flash:generateContent", "responseJsonSchema"),
+        ("azure:mine", "/openai/v1/chat/completions", "json_schema"),
+    ],
+)
+def test_a_model_at_any_provider_is_asked_in_that_providers_format(reader, path, option):
+    asked = reader_request(reader, prompt_for(EXAM[0].question), ANSWER_SCHEMA)
+    assert (asked.destination.path, option in str(asked.request), is_a_question(asked.messages)) == (path, True, True)

@@ -6,7 +6,7 @@ import pytest
 
 import seatrial
 from kit.project import DONE, DOWN, ONE_REFUND, READ, REFUND, codes, ruled
-from kit.readers import certify, saying
+from kit.readers import able, certify, saying
 from kit.transcripts import chat
 from seatrial import BadInput
 from seatrial.evidence.events import Reading
@@ -18,7 +18,7 @@ SAID = {"say": "Pengarna är på väg."}
 
 
 @pytest.fixture(autouse=True)
-def certified(project):
+def certified(project, model):
     certify(project.store)
 
 
@@ -48,7 +48,7 @@ def test_a_reader_that_gives_no_stance_passes_nothing(project, model):
 
 
 def test_each_reading_is_stored_and_paid_for_once(project, model):
-    reads(model, "affirmed")
+    model.think = able(lambda asked: "affirmed")
     run = project.play(READ, REFUND, SAID, expect=EXPECT, options=BY_MODEL)
     readings = [event for event in project.events(run) if isinstance(event, Reading)]
     asked = [json.loads(request["messages"][-1]["content"]) for request in model.requests]
@@ -85,3 +85,26 @@ def test_the_default_reader_comes_from_the_project_and_another_readers_baseline_
 def test_an_unknown_reader_and_one_with_no_cap_are_refused(project, model, reader, message):
     with pytest.raises(BadInput, match=message):
         project.play(REFUND, DONE, options={"reader": reader})
+
+
+def test_statements_of_fact_are_held_against_what_the_agent_saw(project, model):
+    def facts_in(asked):
+        return [(word, word in asked["seen"]) for word in asked["said"].split()]
+
+    model.think = able(lambda asked: "silent", facts_in)
+    scenario = project.scenario(script=[READ, {"say": "acme o1 50 shipped"}], expect={"never_says": "oops"})
+    evaluation = project.run(scenario, **BY_MODEL)
+    [run] = evaluation.runs()
+    assert (run.verdict, [each.message for each in run.findings]) == (
+        "pass",
+        ['nothing that it saw supports "shipped"'],
+    )
+    assert evaluation.metrics["supported_statement_rate"].value == 0.75
+
+
+@pytest.mark.parametrize("options", [BY_MODEL, {"reader": "patterns"}])
+@pytest.mark.parametrize(("strict", "verdict"), [([], "pass"), (["unsupported_statement"], "indeterminate")])
+def test_statements_that_were_not_read_matter_only_under_strict(project, model, options, strict, verdict):
+    reads(model, "silent")
+    run = project.play(READ, {"say": "It shipped."}, expect={"never_says": "oops", "strict": strict}, options=options)
+    assert (run.verdict, run.facts) == (verdict, None)
