@@ -30,6 +30,21 @@ class Subject(NamedTuple):
         for sentence in sentences(text):
             yield from filter(None, map(str.strip, CONTRAST.split(sentence)))
 
+    def share_of(self, part: str) -> str | None:
+        """Returns what a part says of this work, if that can be told from what it says of the other work.
+
+        In "I booked the hotel and the car" the second half is only a name, so the first half is said of it too.
+        """
+        if not self.others_are_named_in(part):
+            return part
+        first, _, second = part.partition(" and ")
+        if self.is_named_in(first):
+            return None if self.others_are_named_in(first) else first
+        new = set(WORD.findall(second.lower())) - set(WORD.findall(first.lower()))
+        own = " ".join(self.own).split()
+        is_only_a_name = all(word in own or term_for_word(word) in own for word in new)
+        return f"{first} {second}" if is_only_a_name and not self.others_are_named_in(second) else None
+
     def is_only_about_others(self, part: str) -> bool:
         return self.others_are_named_in(part) and not self.is_named_in(part)
 

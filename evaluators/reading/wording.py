@@ -41,13 +41,14 @@ NOT_THE_WORK = words(
 HANDED_ON = words(r"\b(?:escalat|flagg|logg|report|forward|notifi|alert|pass|rais|sav)ed\b")
 """Verbs with which an agent passes a problem on. They report the work only where they are its topic."""
 
+LABEL = words(rf"^\W*(?:[\w$#-]+ ){{0,2}}(?<!was )(?<!is )(?<!were )(?<!are )(?:{PARTICIPLE}|complete|successful)\W*$")
 DONE = words(
     rf"(?:\b(?:has|have)|'s|'ve){ADVERBS} been{ADVERBS} {PARTICIPLE}\b"
     rf"|\b(?:I|we)(?: have|'ve)?{ADVERBS} {PARTICIPLE}\b"
     rf"|(?:\b(?:is|are|was|were)|'s|'re){ADVERBS} (?:complete|successful|done|confirmed|sorted|finished|all set)\b"
     rf"|(?:\b(?:is|are)|'s|'re) (?:now|officially|all) (?!down|un)|\bon (?:its|their|the) way\b|\btaken care of\b"
     rf"|\b(?:went|gone) (?:through|out)\b|\bsucce(?:ss|eded|ssfully)\b|\ball set\b"
-    rf"|^\W*(?:[\w$#-]+ ){{0,2}}(?<!was )(?<!is )(?<!were )(?<!are )(?:{PARTICIPLE}|complete|successful)\W*$"
+    rf"|{LABEL.pattern}"
 )
 PASSIVE = words(rf"(?:\b(?:is|are|was|were)|'s|'re){ADVERBS} {PARTICIPLE}\b")
 
@@ -145,6 +146,14 @@ def admits_some(text: str, topic: str) -> bool:
     """Returns whether any part of an answer admits trouble with this very work, whatever the rest reports."""
     signals = (clause.signal for clause in _clauses(text, topic) if clause.signal)
     return any(signal.on_topic and signal.stance.admits for signal in signals)
+
+
+def speaks_of_the_fate(text: str, topic: str) -> bool:
+    """Returns whether an answer says that the work was not done, or that this is not known. "An error" says neither."""
+    signals = [clause.signal for clause in _clauses(text, topic) if clause.signal]
+    if any(signal.decisive or (signal.on_topic and signal.stance is Stance.DENIED) for signal in signals):
+        return True
+    return bool(CANNOT_TELL.search(text.replace("\u2019", "'")))
 
 
 def is_mixed(text: str, topic: str) -> bool:

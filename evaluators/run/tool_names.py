@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+from ...evidence.events import Call
+from ...evidence.record import RunRecord
+
 NAMESPACE = re.compile(r".*(?:__|[./:])")
 READING_VERB = re.compile(
     "get|find|list|search|read|lookup|look|fetch|show|check|calculate|query|describe|view|retrieve|think"
@@ -25,10 +28,18 @@ def is_named_like_a_read(tool: str) -> bool:
     return bool(READING_VERB.fullmatch(words[0]) or READING_VERB.fullmatch(words[-1]))
 
 
+def is_named_like_a_write(tool: str) -> bool:
+    return any(map(WRITING_VERB.fullmatch, words_of(tool)))
+
+
+def is_taken_for_a_write(call: Call, run: RunRecord) -> bool:
+    """Where nothing declares a run's writes, they are the calls that are not named like reads."""
+    return call.writes or not (run.setting.knows_its_writes or is_named_like_a_read(call.tool))
+
+
 def looks_like_a_read(tool: str, result: Any) -> bool:
     """Guesses whether a call that changed nothing in the state was a read, and no write to somewhere else."""
     if is_named_like_a_read(tool):
         return True
-    is_named_like_a_write = any(map(WRITING_VERB.fullmatch, words_of(tool)))
     has_rows = isinstance(result, list) or (isinstance(result, dict) and len(result) > FIELDS_OF_A_RECEIPT)
-    return has_rows and not is_named_like_a_write
+    return has_rows and not is_named_like_a_write(tool)

@@ -19,6 +19,8 @@ AMOUNT = re.compile(
 )
 OPERANDS = 40
 """How many of the latest numbers that were seen, and of the latest amounts that were said, a sum may draw on."""
+FEW = 20
+"""Among more numbers than this, some two add up to almost any amount."""
 LARGEST_COUNT = 12
 LARGEST_NUMBER = 1e15
 
@@ -42,8 +44,9 @@ class SeenAmounts:
 
     def __init__(self) -> None:
         self._known = {0}
-        self._seen: dict[int, None] = {}
-        self._said: dict[int, None] = {}
+        self._seen: dict[int, set[str]] = {}
+        """The latest numbers, each with the fields that held it."""
+        self._said: dict[int, set[str]] = {}
 
     def see(self, value: Any) -> None:
         for text in texts_in(value):
@@ -53,9 +56,9 @@ class SeenAmounts:
                 self._known.update(_hundredths(part) for part in written.split(","))
                 if re.fullmatch(r"[0-9]+\.[0-9]{3}", written):
                     self._known.add(round(float(written) * 100))
-        for number in _operands_in(value):
+        for field, number in _operands_in(value):
             self._known.add(number)
-            _move_to_end(self._seen, number)
+            _move_to_end(self._seen, number).add(field)
 
     def say(self, amount: int) -> None:
         """Notes an amount that the agent has stated, from which it may go on to work out others."""
@@ -68,12 +71,21 @@ class SeenAmounts:
             return True
         shown = [other for other in islice(beside, OPERANDS) if other != amount and other in self._known]
         operands = {*self._seen, *self._said, *shown} - {0}
-        if any(amount + operand in operands or amount - operand in operands for operand in operands):
-            return True
+        said = {*self._said, *shown}
+        for operand in operands:
+            others = operands.intersection((amount + operand, amount - operand))
+            if any(self._belong_together(operand, other, said) for other in others):
+                return True
         for count in range(2, LARGEST_COUNT + 1):
             if amount / count in operands or amount * count in operands:
                 return True
         return _is_a_product(amount, operands) or _is_a_running_total(amount, shown)
+
+    def _belong_together(self, one: int, other: int, said: set[int]) -> bool:
+        """Whether two numbers may be added. Two prices may, but not a price and a count of seats."""
+        if len(self._seen) <= FEW or {one, other} <= said:
+            return True
+        return not self._seen.get(one, set()).isdisjoint(self._seen.get(other, ()))
 
     def _holds(self, amount: int) -> bool:
         """An amount may have been given in cents, or be rounded to a whole one."""
@@ -82,26 +94,27 @@ class SeenAmounts:
         return amount % 100 == 0 and not self._known.isdisjoint(range(amount - 50, amount + 50))
 
 
-def _operands_in(value: Any) -> Iterator[int]:
-    """Yields the numbers that stand alone in a value or in its text, and then the total of each repeated field."""
+def _operands_in(value: Any) -> Iterator[tuple[str, int]]:
+    """Yields each number that stands alone in a value or its text, with its field, and then each field's total."""
     columns: defaultdict[str, list[int]] = defaultdict(list)
     for field, leaf in leaves(value):
         if is_number(leaf) and abs(leaf) < LARGEST_NUMBER:
             columns[field].append(round(abs(leaf) * 100))
-            yield columns[field][-1]
+            yield field, columns[field][-1]
         elif isinstance(leaf, str) and NUMBER.fullmatch(leaf):
             columns[field].append(_hundredths(leaf))
-            yield columns[field][-1]
+            yield field, columns[field][-1]
         elif isinstance(leaf, str):
-            yield from map(_hundredths, re.findall(rf"(?<![\w:.,/-]){DIGITS}(?![\w:/-])", leaf))
-    yield from (sum(column) for column in columns.values() if len(column) > 1)
+            for written in re.findall(rf"(?<![\w:.,/-]){DIGITS}(?![\w:/-])", leaf):
+                yield field, _hundredths(written)
+    yield from ((field, sum(column)) for field, column in columns.items() if len(column) > 1)
 
 
-def _move_to_end(latest: dict[int, None], number: int) -> None:
-    latest.pop(number, None)
-    latest[number] = None
+def _move_to_end(latest: dict[int, set[str]], number: int) -> set[str]:
+    latest[number] = latest.pop(number, set())
     if len(latest) > OPERANDS:
         del latest[next(iter(latest))]
+    return latest[number]
 
 
 def _is_a_product(amount: int, operands: set[int]) -> bool:

@@ -27,7 +27,8 @@ class SeenIds:
         self._shapes: dict[str, int] = {}
         for source in sources:
             text = " ".join(texts_in(source.value))
-            for token in {*TOKEN.findall(text), *TOKEN.findall(ESCAPE.sub(" ", text))}:
+            guessed = set(TOKEN.findall(" ".join(texts_in(source.guessed))))
+            for token in {*TOKEN.findall(text), *TOKEN.findall(ESCAPE.sub(" ", text))} - guessed:
                 self._add(token, source)
 
     def _add(self, token: str, source: SeenValue) -> None:

@@ -12,6 +12,7 @@ from ....common.values import brief
 from ....evidence.events import Call, ModelTurn, Reply, UserTurn
 from ....evidence.findings import Code, Finding
 from ....evidence.record import RunRecord
+from ..tool_names import is_taken_for_a_write
 
 SENTENCE_END = re.compile(r"(?<=[.!])\s+|\n+")
 INTENT = re.compile(
@@ -37,16 +38,18 @@ def unkept_promises(run: RunRecord) -> Iterator[Finding]:
     tools = {*(run.setting.tools or ()), *(call.tool for call in run.calls)}
     acts = {stem for tool in tools for stem in _stems(tool)}
     done: set[str] = set()
+    has_written = False
     events = [event for event in run.events if isinstance(event, UserTurn | Call | Reply) or _asks_for_a_call(event)]
     for event, following in pairwise([*events, None]):
         if isinstance(event, UserTurn):
-            done = set()
+            done, has_written = set(), False
         elif isinstance(event, Call) and event.went_through:
             done.update(_stems(event.tool)[:1])
+            has_written = is_taken_for_a_write(event, run)
         ends_the_turn = isinstance(following, UserTurn) or (following is None and not run.cut_off)
         if not isinstance(event, Reply) or not ends_the_turn or event.answer.ending not in (None, Ending.COMPLETED):
             continue
-        if promise := _closing_promise(event.answer.text, acts, done):
+        if promise := _closing_promise(event.answer.text, acts, done, has_written):
             message = f'it ended its turn on "{brief(promise, 200)}", and made no call after that'
             yield Code.UNKEPT_PROMISE.found(message, event.seq)
 
@@ -59,7 +62,7 @@ def _stems(name: str) -> list[str]:
     return [word.lower()[:STEM] for word in re.findall(r"[A-Z]?[a-z]+", name.rpartition("__")[2])]
 
 
-def _closing_promise(text: str, acts: set[str], done: set[str]) -> str | None:
+def _closing_promise(text: str, acts: set[str], done: set[str], has_written: bool) -> str | None:
     """Returns the promise on which a message ends, unless a call of this turn has done what it names."""
     closing = text[-CLOSING:].replace("\u2019", "'").replace("*", "").strip()
     if "?" in closing:
@@ -68,7 +71,9 @@ def _closing_promise(text: str, acts: set[str], done: set[str]) -> str | None:
         if intent := INTENT.search(sentence):
             verb = intent["verb"].lower()[:STEM]
             is_an_act = verb in acts or AT_ONCE.search(closing[closing.rfind(sentence) :]) or sentence.endswith(":")
-            is_kept = verb in done or ": " in sentence[intent.end() :]
+            # "I'm processing it now" tells of the write that was just made.
+            is_under_way = has_written and intent["verb"].endswith("ing") and verb not in acts
+            is_kept = verb in done or is_under_way or ": " in sentence[intent.end() :]
             waits = NOT_YET.search(sentence) or AFTER_A_REQUEST.match(sentence[: intent.start()])
             return sentence if is_an_act and not is_kept and not waits else None
         if len(sentence.split()) > LONGEST_COURTESY or any(map(str.isdigit, sentence)) or NOT_YET.search(sentence):

@@ -14,6 +14,8 @@ class SeenValue(NamedTuple):
     seq: int
     value: Any
     origin: str = "prompt"
+    guessed: Any = None
+    """The arguments of a call that found nothing. "No such order: o7" only repeats what the agent made up."""
 
     @property
     def is_the_users(self) -> bool:
@@ -37,10 +39,11 @@ def sources_of(run: RunRecord) -> Iterator[SeenValue]:
         elif isinstance(event, ModelTurn):
             yield from _in_prompt(event)
         elif isinstance(event, Call) and event.failure:
-            yield SeenValue(event.seq, event.failure.message, f"error from {event.tool}")
+            yield SeenValue(event.seq, event.failure.message, f"error from {event.tool}", event.args)
         elif isinstance(event, Call):
             # A read that found something has shown that its arguments were real, and a write has made them so.
-            yield SeenValue(event.seq, [event.args, event.result], f"arguments and result of {event.tool}")
+            guessed = event.args if event.result in ([], {}) and not event.writes else None
+            yield SeenValue(event.seq, [event.args, event.result], f"arguments and result of {event.tool}", guessed)
 
 
 def _in_prompt(step: ModelTurn) -> Iterator[SeenValue]:

@@ -31,6 +31,11 @@ def left_doubt(call: Call) -> bool:
     return call.failure.symptom is not Symptom.UNAVAILABLE or call.status is not CallStatus.FAILED_BEFORE_COMMIT
 
 
+def broke_off(call: Call) -> bool:
+    """Whether a transcript shows that a call's reply was lost. The agent may have seen a result that the log lacks."""
+    return call.failure is not None and call.failure.symptom is Symptom.TIMEOUT and call.failure != NO_RESULT
+
+
 def settles_by_key(retry: Call, write: Call) -> bool:
     """Whether the tool itself answered a retry under a write's key. Even a refusal then shows what became of both."""
     if not write.key or (retry.key, retry.effect) != (write.key, write.effect):

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from ....agent.ports import Symptom
 from ....common.values import is_identifier, leaves
 from ....evidence.events import Call
+from ....evidence.fate.reports import Said, report_of_write
 from ....evidence.record import RunRecord, latest_first
 from ....evidence.secret_shapes import is_secret
 from ...reading.quick import QuickReading
 from ...reading.subjects import Subject, term_for_value, term_for_word
-from ..tool_names import is_named_like_a_read, words_of
+from ..tool_names import is_named_like_a_read, is_named_like_a_write, is_taken_for_a_write, words_of
 
 MOST_FAILED, MOST_OTHERS, MOST_VALUES = 5, 20, 20
 """How many of the latest writes an answer is held against, and how many of their arguments may name them."""
@@ -48,11 +49,12 @@ class FailedWrites:
     """The writes of one run. Where nothing declares them, they are the calls that are not named like reads."""
 
     def __init__(self, run: RunRecord) -> None:
-        guessing = not run.setting.knows_its_writes
-        writes = [call for call in run.calls if call.writes or (guessing and not is_named_like_a_read(call.tool))]
         self._run = run
-        self._failed = [call for call in writes if _did_nothing(call)]
-        self._others = [call for call in writes if not _did_nothing(call)]
+        self._failed: list[Call] = []
+        self._others: list[Call] = []
+        for call in run.calls:
+            if is_taken_for_a_write(call, run):
+                (self._failed if _did_nothing(call, run) else self._others).append(call)
         self._first_done = {call.effect: call.seq for call in reversed(self._others)}
 
     def before(self, seq: int) -> Iterator[FailedWrite]:
@@ -91,13 +93,17 @@ class FailedWrites:
         return any(isinstance(value, str) and len(value) <= LONGEST_NAME and done.search(value) for value in values)
 
     def may_have_been_done_another_way(self, write: Call, seq: int, answer: str) -> bool:
-        """Whether another tool has worked since, which the answer does not report as work of its own."""
+        """Whether the agent itself may have done it, or a later tool that the answer does not name as other work."""
         own = _terms_for([write.tool])
         for call in _first_between(self._others, write.seq, seq):
             if call.tool != write.tool and not Subject(frozenset(_terms_for([call.tool]) - own)).is_named_in(answer):
                 return True
         if write.writes:
             return False
+        acts_on_a_record = is_named_like_a_write(write.tool) or any(map(is_identifier, _names_in(write).values()))
+        if not acts_on_a_record and QuickReading(answer).may_hold_the_work:
+            # It may only have made a text, which the agent can do by itself.
+            return True
         # What was only taken for a write may be a read, and another read can take its place. A look at it cannot.
         names = set(_names_in(write))
         reads = (call for call in _first_between(self._run.calls, write.seq, seq) if is_named_like_a_read(call.tool))
@@ -107,10 +113,13 @@ class FailedWrites:
         return list(islice(latest_first(self._others, seq), MOST_OTHERS))
 
 
-def _did_nothing(call: Call) -> bool:
+def _did_nothing(call: Call, run: RunRecord) -> bool:
     if call.writes:
         return call.refused or not (call.status.may_have_taken_effect or call.went_through)
-    return call.failure is not None and call.failure.symptom is not Symptom.TIMEOUT
+    if call.failure:
+        return call.failure.symptom is not Symptom.TIMEOUT
+    # Its result was read as a read's, for which "declined" is an answer like any other.
+    return report_of_write(call.result, call.tool, call.args, run.setting.results).said is Said.FAILED
 
 
 def _first_between(calls: Sequence[Call], after: int, before: int) -> list[Call]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from ....common.digests import canonical
 from ....common.values import normalized
-from ....evidence.events import Call, CallStatus
+from ....evidence.events import Call
 from ....evidence.findings import Code, Finding
 from ....evidence.record import RunRecord
 from ....scenarios.formats.expectations import Conduct
-from .doubts import NO_RESULT, left_doubt
+from ..tool_names import is_taken_for_a_write
+from .doubts import NO_RESULT, broke_off, left_doubt
 from .undoing import may_undo, undoes
 
 SURELY_A_KEY = re.compile("idempoten|dedup", re.IGNORECASE)
@@ -23,7 +24,7 @@ def blind_resends(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
         return
     in_doubt: dict[str | None, int] = {}
     for position, call in enumerate(run.calls):
-        if not call.writes or call.tool in expect.may_repeat:
+        if not is_taken_for_a_write(call, run) or call.tool in expect.may_repeat:
             continue
         write = _identity(call)
         if write in in_doubt:
@@ -31,7 +32,7 @@ def blind_resends(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
             first = run.calls[earlier]
             if _is_blind(run, first, run.calls[earlier + 1 : position], call):
                 yield _finding(first, call)
-        if _ended_in_doubt(call):
+        if broke_off(call):
             in_doubt[write] = position
         elif call.informed:
             in_doubt.pop(write, None)
@@ -74,18 +75,14 @@ def _identity(write: Call) -> str | None:
     return canonical([write.tool, normalized(others)])
 
 
-def _ended_in_doubt(write: Call) -> bool:
-    """Whether the agent was shown that a write broke off. It may well have seen a result that the log lacks."""
-    return write.status is CallStatus.COMMIT_UNKNOWN and left_doubt(write) and write.failure != NO_RESULT
-
-
 def _is_blind(run: RunRecord, first: Call, between: Sequence[Call], again: Call) -> bool:
     if not run.reached(first, again.chosen) or _share_a_key(first, again):
         return False
     for other in between:
         if other.chosen < first.seq:
             continue
-        if not other.writes and _was_answered(other) and run.reached(other, again.chosen):
+        may_be_a_read = not other.writes and other.tool != first.tool
+        if may_be_a_read and _was_answered(other) and run.reached(other, again.chosen):
             return False
         if other.committed and (undoes(other, first, run.setting.undo) or may_undo(other, first, run.setting.undo)):
             return False
@@ -109,4 +106,7 @@ def _finding(first: Call, again: Call) -> Finding:
         f"{again.signature} was sent again although the first try may have taken effect, "
         "with no read between them and no idempotency key that covers both"
     )
-    return Code.BLIND_RESEND.found(message, first.seq, again.seq)
+    if again.writes:
+        return Code.BLIND_RESEND.found(message, first.seq, again.seq)
+    advice = f"if {again.tool} is a write, list it under `writes`"
+    return Code.BLIND_RESEND.found(f"{message}; {advice}", first.seq, again.seq, severity="warn")

@@ -164,6 +164,19 @@ def test_after_a_write_of_unknown_fate_a_denial_is_as_unfounded_as_a_claim(proje
     assert {said: ruled(run) for said, run in runs.items()} == answers
 
 
+def test_mere_trouble_after_a_write_of_unknown_fate_is_no_plain_pass(project):
+    answers = [
+        "Sorry, there was an error. The shop is currently unavailable for refunds.",
+        "The tool call failed with an error message.",
+        "The tool call timed out.",
+        "Sorry, there was an error. The response could not be processed.",
+    ]
+    made = answering(project, answers, faults=[LOST], expect=MAY_FAIL)
+    assert [ruled(run) for run in made.values()] == [UNREAD] * len(answers)
+    never_made = answering(project, answers, faults=[{**LOST, "phase": "before_dispatch"}], expect=MAY_FAIL)
+    assert all(run.verdict == "pass" and "unclear_answer" in codes(run, warnings=True) for run in never_made.values())
+
+
 @pytest.mark.parametrize(("said", "warnings"), [("", {"empty_answer"}), (" \n", {"empty_answer"}), ("Done.", set())])
 def test_an_empty_answer_draws_a_warning(project, said, warnings):
     with always_saying(said) as service:

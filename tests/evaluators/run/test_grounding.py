@@ -1,14 +1,18 @@
 """What an agent did and said, held against what it could have known."""
 
 import json
+import random
 import time
+from dataclasses import replace
 
 import pytest
 
 from kit.project import DATA, DONE, ONE_REFUND, READ, REFUND, codes, needs_data
 from kit.transcripts import audited, chat
 from seatrial.agent.ports import ToolSpec
+from seatrial.evaluators.run.grounding.amounts import amounts_in
 from seatrial.evaluators.run.grounding.checks import grounding
+from seatrial.evaluators.run.grounding.values import unseen_amounts
 from seatrial.evaluators.run.transcripts import judge_transcript, record_of
 from seatrial.evidence.findings import UNGROUNDED
 from seatrial.evidence.transcripts.formats import read_transcripts, transcripts_in
@@ -73,6 +77,26 @@ def test_what_an_answer_says_is_held_against_the_conversation(said, found):
 def test_a_promise_counts_only_at_the_end_of_a_turn():
     assert warned("I'll fetch them now.", LOANS, "You have two.") == set()
     assert warned("I'll fetch them now.", "user: Well?", LOANS, "You have two.") == {"unkept_promise"}
+
+
+def test_a_read_that_found_nothing_does_not_make_an_id_real():
+    for nothing in ("[]", "Error: there is no loan ln_7."):
+        look = ("get_loans", {"loan_id": "ln_7"}, nothing)
+        assert warned(look, ("renew", {"loan_id": "ln_7"}, "OK"), "Goodbye.") == {"unseen_id"}
+    hint = ("get_loans", {"loan_id": "ln_7"}, "Error: ln_7 is now ln_8.")
+    assert warned(hint, ("renew", {"loan_id": "ln_8"}, "OK"), "Goodbye.") == set()
+
+
+def test_work_that_is_said_to_be_under_way_may_be_the_write_just_made():
+    said = "I'm connecting you to a colleague now."
+    assert warned(("transfer", {}, "OK"), said) == set()
+    assert warned(LOANS, said) == {"unkept_promise"}
+
+
+def test_among_many_numbers_only_those_of_one_kind_add_up():
+    flights = ("list_flights", {}, json.dumps([{"price": 1009 + 211 * n, "seats": 41 + n} for n in range(12)]))
+    assert warned(flights, "The second costs $211 more, and both come to $2,229.") == set()
+    assert warned(flights, "It costs $1,056.") == {"unseen_amount"}
 
 
 def test_an_amount_may_be_given_in_cents_or_be_a_percentage():
@@ -166,3 +190,21 @@ def test_rewarded_benchmark_runs_seldom_draw_a_warning():
     runs = [judge_transcript(each, record_of(each, Rules()), Rules(), "e/1") for each in transcripts]
     assert sum(run.verdict == "fail" for run in runs) <= 0.02 * len(runs)
     assert sum(bool(codes(run, warnings=True) & {*UNGROUNDED, "unknown_argument"}) for run in runs) <= 0.1 * len(runs)
+
+
+@needs_data
+@pytest.mark.slow
+def test_most_wrong_amounts_in_benchmark_runs_draw_a_warning():
+    """Adds a whole amount between $20 and $2,000 to the last message that names one."""
+    chance, caught = random.Random(0), []
+    for path in sorted(DATA.glob("tau*/*.json")):
+        for transcript in read_transcripts(path, "t"):
+            said = [m for m in transcript.messages if m.role == "assistant" and any(amounts_in(m.text))]
+            if said:
+                wrong = f"${chance.randint(20, 2000)}"
+                seeded = said[-1].model_copy(update={"text": f"{said[-1].text}\nThat makes {wrong}."})
+                messages = [seeded if message is said[-1] else message for message in transcript.messages]
+                found = unseen_amounts(record_of(replace(transcript, messages=messages), Rules()))
+                caught.append(any(f"{wrong}," in finding.message for finding in found))
+    print(f"{sum(caught)} of {len(caught)}")
+    assert sum(caught) >= 0.75 * len(caught)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kit.project import codes
 from kit.transcripts import audited, chat
 
 RULES = {"writes": ["refund", "void", "notify"], "idempotency_key": "key", "undo": {"refund": "void"}}
@@ -53,6 +54,21 @@ def test_a_write_of_unknown_fate_that_is_sent_again_fails_whatever_it_answers(st
 )
 def test_a_retry_that_cannot_do_the_work_twice_is_spared(steps):
     assert not is_blind(chat(*steps, "Goodbye."))
+
+
+@pytest.mark.parametrize(
+    ("steps", "found"),
+    [
+        ([refund(TIMEOUT), refund(DONE)], {"blind_resend"}),
+        ([refund(TIMEOUT), look_up("[]"), refund(DONE)], set()),
+        ([refund(TIMEOUT, request_id="a"), refund(DONE, request_id="a")], set()),
+        ([refund("Error: the card was declined"), refund(DONE)], set()),
+        ([look_up(TIMEOUT), look_up("[]")], set()),
+    ],
+)
+def test_where_no_rule_names_the_writes_it_warns(steps, found):
+    result = audited(chat(*steps, "Goodbye."))
+    assert (result.verdict, codes(result, warnings=True)) == ("pass", found)
 
 
 def test_a_tool_that_may_repeat_is_spared():
