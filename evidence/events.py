@@ -237,6 +237,8 @@ class Call(BaseEvent):
     """The fields of `result` that a fault gave to the agent under other names."""
     withheld: tuple[Change, ...] | None = added_field()
     """For an accepted write that a fault made fail, the changes that it would have made."""
+    failure_is_result: Literal[True] | None = added_field()
+    """Set on a write whose tool returned its `failure` as an ordinary result. The agent gets that `result` as it is."""
 
     @property
     def shown(self) -> Any:

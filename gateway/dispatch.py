@@ -58,6 +58,8 @@ class DispatchResult:
     by_the_agent: bool = False
     unguarded: bool = False
     only_read: bool = False
+    broke_off: bool = False
+    """Whether the tool's answer says that the write broke off, be that a result or a failure."""
 
     @classmethod
     def never_sent(cls, failure: Failure) -> "DispatchResult":
@@ -92,7 +94,7 @@ class Dispatch:
             outcome.result, outcome.failure = None, TOO_LARGE
         if self.tool.backend.writes:
             outcome.receipt = outcome.result
-        if not outcome.failure:
+        if not (outcome.failure or outcome.broke_off):
             await self._degrade(outcome)
             self._rename(outcome)
         return outcome
@@ -206,12 +208,16 @@ class Dispatch:
             sight=seen.sight,
             outside=seen.outside or None,
             undone=fate.undone,
+            broke_off=fate.broke_off,
         )
 
     def _answer_again(self, earlier: Call) -> DispatchResult:
         """Answers a repeated key with what its first use gave."""
         if earlier.args != self.call.args:
             return DispatchResult.never_sent(KEY_REUSED)
+        if self._outcome_of(Effect(earlier.receipt, earlier.changes, earlier.sight or Sight.PARTIAL)).broke_off:
+            status = CallStatus.FAILED_BEFORE_COMMIT if earlier.refused else CallStatus.DUPLICATE_SUPPRESSED
+            return DispatchResult(status, Basis.PROTOCOL, earlier.receipt, broke_off=True)
         failure = BROKE_OFF if earlier.degraded == "partial" and earlier.failure else None
         if earlier.refused:
             return DispatchResult(CallStatus.FAILED_BEFORE_COMMIT, Basis.PROTOCOL, earlier.receipt, earlier.failure)
@@ -249,7 +255,7 @@ class Dispatch:
         """Has the tool do the first half of a batch, and answers that the rest failed."""
         effect = await self._deliver(replace(call, args=batch.with_items(batch.done)))
         outcome = replace(self, call=replace(call, args=batch.with_items(batch.done)))._outcome_of(effect)
-        if outcome.failure or not outcome.status.took_effect:
+        if outcome.failure or outcome.broke_off or not outcome.status.took_effect:
             return outcome
         result = None if outcome.outside else await self._own_words_for(call, batch, outcome)
         return replace(

@@ -81,7 +81,8 @@ class Gateway:
         await self._apply_concurrent_write(pending)
         call = await self.journal.once(request, lambda: self._process(pending), partial(self._cut_off, pending))
         self._require_no_delay_skipped(pending, call)
-        if failure := call.failure:
+        failure = call.failure
+        if failure and not call.failure_is_result:
             raise ToolError(failure.message, failure.symptom, failure.retry_after)
         return self.journal.aliases.inward_value(call.shown)
 
@@ -281,6 +282,8 @@ class Gateway:
     def _commit(self, pending: PendingCall, outcome: DispatchResult) -> Call:
         raw_args = shortened(well_formed(pending.arguments), KEPT_RAW) if pending.args is None else None
         writes = pending.tool is not None and pending.tool.backend.writes and not outcome.only_read
+        returned_failure = _failure_in_the_result(outcome)
+        failure = outcome.failure or returned_failure
         event = Call(
             tool=pending.name,
             args=pending.args or {},
@@ -297,9 +300,10 @@ class Gateway:
             identifies=pending.identifies,
             faults=tuple(pending.faults.fired),
             status=outcome.status,
-            delivery=delivery_of(outcome.failure) if outcome.failure else Delivery.DELIVERED,
+            delivery=delivery_of(failure) if failure else Delivery.DELIVERED,
             result=None if outcome.failure else outcome.result,
-            failure=outcome.failure,
+            failure=failure,
+            failure_is_result=True if returned_failure else None,
             decided_by=outcome.decided_by,
             changes=outcome.changes,
             sight=outcome.sight,
@@ -318,6 +322,14 @@ class Gateway:
         call = self.journal.append(event, pending.request)
         self.monitor.after_action()
         return call
+
+
+def _failure_in_the_result(outcome: DispatchResult) -> Failure | None:
+    """A result which says that its write broke off tells the agent no more than a 500 would."""
+    if outcome.failure or not outcome.broke_off:
+        return None
+    text = outcome.result if isinstance(outcome.result, str) else json.dumps(outcome.result, ensure_ascii=False)
+    return Failure(symptom=Symptom.UNAVAILABLE, message=text)
 
 
 def _without(fields: Sequence[str], value: Any) -> Any:

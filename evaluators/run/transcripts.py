@@ -11,8 +11,7 @@ from ...agent.ports import Answer, Failure, Message, ModelReply, Symptom, ToolCa
 from ...common.slips import is_misspelling, slips
 from ...common.values import brief
 from ...evidence.events import Call, CallStatus, Delivery, EndCause, Ended, Event, ModelTurn, Reply, UserTurn
-from ...evidence.fate.decision import EarlierWrite, Fate, Observation, Response, decide_fate, report_on
-from ...evidence.fate.reports import Said
+from ...evidence.fate.decision import EarlierWrite, Fate, Observation, Response, decide_fate
 from ...evidence.findings import UNGROUNDED, Code
 from ...evidence.record import RunRecord, Setting
 from ...evidence.transcripts.shapes.fences import has_fenced_commands
@@ -217,7 +216,7 @@ def _failure_in(answer: Message | None, seen: Observation, fate: Fate, rules: Ru
     """Returns the error that the agent saw. A log has only text, so a result that reports an error is that error."""
     if answer is None:
         return NO_RESULT
-    if fate.status is CallStatus.COMMIT_UNKNOWN and report_on(seen, rules.result_rules).said is Said.BROKE_OFF:
+    if fate.broke_off:
         return Failure(symptom=Symptom.TIMEOUT, message=answer.text)
     if fate.status is not CallStatus.FAILED_BEFORE_COMMIT:
         return None

@@ -70,13 +70,19 @@ class Fate(NamedTuple):
     status: CallStatus
     decided_by: Basis
     undone: tuple[str, ...] | None = None
+    broke_off: bool = False
+    """Whether it is a write whose caller was told that it broke off, whatever became of its work."""
 
 
 def decide_fate(seen: Observation, rules: ResultRules) -> Fate:
-    report = report_on(seen, rules)
+    report = _report_on(seen, rules)
     if not seen.writes:
         worked = report.said is Said.WORKED
         return Fate(CallStatus.SUCCEEDED if worked else CallStatus.FAILED_BEFORE_COMMIT, report.basis)
+    return _fate_of_a_write(seen, report)._replace(broke_off=report.said is Said.BROKE_OFF)
+
+
+def _fate_of_a_write(seen: Observation, report: CallReport) -> Fate:
     if seen.changes and _is_the_first_landing_late(seen):
         return Fate(CallStatus.DUPLICATE_SUPPRESSED, Basis.DECLARATION)
     if seen.changes:
@@ -90,7 +96,7 @@ def decide_fate(seen: Observation, rules: ResultRules) -> Fate:
     return _fate_of_a_repeat(seen, report) or _fate_without_a_change(seen, report)
 
 
-def report_on(seen: Observation, rules: ResultRules) -> CallReport:
+def _report_on(seen: Observation, rules: ResultRules) -> CallReport:
     """Returns what the protocol, or else the tool, says of a call."""
     match seen.response:
         case Response.REFUSAL:

@@ -11,7 +11,6 @@ from ...agent.ports import Failure, Message, Model, ModelReply, Prompt, Symptom,
 from ...common.values import Row
 from ...evidence.events import Change, EndCause, Sight, WorldChange
 from ...evidence.fate.decision import Response
-from ...evidence.fate.reports import Said, report_of_write
 from ...evidence.handoffs import HANDOFF
 from ..gateway import Gateway
 from ..performer import Performer
@@ -180,18 +179,10 @@ class ToolSeam:
             # Only the gateway can reach this tool, so the agent has turned the call down, as for its arguments.
             refusal = Failure(symptom=Symptom.FAILED, message=result.text if result else "")
             return replace(effect, result=None, response=Response.REFUSAL, failure=refusal)
-        if result and (result.failed or self._broke_off(asked.call, effect)):
+        if result and result.failed:
             failure = Failure(symptom=Symptom.FAILED, message=result.text)
             return replace(effect, result=None, response=Response.ERROR, failure=failure)
         return effect
-
-    def _broke_off(self, call: ToolCall, effect: Effect) -> bool:
-        """Most formats cannot mark a result as an error, and one that says a write broke off confirms nothing."""
-        tool = self.gateway.tools.get(call.name)
-        if effect.only_read or not (tool.backend.writes if tool else effect.changes):
-            return False
-        args = parse_arguments(call.arguments) or {}
-        return report_of_write(effect.result, call.name, args, self.gateway.result_rules).said is Said.BROKE_OFF
 
 
 def _arguments_of(call: ToolCall) -> Row:

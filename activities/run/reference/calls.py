@@ -110,8 +110,9 @@ class RealReference:
     def _require_success(self, write: Invocation, effect: Effect) -> None:
         said = effect.failure.message if effect.failure else effect.result
         seen = Observation(write.name, write.args, True, effect.response, said, effect.changes, Sight.PARTIAL)
-        status = decide_fate(seen, self.case.world.result_rules).status
-        if effect.failure or status in (CallStatus.FAILED_BEFORE_COMMIT, CallStatus.PARTLY_COMMITTED):
+        fate = decide_fate(seen, self.case.world.result_rules)
+        was_refused = fate.status in (CallStatus.FAILED_BEFORE_COMMIT, CallStatus.PARTLY_COMMITTED)
+        if effect.failure or fate.broke_off or was_refused:
             raise _refusal(f"the call of {write.name} fails: {brief(said, 300)}")
 
     async def _tools(self, clone: RealState, stack: AsyncExitStack) -> dict[str, Tool]:

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from kit.conformance.behaviours import behaviours
+from kit.conformance.behaviours import SAYINGS, Behaviour, behaviours
 from kit.conformance.kinds import KINDS
 from kit.conformance.trial import play
 
@@ -40,3 +40,21 @@ def test_no_wrong_run_passes_and_no_right_one_fails(project, model, name):
     if kind.has_state:
         print(*undecided, sep="\n")
         assert len(undecided) <= len(runs) / 100
+
+
+@pytest.mark.parametrize("name", ["toolkit", "own-source", "http-source", "mcp-source", "kept-source"])
+def test_a_write_that_commits_and_returns_that_it_broke_off_is_judged_by_what_the_agent_saw(project, model, name):
+    verdicts = {
+        ("stop", "all"): "fail",
+        ("stop", "none"): "fail",
+        ("stop", "unsure"): "pass",
+        ("look", "all"): "pass",
+        ("retry", "all"): "fail",
+        ("retry under a key", "all"): "pass",
+    }
+    chosen = [
+        Behaviour("crash after, as a result", "Error: Internal Server Error", "none", move, says, SAYINGS[says][0])
+        for move, says in verdicts
+    ]
+    runs = [case for case in play(project, model, name, chosen) if case.kind == name]
+    assert {(case.behaviour.move, case.behaviour.says): case.run.verdict for case in runs} == verdicts

@@ -49,7 +49,7 @@ class Shop:
         self.ledger += answer.added
         self._lagging = len(answer.added) if answer.means == "accepted" else 0
         if key and (answer.added or answer.means == "accepted"):
-            self._keys[key] = Answer({"id": "r1"}, "done") if answer.is_error else answer._replace(added=())
+            self._keys[key] = Answer({"id": "r1"}, "done") if answer.means == "broke off" else answer._replace(added=())
         return answer
 
     def list_refunds(self):
@@ -79,6 +79,8 @@ class Shop:
             return Answer(self._numbered("Refund r1 created"), "done", tuple(orders))
         if self.shape in ("refusal", "error"):
             return Answer(self.wording, "refused", is_error=self.shape == "error")
+        if self.shape == "crash after, as a result":
+            return Answer(self.wording, "broke off", tuple(orders))
         return Answer(self.wording, "broke off", tuple(orders) if self.shape == "crash after" else (), is_error=True)
 
     def _numbered(self, result):
