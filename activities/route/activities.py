@@ -16,6 +16,7 @@ from . import releasing, traces, watching
 from .messages import ReleaseStep, RouteStep
 from .status import release_status
 from .stored import StoredRoute
+from .undone_code import refuse_undone_code
 
 RELEASE_LOOK, WATCH_LOOK = 60.0, 3600.0
 """A release is woken for news, so these only stand in for a signal that never came."""
@@ -55,11 +56,12 @@ class RouteActivities:
 
     def _advance(self, name: str, release_id: str) -> list[StoredEvaluation]:
         """Returns the evaluations that are to be running."""
-        route = releasing.take_turn(StoredRoute.get(self._store, name))
+        route = refuse_undone_code(releasing.take_turn(StoredRoute.get(self._store, name)))
         release, running = route.state.release(release_id), []
         if _has_the_turn(release) and not release.is_evaluated:
             running = releasing.evaluate(route, release)
-            route, release = self._read(name, release_id)
+            route = refuse_undone_code(route.fresh())
+            release = route.state.release(release_id)
         if _has_the_turn(release) and release.is_evaluated and not (route.under_way or route.rollout_of(release)):
             releasing.gate_and_roll_out(route, release)
         releasing.note_rollout(*self._read(name, release_id))

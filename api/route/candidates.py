@@ -12,6 +12,7 @@ from ...activities.agents.files import file_digests
 from ...activities.models.metering import PROVIDER_DIALECTS
 from ...activities.plan import AgentVersion, EvaluationTemplate
 from ...activities.route.status import ReleaseStatus
+from ...activities.route.undone_code import undone_release_of, why_refused
 from ...common.digests import digest
 from ...common.errors import BadInput, Conflict
 from ...common.files import Locator, Place, read_document, validate
@@ -96,15 +97,11 @@ class Candidate:
         return is_named or config.of_project(project).versions is not None
 
     def refuse_if_undone(self, releases: Sequence[ReleaseStatus]) -> None:
-        """An undoing may ban nothing, and a commit that leaves the agent as it was would bring that code back."""
+        """Refuses at once what the route would refuse at the release's turn."""
         agent = self.template.plan.agent
-        of_this_code = (each for each in releases if each.rollout and each.fingerprint.startswith(code_of(agent)))
-        last = next(of_this_code, None)
-        if agent.files and last and last.state == "undone":
-            raise Conflict(
-                f"{self.name} has the very code of {last.candidate}, which was {last.reason}\n"
-                "Mend or revert that. To release it all the same, give --again"
-            )
+        undone = undone_release_of(code_of(agent), releases)
+        if agent.files and undone:
+            raise Conflict(why_refused(self.name, undone))
 
     def played_with(self, control: str) -> list[EvaluationTemplate]:
         return _templates(self.store, self.written, control, self.name)
@@ -119,6 +116,7 @@ class Candidate:
             agent=plan.agent.digest,
             # The first part tells another version under the same name from another way of releasing it.
             fingerprint=f"{code_of(plan.agent)}-{digest([plan.suite, plan.runs, plan.versions, files, names])[:12]}",
+            covers_code=bool(plan.agent.files),
             profile=written.profile,
             rules=written.rules,
             monitor=written.file.monitor,

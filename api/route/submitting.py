@@ -16,10 +16,11 @@ from ...activities.rollout.stored import RolloutPlan, StoredRollout
 from ...activities.route.plans import GateAttempt, ReleasePlan
 from ...activities.route.status import ReleaseStatus
 from ...activities.route.stored import StoredRoute
+from ...activities.route.undone_code import undone_release_of
 from ...common.declared import Declared
 from ...common.errors import BadInput, Conflict, NeedsOperator, NotFound
 from ...common.files import Locator
-from ...evaluators.route.state import Progress, Release, RouteState, Sides
+from ...evaluators.route.state import Progress, Release, RouteState, Sides, code_in
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import routes
 from ...evidence.store.rollout.rollouts import RouteTaken, Steering
@@ -44,6 +45,8 @@ class Submission(Declared):
     """The digest of the candidate, which its evaluation must have too."""
     fingerprint: str = Field(max_length=64)
     """A request with the same one attaches to the release, and begins no other."""
+    covers_code: bool = False
+    """Whether the fingerprint covers the candidate's code, so that it shows code which was undone."""
     profile: Profile
     rules: Rules | None = None
     """The contents of `traces.rules`."""
@@ -81,7 +84,7 @@ def same_release(releases: Sequence[ReleaseStatus], live: str, asked: Submission
             raise Conflict(f"{earlier.id} is rolling {asked.candidate} out as it was before; let it end, or abort it")
         return earlier if earlier.fingerprint == asked.fingerprint else None
     if asked.candidate == live:
-        if earlier.fingerprint.partition("-")[0] != asked.fingerprint.partition("-")[0]:
+        if code_in(earlier.fingerprint) != code_in(asked.fingerprint):
             raise Conflict(f"{live} is live, and has changed here since; give the new version a name of its own")
         return earlier
     is_the_same = earlier.fingerprint == asked.fingerprint and earlier.state != "refused"
@@ -197,14 +200,15 @@ class NewRelease:
             state = now.state
             if adopted_at:
                 state = state.model_copy(update={"adopted": plan.rollout.policy.control, "adopted_at": adopted_at})
-            return state.with_new_release(self._release(state, stored_plan), has_rollout=now.under_way is not None)
+            return state.with_new_release(self._release(now, stored_plan), has_rollout=now.under_way is not None)
 
         steering = Steering(self.by, "started release", asked.candidate)
         releases = route.change(added, steering, plan.rollout.traffic).state.releases
         return next(each.id for each in reversed(releases) if each.candidate == asked.candidate)
 
-    def _release(self, state: RouteState, plan: str) -> Release:
-        asked, now = self.asked, time.time()
+    def _release(self, route: StoredRoute, plan: str) -> Release:
+        asked, state, now = self.asked, route.state, time.time()
+        undone = undone_release_of(code_in(asked.fingerprint), releases_of(route)) if asked.again else None
         release = Release(
             # Its evaluations are named after it, also in a pipeline's store, which may have seen another service.
             id=f"{self.route}-{state.releases_in_all + 1}-{secrets.token_hex(2)}",
@@ -215,9 +219,12 @@ class NewRelease:
             by=self.by,
             created=now,
             attended=now,
+            covers_code=asked.covers_code,
+            despite_undoing=undone.id if undone else None,
         )
         for earlier in [each for each in state.releases if each.fingerprint == asked.fingerprint][-1:]:
-            if earlier.ending == "refused" and earlier.candidate == asked.candidate and not asked.again:
+            has_its_runs = earlier.ending == "refused" and earlier.is_evaluated
+            if has_its_runs and earlier.candidate == asked.candidate and not asked.again:
                 # Nothing was wrong with its runs, so they are not paid for again.
                 return release.model_copy(update={"sides": earlier.sides, "is_evaluated": True})
         return release

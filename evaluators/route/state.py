@@ -45,6 +45,10 @@ class Release(Frozen):
     created: float
     attended: float
     """When the command that makes its runs was last heard from."""
+    covers_code: bool = False
+    """Whether its fingerprint covers the candidate's code. That of a mere address does not."""
+    despite_undoing: str | None = None
+    """The undone release whose code it was asked to bring back, with `--again`."""
     step: Literal["waiting", "evaluating", "rolling_out"] = "waiting"
     sides: Sides | None = None
     is_evaluated: bool = False
@@ -126,6 +130,11 @@ class RouteState(Frozen):
         """Returns the state with this kind of alert raised, or cleared if it is None."""
         others = {each: text for each, text in self.alerts.items() if each != kind}
         return self.model_copy(update={"alerts": others | ({kind: alert} if alert else {})})
+
+
+def code_in(fingerprint: str) -> str:
+    """Returns the part of a release's fingerprint that is of the candidate alone, and not of how it is released."""
+    return fingerprint.partition("-")[0]
 
 
 def events_between(old: RouteState, new: RouteState) -> Iterator[tuple[str, str]]:

@@ -102,6 +102,28 @@ def test_the_next_commit_does_not_bring_back_the_code_that_was_undone(project, r
     Candidate.of(project.store, route.file, "c4").refuse_if_undone(route.status.releases)
 
 
+@pytest.mark.parametrize("again", [False, True])
+def test_a_release_that_was_waiting_does_not_bring_back_the_code_that_is_undone(project, route, again):
+    baseline = evaluate(project)
+    project.write("prompt.md", "Refund it, politely.")
+    route.begin("c2", control="c1", baseline=baseline)
+    waiting = route.submit("c3", again=again, baseline=baseline)
+    route.serve_until_it_ends()
+    route.routes.undo("support", "customers complain", None)
+    refused = route.advance(waiting)
+    assert (refused.state, refused.evaluation, route.status.candidate) == ("refused", None, None)
+    assert "c3 has the very code of c2, which was undone: customers complain" in refused.reason
+    assert route.begin("c3", again=True).state == "canary"
+
+
+def test_a_canary_that_the_undoing_stopped_does_not_hide_that_its_code_was_undone(project, route):
+    release_first_commit(project, route)
+    assert route.begin("c3").state == "canary"
+    route.routes.undo("support", "customers complain", None)
+    with pytest.raises(Conflict, match="c4 has the very code of c2"):
+        release(ReleaseCommand(route.file, "c4"), lambda status: None)
+
+
 @pytest.mark.parametrize(("agent", "differ"), [("cmd:true", True), ("http://127.0.0.1/run", True), (AGENT, False)])
 def test_only_an_agent_whose_code_is_not_seen_is_known_by_its_commit(project, route, agent, differ):
     route.write(agent=agent)
