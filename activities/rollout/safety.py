@@ -20,21 +20,18 @@ UNWEIGHED_ALERT = 60.0
 
 
 def check_safety(rollout: StoredRollout) -> StoredRollout:
-    """Rolls back if the candidate is banned for a violation, in any open state and despite pending labels.
-
-    Harm that another route has shown is relative to that route's control, and this one has evidence of its own.
-    """
+    """Rolls back if the candidate is banned, on whichever route, in any open state and despite pending labels."""
     if rollout.state.ending:
         return rollout
-    for ban in bans.in_force(rollout.store, rollout.policy.candidate):
-        if ban.outcome:
-            return roll_back(Rollback(rollout, _reason_for(rollout, ban), for_cause=True))
+    in_force = bans.in_force(rollout.store, rollout.policy.candidate)
+    if in_force:
+        return roll_back(Rollback(rollout, _reason_for(rollout, in_force[0]), for_cause=True))
     unsaved = outage.unsaved(rollout.store).get(rollout.id)
     return roll_back(unsaved) if unsaved else rollout
 
 
 def _reason_for(rollout: StoredRollout, ban: bans.Ban) -> str:
-    if ban.rollout != rollout.id:
+    if ban.rollout != rollout.id or not ban.outcome:
         return f"{ban.version} has been banned by the rollout {ban.rollout}: {ban.reason}"
     rule = cause_of_violation(rollout, ban).rule
     return f"{ban.reason}: {rule}" if rule else ban.reason

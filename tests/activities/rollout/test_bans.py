@@ -91,6 +91,14 @@ def test_a_violation_stops_the_version_on_every_route(project):
     assert (flag_weight(project), flag_weight(project, "other.json")) == (0, 0)
 
 
+def test_harm_on_one_route_keeps_the_version_from_going_further_on_another(project):
+    here, there = start(project), start(project, **ELSEWHERE)
+    CAUSES["harm"](here)
+    state = after(there, traffic(25)).state
+    assert (state.ending, flag_weight(project, "other.json")) == ("rolled_back", 0)
+    assert state.reason.startswith(f"v2 has been banned by the rollout {here.id}")
+
+
 @pytest.mark.parametrize(("banned", "again"), [("v2", "new"), ("new", "v2"), ("new", "next")])
 def test_it_does_not_come_back_under_another_name_that_the_flag_has_for_it(project, banned, again):
     variants = {"old": "v1", "new": "v2", "next": "v2", "fixed": "v3"}
