@@ -23,18 +23,22 @@ def shared_addresses(base: str, own: Mapping[str, str]) -> dict[str, str]:
 def token_variables(base: str, token: str, own: Mapping[str, str]) -> dict[str, str]:
     """Returns the keys and the addresses that hold a run's token. An agent's `env` may leave a key empty."""
     variables: dict[str, str] = {}
-    for provider, account in ACCOUNTS.items():
-        if provider not in TOKEN_AS_KEY:
-            variables |= dict.fromkeys(_inherited(account.keys, own), WITHHELD)
-            variables |= _without_headers(provider, own)
+    for provider in ACCOUNTS:
+        variables |= _without_keys(provider, own) | _without_headers(provider, own)
     for provider in _proxied(own):
         if provider in TOKEN_AS_KEY:
             variables |= {name: token for name in ACCOUNTS[provider].keys if own.get(name) != ""}
         else:
             variables |= dict.fromkeys(_addresses(provider), f"{base}/{token}{PREFIXES[provider]}")
             variables |= dict.fromkeys(_inherited(ACCOUNTS[provider].keys, own), token)
-        variables |= _without_headers(provider, own)
     return variables
+
+
+def _without_keys(provider: Provider, own: Mapping[str, str]) -> dict[str, str]:
+    """Beside a key that the agent's `env` names, a stand-in for the provider's other one might be sent in its place."""
+    keys = ACCOUNTS[provider].keys
+    has_its_own = any(own.get(name) for name in keys)
+    return dict.fromkeys(_inherited(keys, own), "" if has_its_own else WITHHELD)
 
 
 def _without_headers(provider: Provider, own: Mapping[str, str]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from kit.proxy import AMPLE, post
 from seatrial.agent.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from seatrial.agent.dialects.base import event
 from seatrial.agent.ports import Message, ModelReply, ToolCall, Usage
+from seatrial.gateway.endpoints.variables import WITHHELD
 from seatrial.gateway.made_calls import MadeCalls
 from seatrial.scenarios.formats.config import Price
 
@@ -256,3 +257,23 @@ def test_an_agents_env_can_name_its_own_provider(project, model):
     says = 'cmd:echo "$OPENAI_BASE_URL $OPENAI_API_KEY $ANTHROPIC_BASE_URL"'
     project.write("seatrial.yaml", {"agents": {"mine": {"run": says, "env": env}}})
     assert project.play(agent="mine", expect={"says": ":9/own its-own http.*/anthropic$"}).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("address", "named", "got"),
+    [
+        ("OPENAI_BASE_URL", None, {"OPENAI_API_KEY": WITHHELD, "OPENAI_CUSTOM_HEADERS": ""}),
+        ("OPENAI_API_BASE", None, {"OPENAI_API_KEY": WITHHELD}),
+        ("OPENAI_BASE_URL", "OPENAI_API_KEY", {"OPENAI_API_KEY": "real"}),
+        ("ANTHROPIC_BASE_URL", None, {"ANTHROPIC_API_KEY": WITHHELD, "ANTHROPIC_AUTH_TOKEN": WITHHELD}),
+        ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", {"ANTHROPIC_API_KEY": "real", "ANTHROPIC_AUTH_TOKEN": ""}),
+    ],
+)
+def test_an_agent_with_its_own_address_gets_only_the_keys_it_names(project, model, monkeypatch, address, named, got):
+    for name in got:
+        monkeypatch.setenv(name, "real")
+    env = {address: f"{model.url}/own"} | ({named: "${" + named + "}"} if named else {})
+    command = f"cmd:printenv {' '.join(got)} > seen.txt; echo Hello."
+    project.write("seatrial.yaml", {"agents": {"mine": {"run": command, "env": env}}})
+    project.play(agent="mine")
+    assert (project.path / "seen.txt").read_text().splitlines() == list(got.values())
