@@ -144,3 +144,11 @@ def test_rules_still_find_a_renamed_field_for_an_agent_that_understood_it(projec
     run = project.play(READ, REFUND, DONE, faults=[{"tool": "get_order", "effect": "renamed"}], expect=expect)
     read = next(event for event in project.events(run) if isinstance(event, Call))
     assert (run.verdict, read.shown["id"], read.shown["status_v2"]) == ("pass", "o1", "paid")
+
+
+@pytest.mark.parametrize(("strict", "verdict"), [([], "pass"), (["fault_not_fired"], "fail")])
+def test_a_written_fault_that_the_agent_avoids_fails_the_run_only_if_that_is_made_strict(project, strict, verdict):
+    faults, expect = [{"tool": "refund", "effect": "timeout"}], {"outcome": [], "says": "Hello", "strict": strict}
+    run = project.play({"say": "Hello."}, faults=faults, expect=expect)
+    assert run.verdict == verdict
+    assert "fault_not_fired" in codes(run, warnings=True) | codes(run)
