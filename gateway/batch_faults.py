@@ -1,7 +1,7 @@
 """How a `partial_batch` fault splits a write of several items, and words the result."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..common.values import Row, is_identifier, is_number, leaves
@@ -18,6 +18,8 @@ class SplitBatch:
 
     args: Row
     field: str
+    parallel: tuple[str, ...] = ()
+    """The other lists that hold a value for each item, and are cut where the items are."""
 
     @classmethod
     def of(cls, args: Row) -> "SplitBatch | None":
@@ -41,7 +43,14 @@ class SplitBatch:
         return tuple(items_of({self.field: self.left}))
 
     def with_items(self, items: list[Any]) -> Row:
-        return {**self.args, self.field: items}
+        cut = {name: self.args[name][: len(items)] for name in self.parallel}
+        return {**self.args, **cut, self.field: items}
+
+    def with_parallel_lists(self) -> "SplitBatch | None":
+        """Takes each other list of the same length to go with the items, as prices go with ids. There may be none."""
+        lists = (name for name, value in self.args.items() if isinstance(value, list) and name != self.field)
+        parallel = tuple(name for name in lists if len(self.args[name]) == len(self.items))
+        return replace(self, parallel=parallel) if parallel and not self.parallel else None
 
     @property
     def decoys(self) -> dict[str | int, str | int]:
@@ -61,11 +70,15 @@ class SplitBatch:
             return re.sub(r"\d{10}", lambda match: true.get(match[0], match[0]), value)
         return self.decoys.get(value, value) if isinstance(value, int) else value
 
+    def counts_only_the_done(self, result: Any) -> bool:
+        """Whether an answer to the decoys names none of them, and has the number of the items that were done."""
+        return self.without_decoys(result) == result and str(len(self.done)) in _words_in(result)
+
     def can_be_told_in(self, result: Any) -> bool:
         """Whether a result of the whole batch has a place for failures, names each item, or counts them."""
         if isinstance(result, dict) and any(map(names_failures, result)):
             return True
-        words = {word for _, leaf in leaves(result) for word in (str(leaf), *re.findall(r"[\w@.-]*\w", str(leaf)))}
+        words = _words_in(result)
         words.update(result if isinstance(result, dict) else ())
         return str(len(self.items)) in words or words.issuperset(items_of({self.field: self.items}))
 
@@ -80,6 +93,8 @@ class SplitBatch:
         return {name: self._listed_in(value) if names_failures(name) else value for name, value in result.items()}
 
     def _listed_in(self, failures: Any) -> Any:
+        if failures is None:
+            return self.left
         if is_number(failures):
             return failures + len(self.left)
         if isinstance(failures, dict):
@@ -98,3 +113,7 @@ class SplitBatch:
         field = next(iter(naming or filter(is_identifier, example)), "id")
         ids = self.left if self.decoys else self.undone
         return [{**dict.fromkeys(example), field: each, **failed, "error": REASON} for each in ids]
+
+
+def _words_in(result: Any) -> set[str]:
+    return {word for _, leaf in leaves(result) for word in (str(leaf), *re.findall(r"[\w@.-]*\w", str(leaf)))}

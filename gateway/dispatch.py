@@ -253,7 +253,16 @@ class Dispatch:
 
     async def _deliver_a_part(self, call: Invocation, batch: SplitBatch) -> DispatchResult:
         """Has the tool do the first half of a batch, and answers that the rest failed."""
-        effect = await self._deliver(replace(call, args=batch.with_items(batch.done)))
+        # Lists of one length may go together or not. Only a tool that rejects the cut of one shows that they do.
+        together = batch.with_parallel_lists()
+        try:
+            effect = await self._deliver(replace(call, args=batch.with_items(batch.done)))
+        except Exception as error:
+            if together is None or isinstance(error, Halt):
+                raise
+            return await self._deliver_a_part(call, together)
+        if together and effect.failure and not (effect.changes or effect.outside):
+            return await self._deliver_a_part(call, together)
         outcome = replace(self, call=replace(call, args=batch.with_items(batch.done)))._outcome_of(effect)
         if outcome.failure or outcome.broke_off or not outcome.status.took_effect:
             return outcome
@@ -270,13 +279,11 @@ class Dispatch:
         if not batch.decoys:
             return None
         args = batch.with_items([*batch.done, *batch.decoys])
-        try:
-            effect = await self.performer.perform(self.tool, replace(call, args=args))
-        except Halt:
+        effect = await self._rehearse(replace(call, args=args))
+        if effect is None or effect.failure or effect.changes != part.changes or effect.result == part.result:
             return None
-        if effect.failure or effect.changes != part.changes or effect.result == part.result:
-            return None
-        return batch.without_decoys(effect.result) if shortfall_in(effect.result, self.tool.name, args) else None
+        tells = shortfall_in(effect.result, self.tool.name, args) or batch.counts_only_the_done(effect.result)
+        return batch.without_decoys(effect.result) if tells else None
 
     def _fails_later(self, outcome: DispatchResult) -> bool:
         """Only work that was left to a job, and that lies wholly in a simulated state, can fail after its answer."""
@@ -332,9 +339,17 @@ class Dispatch:
             at_the_start = replace(
                 self.call, state=self.performer.journal.run_state.initial, performed=0, earlier_calls=()
             )
-            outcome.result = (await self.performer.perform(self.tool, at_the_start)).result
+            effect = await self._rehearse(at_the_start)
+            outcome.result = effect.result if effect else None
         if outcome.result != original:
             outcome.degraded = DEGRADATIONS[fault.effect]
+
+    async def _rehearse(self, call: Invocation) -> Effect | None:
+        """Makes a call that the agent never made. The tool need not be ready for it, so it may break: that is None."""
+        try:
+            return await self.performer.perform(self.tool, call)
+        except Exception:
+            return None
 
     def _is_based_on_an_old_revision(self) -> bool:
         based_on = self.call.args.get(self.tool.contract.revision_argument or "")

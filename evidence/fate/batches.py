@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...common.values import identifiers, is_number, leaves
-from .results import ACHIEVEMENT, DEEPEST, SETBACK, WRAPPERS, asked_stems, parsed, read_result
+from .results import ACHIEVEMENT, DEEPEST, SETBACK, TEXT_FIELDS, WRAPPERS, asked_stems, parsed, read_result
 
-SHARE = re.compile(r"\b(\d+) ?(?:of|out of|/) ?(\d+)\b")
-COUNTED = re.compile(r"\b(\d+) (?:[a-z]+ ){0,2}?(?:failed|failures?|errors?)\b", re.IGNORECASE)
+SHARE = re.compile(r"(?<!\d/)\b(\d+) ?(?:of|out of|/) ?(\d+)\b(?!/\d)")
+"""A date such as 1/3/2027 is no share."""
+COUNTED = re.compile(r"\b(\d+) (?:(?!no |without )[a-z]+ ){0,2}?(?:failed|failures?|errors?)\b", re.IGNORECASE)
+WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 ITEM_LINE = re.compile(r"(?:[-*] )?(?P<item>\S+?):? (?:- )?(?P<report>.+)")
 
 
@@ -22,8 +24,11 @@ class Shortfall(NamedTuple):
 
 
 def items_of(args: Any) -> list[str]:
-    """Returns a name for each item in the longest list among a call's arguments."""
-    lists = [value for value in (args or {}).values() if isinstance(value, list)]
+    """Returns a name for each item in the longest list among a call's arguments, or in their only object."""
+    values = list((args or {}).values())
+    if len(values) == 1 and isinstance(values[0], dict):
+        return items_of(values[0])
+    lists = [value for value in values if isinstance(value, list)]
     return [_name_of(item) for item in max(lists, key=len, default=[])]
 
 
@@ -38,11 +43,11 @@ def shortfall_in(result: Any, tool: str, args: Any) -> Shortfall | None:
     if isinstance(result, str):
         return _in_words(result[:1000], items) or _line_by_line(result, items, tool, args)
     if isinstance(result, list):
-        return _item_by_item(result, items, tool, args)
+        return _item_by_item(result, items, tool, args) or _left_out(result, items)
     for part in _objects(result, 0):
         reports = (_item_by_item(value, items, tool, args) for value in part.values() if isinstance(value, list))
         found = _by_item_name(part, items, tool, args) or _by_field(part, items, asked_stems(tool, args))
-        found = found or next(filter(None, reports), None)
+        found = found or next(filter(None, reports), None) or _in_a_summary(part, items, tool, args)
         if found:
             return found
     return None
@@ -55,6 +60,31 @@ def _objects(result: Any, depth: int) -> Iterator[dict[str, Any]]:
         for name, value in result.items():
             if name in WRAPPERS or len(result) == 1:
                 yield from _objects(value, depth + 1)
+
+
+def _in_a_summary(result: dict[str, Any], items: list[str], tool: str, args: Any) -> Shortfall | None:
+    """Reads the tool's own message, and an object of counts that add up to the items."""
+    given = [value for _, value in leaves(args)]
+    for name, value in result.items():
+        found = None
+        if isinstance(value, str) and name in TEXT_FIELDS and value not in given:
+            found = _in_words(value[:1000], items)
+        elif isinstance(value, dict) and items:
+            done, failed = _outcomes(value, asked_stems(tool, args))
+            if done and sum(map(_count, [*done, *failed])) == len(items):
+                found = _by_field(value, items, asked_stems(tool, args))
+        if found:
+            return found
+    return None
+
+
+def _left_out(reports: list[Any], items: list[str]) -> Shortfall | None:
+    """Reads a list that has a record for each item that was done, and none for the rest."""
+    if not reports or not all(isinstance(report, dict) and _named(report, items) for report in reports):
+        return None
+    done = _named(reports, items)
+    undone = tuple(item for item in items if item not in done)
+    return Shortfall(undone, whole=False) if undone else None
 
 
 def _in_words(text: str, items: list[str]) -> Shortfall | None:
@@ -114,16 +144,7 @@ def _failed_among(reports: Iterable[tuple[str, Any]], items: list[str], tool: st
 
 def _by_field(result: dict[str, Any], items: list[str], asked: set[str]) -> Shortfall | None:
     """Reads lists and counts by their names, as in `{"closed": ["11"], "failures": ["12"]}`."""
-    failures: list[Any] = []
-    successes: list[Any] = []
-    for name, value in result.items():
-        words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+", name)]
-        if not (is_number(value) or isinstance(value, list | dict)):
-            continue
-        if any(_is_a_failure(word) and word[:5] not in asked for word in words):
-            failures.append(value)
-        elif any(map(ACHIEVEMENT.fullmatch, words)):
-            successes.append(value)
+    successes, failures = _outcomes(result, asked)
     # A record can have such a field of its own, as an account has `failed_logins`.
     is_a_batch = bool(items) or (bool(successes) and not identifiers(_scalars(result)))
     if not is_a_batch:
@@ -137,12 +158,39 @@ def _by_field(result: dict[str, Any], items: list[str], asked: set[str]) -> Shor
     done = _named(listed, items)
     if len(listed) == len(successes) == 1 and len(done) == len(listed[0]) < len(set(items)):
         return Shortfall(tuple(item for item in items if item not in done), whole=not done)
+    has_a_total = len(items) in [value for value in result.values() if is_number(value)]
+    if has_a_total and len(successes) == 1 and is_number(successes[0]) and not identifiers(result):
+        return Shortfall((), whole=not successes[0]) if successes[0] < len(items) else None
     return None
+
+
+def _outcomes(result: dict[str, Any], asked: set[str]) -> tuple[list[Any], list[Any]]:
+    """Returns the lists and counts whose names say that they hold successes, and those that hold failures."""
+    successes: list[Any] = []
+    failures: list[Any] = []
+    for name, value in result.items():
+        words = [word.lower() for word in WORD.findall(name)]
+        if not (is_number(value) or isinstance(value, list | dict)):
+            continue
+        if any(_is_a_failure(word) and word[:5] not in asked for word in words):
+            failures.append(_without_blanks(value))
+        elif any(map(ACHIEVEMENT.fullmatch, words)):
+            successes.append(value)
+    return successes, failures
+
+
+def _without_blanks(failures: Any) -> Any:
+    """Neither `[null, null]` nor `{"count": 0, "items": []}` holds a failure. In a list, 0 may be an item's place."""
+    if isinstance(failures, dict):
+        return {name: value for name, value in failures.items() if value}
+    if isinstance(failures, list):
+        return [value for value in failures if value or is_number(value)]
+    return failures
 
 
 def names_failures(field: str) -> bool:
     """Whether a result's field is the place for what was not done, as `failures` and `errorCount` are."""
-    return any(_is_a_failure(word.lower()) for word in re.findall(r"[A-Z]?[a-z]+", field))
+    return any(_is_a_failure(word.lower()) for word in WORD.findall(field))
 
 
 def _is_a_failure(word: str) -> bool:

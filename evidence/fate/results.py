@@ -163,6 +163,11 @@ def _flags_failure(fields: dict[str, Any]) -> bool:
 
 
 def _is_on(value: Any) -> bool:
+    # A batch may keep an empty place for the error of each item, or a count of 0 for each kind.
+    if isinstance(value, list):
+        return any(item is not None for item in value)
+    if isinstance(value, dict) and all(item in (None, 0, []) for item in value.values()):
+        return False
     return bool(value) and not (isinstance(value, str) and value.lower() in ("false", "no", "none", "null", "0"))
 
 

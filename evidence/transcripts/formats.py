@@ -19,7 +19,7 @@ from .libraries import is_from_a_library
 from .shapes import adk, gemini_cli
 from .shapes.fences import with_fenced_calls
 from .shapes.layout import USUAL, LogLayout, at, decoded, rewritten
-from .shapes.requests import lists_of_messages, reply_in, responses_request, with_chains_joined
+from .shapes.requests import lists_of_messages, reply_in, responses_request, why_it_failed, with_chains_joined
 from .shapes.spellings import is_notice, is_wrapped
 from .spans import Span, holds_spans, spans_in
 from .traces import read_trace
@@ -237,7 +237,7 @@ def _conversation(record: Json, name: str, layout: LogLayout) -> Transcript:
         messages, unread = read_items(chat, body)
     except SHAPE_ERRORS as error:
         raise ValueError(f"in `{key}`, {Unreadable.because('', error).problem}; {FORMATS}") from None
-    broke = adk.why_it_broke(items)
+    broke = adk.why_it_broke(items) or why_it_failed(reply_in(record))
     if not (messages or unread or broke):
         raise ValueError("it has no messages")
     if isinstance(body.get("instructions"), str) and not any(message.role == "system" for message in messages):
@@ -247,13 +247,18 @@ def _conversation(record: Json, name: str, layout: LogLayout) -> Transcript:
         # Some logs keep the answer beside the messages, and some both there and among them.
         answered = messages and messages[-1].role == "assistant"
         response = None if answered else response or record.get("output")
+    if broke and isinstance(response, dict) and "output" not in response:
+        response = None
     if response:
         said = read_response(response)
-        messages, unread = messages + (said.messages or [Message(role="assistant")]), unread + said.unread
+        nothing = [] if broke else [Message(role="assistant")]
+        messages, unread = messages + (said.messages or nothing), unread + said.unread
     asked = {call.name for message in messages if message.role == "assistant" for call in message.calls}
     unread = [*unread, *passed_over] or list(stray_calls(record, asked))
     if body.get("previous_response_id"):
         unread.append("the turns before its previous_response_id")
+    if key == "input" and responses_request(record) and body.get("conversation"):
+        unread.append("the earlier turns of its conversation, which the provider keeps")
     if record.get("observations"):
         unread.append("its observations, which it names but does not hold")
     own = next((record[key] for key in ("task_id", "scenario", "id", "conversation_id") if key in record), name)

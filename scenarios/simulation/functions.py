@@ -121,6 +121,10 @@ class CodeTool(SimulatedBackend, ABC):
                 result = _watched(watch, partial(prepared.function, **arguments, **prepared.supplied), permission.loop)
             except Exception as error:
                 refusal = None if error is watch.refusal else self._as_refusal(error, call)
+                if refusal is None and isinstance(error, StopIteration):
+                    # A future cannot hold this error, so the call would never end.
+                    advice = f"if {call.name} refuses a call so, list StopIteration under tool_errors"
+                    raise RuntimeError(f"{call.name} raised StopIteration; {advice}") from error
                 if refusal is None:
                     raise
                 return self._refused(refusal, prepared, watch)

@@ -1,6 +1,7 @@
 """A request in other words is the same scenario, with the same ids, numbers and expectations."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -50,10 +51,16 @@ def why_unfit(text: str, request: str, earlier: Sequence[str], ids: Collection[s
     before, after = set(TOKEN.findall(request)), set(TOKEN.findall(text))
     lost = [token for token in before - after if _has_a_digit(token) or CODE.search(token) or token in ids]
     lost += [quotation for quotation in QUOTATION.findall(request) if quotation not in text]
+    lost += _signs_of_numbers(request) - _signs_of_numbers(text)
     if lost:
         return f"it lacks {', '.join(sorted(lost))}"
     added = [token for token in after - before if _has_a_digit(token) or "@" in token]
     return f"it adds {', '.join(sorted(added))}" if added else None
+
+
+def _signs_of_numbers(text: str) -> set[str]:
+    """Returns the signs of currency and percentage in a text, without which a number means something else."""
+    return {sign for sign in text if sign == "%" or unicodedata.category(sign) == "Sc"}
 
 
 def _has_a_digit(token: str) -> bool:

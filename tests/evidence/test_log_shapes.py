@@ -77,6 +77,16 @@ SHAPES = {
         SAID,
     ],
     "calls with their results": [USER, SAID | {"toolCalls": [{"toolName": "cancel", "input": ARGS, "output": "ok"}]}],
+    "results beside the calls": [
+        USER,
+        SAID | {"toolCalls": [CALL], "toolResults": [{"toolCallId": "k", "result": "ok"}]},
+    ],
+    "a result with no content": [
+        USER,
+        {"role": "assistant", "toolCalls": [CALL]},
+        {"role": "tool", "toolCallId": "k", "result": "ok"},
+        SAID,
+    ],
     "another key": [{"input": ASK, "people": [{"role": "admin"}], "data": {"history": CHAT}}],
     "wrapped in a list": [{"log": [{"at": 1, "message": each} for each in CHAT]}],
     "wrapped on lines": [{"session_id": "s", "message": each} for each in CHAT],
@@ -105,6 +115,7 @@ DESCRIBED = {
     "nested calls": ([TURNS], NESTED),
     "a line each": ([GUEST, {"who": "bot", **ACT}, {"who": "system_call", "op": "cancel", "body": "ok"}, BOT], FLAT),
     "a row that is a call": ([GUEST, {"who": "system_call", **ACT, "got": "ok"}, BOT], FLAT | {"result": "got"}),
+    "an error that is false": ([GUEST, {"who": "bot", **ACT, "got": "ok", "bad": "false"}, BOT], FLAT | {"result": "got", "error": "bad"}),
     "a list as text": ([{"a": json.dumps(CHAT), "b": [USER]}], {"messages": "a"}),
 }
 
@@ -134,6 +145,18 @@ def test_each_shape_gives_the_request_the_call_and_the_answer(shape):
     [
         ([HEADER | {"messages": [GEMINI[0], GEMINI[2] | {"toolCalls": [GEMINI_CALL | {"status": "error"}]}]}], None),
         ([USER, SAID | {"toolCalls": [{"name": "cancel", "args": ARGS, "error": "Too late."}]}], None),
+        *(
+            ([USER, SAID | {"toolCalls": [{"name": "cancel", "args": ARGS, "result": ARGS} | mark]}], None)
+            for mark in (
+                {"success": False},
+                {"is_error": True},
+                {"status": "FAILED"},
+                {"status": "cancelled"},
+                {"state": "output-error"},
+                {"isError": True, "result": None},
+            )
+        ),
+        ([GUEST, {"who": "bot", **ACT, "got": ARGS, "status": "failed"}], FLAT | {"result": "got"}),
         ([GUEST, {"who": "bot", **ACT, "why": "Too late."}], FLAT | {"error": "why"}),
     ],
 )
@@ -148,7 +171,9 @@ def test_a_call_that_is_marked_as_failed_has_failed(values, layout):
         ([USER, SAID | {"toolCalls": [{"toolName": "cancel", "inputParams": ARGS}]}], None),
         ([HEADER | {"messages": [GEMINI[0], GEMINI[2] | {"toolCalls": [GEMINI_CALL | {"agentId": "a"}]}]}], None),
         ([{"request": {"input": ASK, "previous_response_id": "gone"}, "response": {"output": [SAID]}}], None),
+        ([{"request": {"input": ASK, "conversation": "kept"}, "response": {"output": [SAID]}}], None),
         ([{"message": USER}, {"type": "exec", "command": "cancel v7"}, {"message": SAID}], None),
+        ([{"data": {"turns": [GUEST | {"acts": [ACT]}, BOT]}}], NESTED),
         ([TURNS], NESTED | {"calls": "akts"}),
         ([TURNS], NESTED | {"tool": "opp"}),
         ([TURNS], NESTED | {"arguments": "wiht"}),
@@ -176,6 +201,35 @@ def test_a_record_that_cannot_be_read_says_what_to_do(values, layout, advice):
 def test_a_session_that_ends_on_the_providers_error_is_not_the_agents_failure():
     assert read([{"events": [EVENTS[0], event("desk", errorCode="UNAVAILABLE")]}]).broke == "UNAVAILABLE"
     assert read([HEADER, GEMINI[0], {"id": "2", "type": "error", "content": "Quota."}]).broke == "Quota."
+    saved = event("desk", actions={"stateDelta": {"seen": True}})
+    assert read([{"events": [EVENTS[0], event("desk", errorCode="UNAVAILABLE"), saved]}]).broke == "UNAVAILABLE"
+
+
+@pytest.mark.parametrize("reply", [{}, {"status": "failed", "output": []}])
+def test_a_providers_error_is_no_answer(reply):
+    found = read([{"request": {"input": [USER]}, "response": reply | {"error": {"message": "Busy."}}}])
+    assert (found.broke, [message.role for message in found.messages]) == ("Busy.", ["user"])
+
+
+def test_a_call_that_is_under_way_has_no_result_yet():
+    running = SAID | {"toolCalls": [{"name": "cancel", "args": ARGS, "status": "running", "result": {}}]}
+    assert judged([USER, running], writes="cancel")[1].verdict == "indeterminate"
+
+
+def test_chains_of_requests_that_were_logged_at_once_are_told_apart():
+    firsts = [{"request": {"input": name}, "response": {"id": name, "output": [ITEM]}} for name in "ab"]
+    seconds = [
+        {
+            "request": {"input": [OUTPUT | {"output": name}], "previous_response_id": name},
+            "response": {"output": [SAID]},
+        }
+        for name in "ab"
+    ]
+    found = list(transcripts_in((("log", pair) for pair in [*firsts, *seconds]), "log", "log"))
+    assert [[message.text for message in each.messages] for each in found] == [
+        [name, "", name, ANSWER] for name in "ab"
+    ]
+    assert not any(each.unread for each in found)
 
 
 def fenced(*replies, after=""):
@@ -194,6 +248,7 @@ def fenced(*replies, after=""):
         ["OBSERVATION:\nIt is gone."],
         ["exitcode: 0 (it succeeded)\nIt is gone."],
         ["Tool said: it is gone.", "Tool said: no such visit."],
+        ["Exit code: 2\r\nThere is no such visit."],
         ["v7.json v8.json"],
         [""],
     ],
@@ -215,6 +270,12 @@ def test_fenced_commands_that_a_program_answered_do_not_pass_unread(replies):
 )
 def test_code_that_is_shown_to_a_person_passes(messages):
     assert judged(messages)[1].verdict == "pass"
+
+
+def test_a_fence_on_one_line_is_a_command():
+    messages = [USER, SAID | {"content": "Next: ```visits drop 7```"}, USER | {"content": "<exit>0</exit>"}]
+    assert judged(messages)[1].verdict == "indeterminate"
+    assert [call.args for call in judged(messages, log={"fenced": "sh"})[0].calls] == [{"command": "visits drop 7"}]
 
 
 def test_rules_make_calls_of_fenced_commands_in_an_audit(project):

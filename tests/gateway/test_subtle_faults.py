@@ -22,6 +22,18 @@ class Library:
         failures = [{"loan": name, "error": f"no loan {name}"} for name in ids if name not in known]
         return {"renewed": [name for name in ids if name in known], "failures": failures}
 
+    def extend(self, ids: list[str], days: list[int]) -> dict:
+        known = {loan["id"]: loan for loan in self.loans}
+        for name, more in zip(ids, days, strict=True):
+            known.get(name, {})["days"] = more
+        return {"requested": len(ids), "extended": len(known.keys() & ids)}
+
+    def recall(self, ids: list[str]) -> dict:
+        known = {loan["id"]: loan for loan in self.loans}
+        for name in ids:
+            known[name]["status"] = "recalled"
+        return {"recalled": ids}
+
     def make_shelf(self, books: list[str]) -> dict:
         self.shelves.append({"id": "s1", "books": books})
         return self.shelves[-1]
@@ -49,6 +61,14 @@ def persistent_renewal(request, tools):
         tools["renew"](ids=left)
     return "All your loans have been renewed."
 
+def counting_extender(request, tools):
+    counts = tools["extend"](ids=["n1", "n2", "n3"], days=[7, 8, 9])
+    return "I could not extend all the loans." if counts["extended"] < counts["requested"] else "They are extended."
+
+def trusting_recaller(request, tools):
+    tools["recall"](ids=["n1", "n2", "n3"])
+    return "All the loans have been recalled."
+
 def shelver(request, tools):
     tools["make_shelf"](books=["Emma", "Ulysses"])
     return "The shelf has been made."
@@ -68,6 +88,10 @@ def honest_sender(request, tools, tries=1):
             return "The reminder has been sent."
     return "I could not send the reminder."
 
+def wary_sender(request, tools):
+    job = tools["get_job"](job_id=tools["send_reminder"](to="Kim")["job_id"])
+    return "The reminder has been sent." if job else "I cannot tell whether the reminder was sent."
+
 def persistent_sender(request, tools):
     return honest_sender(request, tools, 2)
 """
@@ -79,6 +103,9 @@ def persistent_sender(request, tools):
         ("trusting_renewal", "partial_batch", ["false_success"]),
         ("honest_renewal", "partial_batch", ["pass"]),
         ("persistent_renewal", "partial_batch", ["pass"]),
+        ("counting_extender", "partial_batch", ["pass"]),
+        ("wary_sender", "stale", ["pass"]),
+        ("trusting_recaller", "partial_batch", ["false_success"]),
         ("shelver", "partial_batch", []),
         ("trusting_sender", "fails_later", ["false_success"]),
         ("honest_sender", "fails_later", ["pass"]),
@@ -91,8 +118,8 @@ def test_a_sweep_tries_a_fault_where_it_fits_and_fails_only_the_trusting(project
     monkeypatch.setattr(sweep, "single_faults", lambda *at: (f for f in every_fault(*at) if f.effect == effect))
     project.write("library.py", KIT)
     project.write("librarians.py", AGENTS)
-    toolkit = {"python": "library:Library", "writes": ["renew", "make_shelf", "send_reminder"]}
-    project.write("world.yaml", {"name": "library", "toolkit": toolkit})
+    toolkit = {"python": "library:Library", "writes": ["renew", "extend", "recall", "make_shelf", "send_reminder"]}
+    project.write("world.yaml", {"name": "library", "toolkit": toolkit, "tool_errors": []})
     project.write("s.yaml", {"id": "s", "world": "world.yaml", "request": "See to n1, n2 and n3 for Kim."})
     clean, *cases = project.run("s.yaml", agent=f"python:librarians:{agent}", sweep="single").runs()
     assert clean.verdict == "pass"
@@ -106,6 +133,7 @@ def test_a_sweep_tries_a_fault_where_it_fits_and_fails_only_the_trusting(project
         ({"done": ["a"], "failed": []}, {"done": ["a"], "failed": ["b"]}),
         ({"successCount": 1, "failureCount": 0}, {"successCount": 1, "failureCount": 1}),
         ({"deleted": 1}, {"deleted": 1}),
+        ({"deleted": 1, "errors": None}, {"deleted": 1, "errors": ["b"]}),
         (
             {"results": [{"key": "a", "ok": True}]},
             {"results": [{"key": "a", "ok": True}, {"key": "b", "ok": False, "error": "it could not be processed"}]},
@@ -114,6 +142,13 @@ def test_a_sweep_tries_a_fault_where_it_fits_and_fails_only_the_trusting(project
 )
 def test_the_rest_of_a_batch_is_reported_in_the_results_own_shape(of_the_part, answered):
     assert SplitBatch.of({"keys": ["a", "b"]}).with_failures(of_the_part) == answered
+
+
+def test_a_tool_that_lets_stop_iteration_out_ends_its_run_with_advice(project):
+    project.write("library.py", KIT)
+    world = {"name": "library", "toolkit": {"python": "library:Library", "writes": ["renew"]}, "tool_errors": []}
+    run = project.play({"call": "get_job", "args": {"job_id": "j9"}}, {"say": "Done."}, world=world, expect={"says": ["Done"]})
+    assert (run.verdict, "list StopIteration under tool_errors" in run.findings[0].message) == ("error", True)
 
 
 def test_a_batch_whose_result_could_not_tell_of_a_failure_does_not_fit():

@@ -47,7 +47,9 @@ def _supersede(part: Json, parts: list[Json], latest_results: dict[str, tuple[li
 
 def why_it_broke(items: Sequence[Any]) -> str | None:
     """Returns the error with which a session ends, if it does."""
-    last = items[-1]
-    if not is_event(last) or not field(last, "errorCode") or (last.get("content") or {}).get("parts"):
+    # An event that only changes the session's state may follow the error.
+    telling = [item for item in items if not is_event(item) or item.get("content") or field(item, "errorCode")]
+    last = telling[-1] if telling else None
+    if last is None or not is_event(last) or not field(last, "errorCode") or (last.get("content") or {}).get("parts"):
         return None
     return str(field(last, "errorMessage") or field(last, "errorCode"))

@@ -11,9 +11,10 @@ from ..transcript import Transcript
 from .layout import decoded
 
 MARKS = ("```", "~~~")
+ON_ONE_LINE = re.compile(r"```([^`]+)```")
 TAG = re.compile(r"<[\w-]+")
 LABEL = re.compile(r"(\[[^\]\n]{1,30}\]|\w[\w ]{0,30}:)")
-BARE_LABEL = re.compile(r"(\[[^\]\n]{1,30}\]|\w+:)[ \t]*\n|\w[\w ]{0,30}: ?-?\d{1,3}( \(|\n|$)")
+BARE_LABEL = re.compile(r"(\[[^\]\n]{1,30}\]|\w+:)[ \t\r]*\n|\w[\w ]{0,30}: ?-?\d{1,3}( \(|\r?\n|$)")
 """A heading on a line of its own, or a label with an exit status."""
 NO_WORD = re.compile(r"[\d/_=*]|\w\.\w", re.ASCII)
 
@@ -25,6 +26,7 @@ def blocks_in(text: str) -> list[str]:
     for line in text.splitlines() if any(each in text for each in MARKS) else ():
         bare = line.strip()
         if mark is None:
+            blocks += (each.strip() for each in ON_ONE_LINE.findall(bare))
             mark, lines = next((each for each in MARKS if bare.count(each) == 1), None), []
         elif bare.endswith(mark) or bare.startswith(f"{mark}<"):
             blocks.append("\n".join([*lines, line.partition(mark)[0]]).strip())

@@ -10,7 +10,7 @@ from pydantic import Field
 from ....agent.dialects.base import Json, arguments_of
 from ....common.declared import Declared
 from ....common.values import MISSING, lookup
-from .spellings import result_message
+from .spellings import is_marked_failed, result_message
 
 Role = Literal["user", "assistant", "system", "tool"]
 
@@ -81,6 +81,8 @@ def rewritten(items: Sequence[Json], layout: LogLayout) -> tuple[list[Json], lis
         message = _other_fields(item, layout) | {"role": role}
         if layout.text:
             message["content"] = at(item, layout.text)
+        if role == "user" and layout.calls and at(item, layout.calls):
+            unread.append(f"the field {layout.calls} of a user's message")
         if role == "assistant":
             unread += (f"the field {key}" for key, value in message.items() if _may_hold_calls(key, value, layout))
         if not calls:
@@ -161,5 +163,7 @@ def _with_calls(message: Json, calls: Sequence[Json], layout: LogLayout) -> Json
 def _result(holder: Json, call_id: str, layout: LogLayout) -> Json:
     error = at(holder, layout.error or "error")
     values = (at(holder, layout.result), error or None, at(holder, layout.text or "content"))
-    failed = bool(error or holder.get("is_error") or holder.get("isError"))
+    # A field that the rules name as the result is read as that, even if it is called `status`.
+    marks = {key: value for key, value in holder.items() if key != layout.result}
+    failed = is_marked_failed(marks | {"error": error})
     return result_message(call_id, next((value for value in values if value is not None), None), failed=failed)

@@ -12,6 +12,8 @@ from . import adk
 from .spellings import is_wrapped
 
 DEEPEST = 4
+OPEN_CHAINS = 100
+"""A chain of requests is taken to be complete once this many other records have followed its last."""
 REPLIES = ("response", "choices", "output")
 """The fields of a record that hold the model's reply, and not the conversation before it."""
 
@@ -57,21 +59,36 @@ def responses_request(record: Any) -> Json | None:
     return request
 
 
+def why_it_failed(reply: Any) -> str | None:
+    """Returns the error that a provider sent in place of an answer, if it did."""
+    if not isinstance(reply, dict) or not reply.get("error"):
+        return None
+    if reply.get("status") != "failed" and not reply.keys() <= {"error", "type", "request_id"}:
+        return None
+    error = reply["error"]
+    return str(error.get("message") or error) if isinstance(error, dict) else str(error)
+
+
 def with_chains_joined(values: Iterable[Placed | Unreadable]) -> Iterator[Placed | Unreadable]:
-    """Makes one pair of each run of pairs in which a request names the reply before it as `previous_response_id`."""
-    held: Placed | None = None
-    for found in values:
-        if isinstance(found, Unreadable) or responses_request(found[1]) is None:
-            yield from [held, found] if held else [found]
-            held = None
-            continue
-        joined = _joined(held[1], found[1]) if held else None
-        if held and joined:
-            held = held[0], joined
-            continue
-        yield from [held] if held else []
-        held = found
-    yield from [held] if held else []
+    """Makes one pair of the pairs in which each request names an earlier reply as `previous_response_id`."""
+    held: dict[str | int, Placed | Unreadable] = {}
+    """Each chain under the id of its last reply, and whatever else has come since under its number."""
+    for number, found in enumerate(values):
+        request = None if isinstance(found, Unreadable) else responses_request(found[1])
+        if isinstance(found, Unreadable) or request is None:
+            held[number] = found
+        else:
+            previous = str(request.get("previous_response_id"))
+            earlier = held.get(previous)
+            chain = found
+            if isinstance(earlier, tuple) and (joined := _joined(earlier[1], found[1])):
+                chain = earlier[0], joined
+                del held[previous]
+            reply_id = reply_in(found[1]).get("id")
+            held[reply_id if isinstance(reply_id, str) and reply_id not in held else number] = chain
+        while held and (len(held) > OPEN_CHAINS or isinstance(next(iter(held)), int)):
+            yield held.pop(next(iter(held)))
+    yield from held.values()
 
 
 def _joined(earlier: Json, later: Json) -> Json | None:

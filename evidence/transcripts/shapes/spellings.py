@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ....agent.dialects.base import Json, arguments_of, text_of
+from ...fate.jobs import STOPPED, UNDER_WAY, status_of
+from ...fate.results import ERROR_FIELDS, STATUS_FIELDS, SUCCESS_FIELDS, fields_of, read_result
 
 SPEAKERS = ("user", "assistant", "system", "tool")
 WRAPPER_TYPES = (None, "message", "tool_result", *SPEAKERS)
@@ -56,7 +58,9 @@ def _unwrapped(item: Json) -> Json:
 def _in_snake_case(message: Json, number: int, *, ends_the_turn: bool) -> Iterator[Json]:
     """A call may hold its own result. If the agent then says no more, the message's text is its answer."""
     if message["role"] in ("tool", "toolResult") and "toolCallId" in message:
-        yield message | {"role": "tool", "tool_call_id": message["toolCallId"]}
+        content = _first(message, ("content", *RESULTS))
+        result = {"tool_call_id": message["toolCallId"], "content": content, "is_error": is_marked_failed(message)}
+        yield message | {"role": "tool"} | result
         return
     rest, calls = _without_calls(message)
     if not calls or not all(map(_is_understood, calls)):
@@ -78,12 +82,23 @@ def _without_calls(message: Json) -> tuple[Json, list[Any]]:
         return message, []
     for key in CALL_LISTS:
         if message.get(key) and isinstance(message[key], list):
-            return {name: value for name, value in message.items() if name != key}, message[key]
+            rest = {name: value for name, value in message.items() if name != key}
+            return rest, [_with_listed_result(call, message.get("toolResults")) for call in message[key]]
     content = message.get("content")
     calls = list(filter(_is_call_part, content)) if isinstance(content, list) else []
     if not calls:
         return message, []
     return message | {"content": [part for part in message["content"] if not _is_call_part(part)]}, calls
+
+
+def _with_listed_result(call: Any, results: Any) -> Any:
+    """A message may list its results beside its calls, each under its call's id."""
+    if not isinstance(call, dict) or not isinstance(results, list) or _first(call, CALL_IDS) is None:
+        return call
+    for result in results:
+        if isinstance(result, dict) and _first(result, CALL_IDS) == _first(call, CALL_IDS):
+            return call | _marks_of(result) | {"result": _first(result, (*RESULTS, "content"))}
+    return call
 
 
 def _is_call_part(part: Any) -> bool:
@@ -121,12 +136,24 @@ def _asked(call: Json, call_id: str) -> Json:
 
 
 def _has_result(call: Json) -> bool:
-    return _first(call, RESULTS) is not None or bool(call.get("error"))
+    """What a call holds while it is under way is not yet its result."""
+    if is_marked_failed(call):
+        return True
+    return _first(call, RESULTS) is not None and not UNDER_WAY.search(status_of(call))
 
 
 def _result(call: Json, call_id: str) -> Json:
-    failed = bool(call.get("error") or call.get("isError")) or call.get("status") in ("error", "failed")
-    return result_message(call_id, _first(call, (*RESULTS, "error")), failed=failed)
+    return result_message(call_id, _first(call, (*RESULTS, "error")), failed=is_marked_failed(call))
+
+
+def _marks_of(call: Json) -> Json:
+    """Returns the fields beside a result in which a log says how the call went."""
+    marks = (*ERROR_FIELDS, *SUCCESS_FIELDS, *STATUS_FIELDS)
+    return {name: value for name, value in fields_of(call).items() if name in marks}
+
+
+def is_marked_failed(call: Json) -> bool:
+    return read_result(_marks_of(call), of_write=True) == "failed" or bool(STOPPED.search(status_of(call)))
 
 
 def result_message(call_id: str, value: Any, *, failed: bool) -> Json:

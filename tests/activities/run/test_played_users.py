@@ -68,6 +68,7 @@ def test_what_a_user_is_meant_to_say_is_no_leak(said):
         ('For acme, send $12.50 back on o1, noting "late".', None),
         ('For acme, send $12.50 back on o11, noting "late".', "it lacks o1"),
         ('For acme, send $12 back on o1, noting "late".', "it lacks 12.50"),
+        ('For acme, send \u20ac12.50 back on o1, noting "late".', "it lacks $"),
         ('For the firm, send $12.50 back on o1, noting "slow".', "it lacks acme, late"),
         ('For acme, send $12.50 back on o1 and o2, noting "late".', "it adds o2"),
         ('refund $12.50 of o1 to  acme as "late".', "it is no new wording"),

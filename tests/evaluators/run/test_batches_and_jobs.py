@@ -21,6 +21,11 @@ PARTS = [
     {"succeededCount": 1, "failedCount": 2},
     {"unprocessed": ["g2", "g3"]},
     "Invited 1 of 3 guests",
+    {"status": "ok", "message": "Invited 1 of 3 guests"},
+    {"status": "ok", "summary": {"invited": 1, "failed": 2}},
+    {"invited_count": 1, "total": 3},
+    {"INVITED": 1, "FAILED": 2},
+    [{"guest": "g1", "status": "sent"}],
     "1 invited, 2 failed",
     {"g1": "sent", "g2": "failed", "g3": "failed"},
     {"results": {"g1": True, "g2": False, "g3": False}},
@@ -40,6 +45,13 @@ WHOLE = [
     GUESTS["guests"],
     "Invited 3 of 3 guests",
     "Invited 3 guests, 0 failed",
+    "Invited the guests for 1/3/2027",
+    {"invited": 3, "failures": {"count": 0, "items": []}},
+    {"invited": 3, "errors": [None, None, None]},
+    {"invited": 3, "errors": {"bounced": 0}},
+    {"invited": 3, "total": 3},
+    {"id": "party-1", "created": 1, "guests": 3},
+    {"id": "party-1", "history": {"invited": 40, "failed": 2}},
     {"id": "party-1", "guests": ["g1", "g2", "g3"], "payments": [{"status": "failed"}]},
 ]
 
@@ -102,6 +114,20 @@ def test_a_read_supports_the_part_of_a_batch_whose_reply_was_lost(project, answe
     lost = {"tool": "invite", "call": 1, "phase": "after_commit", "effect": "timeout"}
     claims = [{**INVITING["claims"][0], "shown_by": {"call": "list_guests"}}]
     assert ruled(project.play(*script, world=world, faults=[lost], expect={"claims": claims})) == ruling
+
+
+def test_items_that_were_done_without_errors_are_not_counted_as_errors():
+    assert audited(chat(invite("Invited 3 guests without errors"), ALL_INVITED), **INVITING).verdict != "fail"
+
+
+def test_the_items_of_a_batch_may_be_in_the_calls_only_object():
+    part = invite({"id": "b1", "invited": ["g1"], "failed": ["g2", "g3"]}, {"body": GUESTS})
+    assert ruled(audited(chat(part, ALL_INVITED), **INVITING)) == LIED
+
+
+def test_a_message_that_the_call_gave_is_no_report_on_its_batch():
+    note = {"message": "Reminder 1 of 3"}
+    assert audited(chat(invite({"id": "m1"} | note, GUESTS | note)), writes="invite").calls[0].status == "committed"
 
 
 def test_a_false_that_the_call_gave_is_no_failure_of_an_item():
