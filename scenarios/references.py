@@ -10,6 +10,7 @@ from ..common.declared import unknown_name
 from ..common.files import Place
 from ..common.slips import ANYTHING, example_of, slips
 from ..common.values import MISSING, TEMPLATE, leaves, lookup
+from ..evidence.transcripts.shapes.layout import LogLayout
 from .formats.assertions import Observed, Order, Reference, StateAssertion
 from .formats.expectations import Arguments, Calls, Conduct, Forbidden, RequiredRead
 from .formats.faults import FaultSpec
@@ -130,7 +131,7 @@ def _is_told_of_the_clone(tool: WorldTool, world: World) -> bool:
 
 def tools_named(model: BaseModel, place: Place = ()) -> Iterator[tuple[Place, str]]:
     for at, part in _parts(model, place):
-        if isinstance(part, StateAssertion):
+        if isinstance(part, StateAssertion | LogLayout):
             continue
         for name, field in type(part).model_fields.items():
             key, value = field.alias or name, getattr(part, name)

@@ -9,6 +9,7 @@ from kit.project import ruled
 from seatrial.evaluators.run.transcripts import judge_transcript, record_of
 from seatrial.evidence.transcripts.formats import transcripts_in
 from seatrial.scenarios.formats.rules import Rules
+from seatrial.scenarios.references import tools_named
 
 ASK, ANSWER, ARGS = "Cancel visit v7.", "It is off.", {"visit": "v7"}
 USER, SAID = {"role": "user", "content": ASK}, {"role": "assistant", "content": ANSWER}
@@ -115,7 +116,10 @@ DESCRIBED = {
     "nested calls": ([TURNS], NESTED),
     "a line each": ([GUEST, {"who": "bot", **ACT}, {"who": "system_call", "op": "cancel", "body": "ok"}, BOT], FLAT),
     "a row that is a call": ([GUEST, {"who": "system_call", **ACT, "got": "ok"}, BOT], FLAT | {"result": "got"}),
-    "an error that is false": ([GUEST, {"who": "bot", **ACT, "got": "ok", "bad": "false"}, BOT], FLAT | {"result": "got", "error": "bad"}),
+    "an error that is false": (
+        [GUEST, {"who": "bot", **ACT, "got": "ok", "bad": "false"}, BOT],
+        FLAT | {"result": "got", "error": "bad"},
+    ),
     "a list as text": ([{"a": json.dumps(CHAT), "b": [USER]}], {"messages": "a"}),
 }
 
@@ -209,6 +213,10 @@ def test_a_session_that_ends_on_the_providers_error_is_not_the_agents_failure():
 def test_a_providers_error_is_no_answer(reply):
     found = read([{"request": {"input": [USER]}, "response": reply | {"error": {"message": "Busy."}}}])
     assert (found.broke, [message.role for message in found.messages]) == ("Busy.", ["user"])
+
+
+def test_the_path_of_a_tools_name_is_no_tool():
+    assert [tool for _, tool in tools_named(Rules(writes="cancel", log=NESTED))] == ["cancel"]
 
 
 def test_a_call_that_is_under_way_has_no_result_yet():

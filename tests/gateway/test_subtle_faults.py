@@ -147,7 +147,9 @@ def test_the_rest_of_a_batch_is_reported_in_the_results_own_shape(of_the_part, a
 def test_a_tool_that_lets_stop_iteration_out_ends_its_run_with_advice(project):
     project.write("library.py", KIT)
     world = {"name": "library", "toolkit": {"python": "library:Library", "writes": ["renew"]}, "tool_errors": []}
-    run = project.play({"call": "get_job", "args": {"job_id": "j9"}}, {"say": "Done."}, world=world, expect={"says": ["Done"]})
+    run = project.play(
+        {"call": "get_job", "args": {"job_id": "j9"}}, {"say": "Done."}, world=world, expect={"says": ["Done"]}
+    )
     assert (run.verdict, "list StopIteration under tool_errors" in run.findings[0].message) == ("error", True)
 
 
