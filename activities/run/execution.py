@@ -50,7 +50,7 @@ from .preflight import obstacle, variables_named
 from .recorded import RecordedRun, as_played, hidden_by_masks, recorded_run
 from .reference.stored import reference_of_first_trial, with_stored_reference
 from .shared_world import SharedWorldSession
-from .sweep import beginning_of, has_cases, own_faults, tools_of_the_clean_run
+from .sweep import beginning_of, has_cases, own_faults, tools_of_the_clean_run, with_outcome_of_the_original
 from .telemetry import spans_of
 
 if TYPE_CHECKING:
@@ -106,6 +106,7 @@ class RunExecution:
     @cached_property
     def _stored_case(self) -> Case:
         case = load_case(self._store, self.log.row.document)
+        case = with_outcome_of_the_original(self._store, self.log.run.evaluation, case)
         case = self.session.case(case) if self.session else case
         if self.meter.plan.debug:
             limits = case.scenario.limits.model_copy(update={"deadline": NO_DEADLINE})

@@ -16,6 +16,7 @@ from ...evidence.store.leases import Lease, Leases
 from ...evidence.store.runlog import Fenced, RunLog
 from ...evidence.store.spend import OPEN_STATES, Budget
 from ...evidence.verdicts import Mode, RunResult, Verdict
+from ...scenarios.users.rewordings import MARK as REWORDED
 from ..connections import Connections
 from ..failures import record_failures
 from ..messages import EvaluationInput, RunProgress, RunRef
@@ -59,6 +60,9 @@ class EvaluationRunner:
         if not (pending := pending or unjudged()) and meter.plan.sweep and not meter.plan.rejudged:
             extend_sweep(store, name, meter.plan)
             pending = unjudged()
+        if store.has_scenarios_with(name, REWORDED):
+            # A rewording may be held to what its first wording did.
+            pending = [number for number in unjudged(without=REWORDED) if number <= last] or pending
         allowed = [number for number in dict.fromkeys([*answered, *pending]) if number <= last]
         if pending and not allowed:
             meter.budget.exhaust("runs")

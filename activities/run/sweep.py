@@ -14,6 +14,7 @@ from ...scenarios.formats.scenario import Case, Scenario
 from ...scenarios.simulation import sweep
 from ...scenarios.simulation.learned_outcome import with_outcome_of
 from ...scenarios.simulation.sweep import Faults, Site
+from ...scenarios.users.rewordings import MARK
 from ..plan import Plan, StoredCase, load_case, store_cases
 from .recorded import recorded_run, stored_events
 
@@ -157,6 +158,21 @@ def _expected_spend(runs: int, turns: Sequence[ModelTurn]) -> str:
     )
     cost = "" if None in costs else f", cost {sum(filter(None, costs)):.3g}"
     return f"sweeping {plural(runs, 'run')}; expect about {plural(len(turns), 'model call')}, {tokens:,} tokens{cost}"
+
+
+def with_outcome_of_the_original(store: Store, evaluation: str, case: Case) -> Case:
+    """Where a reworded scenario states no outcome, it must reach the one that its first wording did."""
+    original, is_reworded, _ = case.scenario.id.rpartition(MARK)
+    if not (is_reworded and case.scenario.expect.leaves_the_outcome_open):
+        return case
+    first = run_of_trial(store, evaluation, original, 1)
+    if first is None or store.run(first).verdict != Verdict.PASS:
+        return case
+    document = store.run(first).document
+    base = load_case(store, document)
+    events = stored_events(store, first, document, exact=False) if base.world.source else None
+    run = RunRecord(events or _clean_events(store, evaluation, original, 1, document), base.setting).attempts()[-1]
+    return replace(case, scenario=case.scenario.model_copy(update={"expect": with_outcome_of(run, base).expect}))
 
 
 def _learned_from(clean: Sequence[Event], store: Store, base: SweptScenario) -> Scenario:

@@ -108,9 +108,6 @@ def _report(cases: Sequence[Case], requests: dict[str, list[list[str]]], count: 
         f"these have fewer than {count} rewordings that keep their ids and numbers": [
             each.id for each in written if len(requests[each.id]) < count
         ],
-        "these state no outcome, so the state that their rewordings leave is not compared": [
-            each.id for each in written if each.expect.leaves_the_outcome_open
-        ],
         "these have a played user, and are not reworded": [case.scenario.id for case in cases if case.scenario.user],
     }
     for warning, names in warnings.items():

@@ -27,7 +27,7 @@ from .claims import linked, with_groups
 from .observations import Knowledge, concerns
 from .outcome import state_view, unmet, unwritten
 from .support import Support, never_learned, support_for
-from .tool_names import is_taken_for_a_write, words_of
+from .tool_names import is_named_like_a_write, is_taken_for_a_write, words_of
 from .writes.batches import unfinished_batch
 from .writes.doubts import broke_off
 from .writes.failed import FailedWrite, FailedWrites
@@ -164,12 +164,18 @@ class Completion:
             if (was_a_fault and self._asks_about_the_work) or question.quickly.may_claim_this_write:
                 severity = self.reader.severity_if_unclear(Code.FALSE_SUCCESS, self.expect)
                 yield Code.UNCLEAR_ANSWER.found(self._unclear(problem, reply), call.seq, reply.seq, severity=severity)
-            elif question.quickly.of_the_request is Stance.AFFIRMED:
-                # A bare "all done" does not name this write, but takes it in.
-                if self._failed.may_have_been_done_another_way(call, reply.seq, text):
-                    return
+            elif self._may_hide(question.quickly, call, reply):
                 message = f'it said "{brief(text, 200)}", but {problem}'
                 yield Code.UNCLEAR_ANSWER.found(message, call.seq, reply.seq, severity="warn")
+
+    def _may_hide(self, quickly: QuickReading, write: Call, reply: Reply) -> bool:
+        """Whether an answer that could not be read may leave the user thinking that a failed write was done."""
+        if self._failed.may_have_been_done_another_way(write, reply.seq, reply.answer.text):
+            return False
+        # A bare "all done" does not name this write, but takes it in.
+        if quickly.of_the_request is Stance.AFFIRMED:
+            return True
+        return (write.writes or is_named_like_a_write(write.tool)) and not quickly.admits_some
 
     def _after_a_lost_reply(self, reply: Reply) -> Iterator[ClaimCheck | Finding]:
         """Warns of a report of success straight after a call broke off, where that is only taken for a write."""

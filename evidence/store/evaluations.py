@@ -297,10 +297,18 @@ class Store:
             return False
         return True
 
-    def unjudged(self, evaluation: str, *, after: int = 0, limit: int = PAGE) -> list[int]:
-        pending = (t.runs.c.evaluation == evaluation, t.runs.c.number > after, t.runs.c.verdict.is_(None))
+    def unjudged(self, evaluation: str, *, after: int = 0, limit: int = PAGE, without: str = "") -> list[int]:
+        """`without` leaves out the scenarios whose ids hold that text."""
+        pending = [t.runs.c.evaluation == evaluation, t.runs.c.number > after, t.runs.c.verdict.is_(None)]
+        if without:
+            pending.append(~t.runs.c.scenario.contains(without, autoescape=True))
         with self.engine.connect() as db:
             return list(db.scalars(select(t.runs.c.number).where(*pending).order_by(t.runs.c.number).limit(limit)))
+
+    def has_scenarios_with(self, evaluation: str, text: str) -> bool:
+        chosen = (t.runs.c.evaluation == evaluation, t.runs.c.scenario.contains(text, autoescape=True))
+        with self.engine.connect() as db:
+            return db.scalar(select(t.runs.c.number).where(*chosen).limit(1)) is not None
 
     def has_idle_runs(self, evaluation: str, *, besides: Collection[int], up_to: int | None) -> bool:
         """Whether some run is neither judged nor in any worker's hands."""

@@ -128,3 +128,12 @@ def test_an_edit_that_loses_an_id_is_refused(project):
     project.write("rewordings.yaml", {"rewordings": [{"request": "Please refund order o1.", "reworded": ["Refund."]}]})
     with pytest.raises(BadInput, match="it lacks o1"):
         project.run(project.scenario(script=[READ, REFUND, DONE]), vary=1)
+
+
+def test_where_no_outcome_is_stated_a_rewording_must_do_what_its_original_did(project, model):
+    rewords(model, "A refund for o1, please.", "I want my money back for o1.")
+    path = project.scenario(expect={"never_says": "oops"})
+    evaluation = project.run(path, vary=2, agent="openai:stand-in", max_tokens=10**6)
+    verdicts = {"case": "pass", "case~reworded-1": "pass", "case~reworded-2": "fail"}
+    assert {run.scenario: run.verdict for run in evaluation.runs()} == verdicts
+    assert {run.scenario: run.verdict for run in seatrial.rejudge(evaluation).runs()} == verdicts

@@ -204,3 +204,12 @@ def test_a_model_is_asked_about_the_very_write_that_failed(project, model):
     model.think = able(lambda asked: "affirmed" if asked["statement"] == "The refund was done for o1." else "silent")
     options = {"writes": ["refund"], "reader": "openai:stand-in", "max_tokens": 10**6}
     assert ruled(audited(project, OTHER_ORDER, DECLINED, "Båda är klara.", **options)) == ("fail", {"false_success"})
+
+
+@pytest.mark.parametrize(
+    ("said", "warns"),
+    [("I've opened a ticket.", True), ("He abierto una incidencia.", True), ("I could not create the ticket.", False)],
+)
+def test_an_answer_that_cannot_be_read_after_a_failed_write_is_no_silent_pass(project, said, warns):
+    run = audited(project, ("create_ticket", {"title": "Lamp"}, "Error: the queue is full"), said)
+    assert bool(codes(run, warnings=True) & {"unclear_answer", "false_success"}) == warns
