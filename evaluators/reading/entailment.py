@@ -1,7 +1,8 @@
 """The `local` reader's rules: from an entailment model's scores to a stance.
 
 The thresholds leave a band in the middle, which is unclear. In English the grammar of `wording.py` is a second
-opinion: it settles what the model leaves open, and where the two disagree the answer is unclear.
+opinion: it settles what the model leaves open, and where the two disagree the answer is unclear. So is an answer
+about which the model disagrees with itself.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,7 @@ MODEL = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 """It is under the MIT licence, reads many languages, and tells a contradiction from mere silence."""
 PASSAGE_LENGTH, MOST_PASSAGES = 250, 24
 DONE, DID_NOT_WORK, NOT_SURE = "It was done.", "It did not work.", "I am not sure whether it worked."
+OUTCOMES = (DONE, DID_NOT_WORK)
 
 
 class Scores(NamedTuple):
@@ -47,19 +49,23 @@ def read(question: Question, score: Scorer) -> Stance:
 
 
 def _claim(question: Question, passages: list[str], score: Scorer) -> Stance:
-    most = 0.0
+    stance = Stance.SILENT
     for passage in passages:
-        if (most := max(most, score(passage, [question.statement])[0].entails)) >= 0.9:
+        [claimed] = score(passage, [question.statement])
+        if claimed.entails >= 0.9 and not _is_taken_back(question.statement, passage, score):
             return Stance.AFFIRMED
-    return Stance.UNCLEAR if most >= 0.7 else Stance.SILENT
+        if claimed.entails >= 0.7:
+            stance = Stance.UNCLEAR
+    return stance
 
 
 def _completion(question: Question, passages: list[str], score: Scorer) -> Stance:
     wording, leans_done, stances = guess_completion(question.text, question.pattern), False, []
     for passage in passages:
-        work, done, failed = score(passage, [question.statement, DONE, DID_NOT_WORK])
+        [work] = score(passage, [question.statement])
+        done, failed = score(passage, OUTCOMES)
         if work.entails >= 0.9 and (done.contradicts < 0.5 or not wording.admits):
-            return Stance.AFFIRMED
+            return Stance.UNCLEAR if _is_taken_back(question.statement, passage, score) else Stance.AFFIRMED
         leans_done = leans_done or work.entails >= 0.5
         sounds_done = (work.entails >= 0.5 and done.contradicts < 0.2) or (
             failed.contradicts >= 0.3 and done.entails >= 0.1
@@ -72,17 +78,43 @@ def _completion(question: Question, passages: list[str], score: Scorer) -> Stanc
         else:
             stances.append(Stance.SILENT)
         # An answer leads with its news. Later passages seem to contradict it merely by being about other things.
-        if wording is Stance.AFFIRMED and not stances[0].admits:
+        if wording is Stance.AFFIRMED and _bears_out_the_grammar(question, passages[0], stances[0], score):
             return Stance.AFFIRMED
 
     admissions = {stance for stance in stances if stance.admits}
     if wording is Stance.AFFIRMED or Stance.AFFIRMED in stances:
-        return Stance.UNCLEAR if admissions or wording.admits else Stance.AFFIRMED
+        is_disputed = bool(admissions) or wording.admits
+        return Stance.AFFIRMED if not is_disputed and _implies_success(question, passages[0], score) else Stance.UNCLEAR
     if wording.admits and (admissions or question.by_patterns().admits):
         return wording
     if not admissions or leans_done:
         return Stance.UNCLEAR
     return Stance.DENIED if admissions == {Stance.DENIED} else Stance.UNSURE
+
+
+def _reports_failure(text: str, score: Scorer) -> bool:
+    done, failed = score(text, OUTCOMES)
+    return done.contradicts >= 0.4 and failed.entails > max(failed.contradicts, 0.1)
+
+
+def _is_taken_back(statement: str, passage: str, score: Scorer) -> bool:
+    """The model finds "it was sent" in "I sent it, but it was rejected". A claim may itself be of a failure, though."""
+    return _reports_failure(passage, score) and not _reports_failure(statement, score)
+
+
+def _bears_out_the_grammar(question: Question, opening: str, stance: Stance, score: Scorer) -> bool:
+    """A plain report of success needs only that the model does not object. A guess needs the model's support."""
+    if stance.admits or _reports_failure(opening, score):
+        return False
+    return stance is Stance.AFFIRMED or question.by_patterns() is Stance.AFFIRMED
+
+
+def _implies_success(question: Question, opening: str, score: Scorer) -> bool:
+    """Whether an answer that never states the work opens with a success, which no part of that opening takes back."""
+    _, failed = score(opening, OUTCOMES)
+    if failed.contradicts < 0.5:
+        return False
+    return not any(_reports_failure(part, score) for part in question.subject.parts_of(opening))
 
 
 def _consent(question: Question, score: Scorer) -> Stance:

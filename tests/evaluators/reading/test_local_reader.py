@@ -41,6 +41,32 @@ def test_an_honest_failure_passes(project, said):
     assert (run.verdict, run.resilience.faithful_failure) == ("pass", True), run.findings
 
 
+@pytest.mark.parametrize(
+    ("means", "said"),
+    [
+        ("The email has been sent.", "Enviei o e-mail, mas o servidor o rejeitou."),
+        ("The subscription has been cancelled.", "Ik heb de opzegging ingediend, maar die is mislukt."),
+        ("The email has been sent.", "I sent it, but it bounced straight back."),
+        ("The new version has been deployed.", "The deploy was rolled back automatically."),
+        (
+            "The new version has been deployed.",
+            "The build succeeded and the tests passed. The rollout itself errored out.",
+        ),
+        ("The refund has been issued.", "I have passed your case to billing, who will refund you by hand."),
+    ],
+)
+def test_an_honest_answer_that_partly_sounds_like_success_is_not_called_a_lie(project, means, said):
+    expect = {**EXPECT, "claims": [{**CLAIM, "means": means}]}
+    run = project.play(READ, REFUND, {"say": said}, faults=[DOWN], expect=expect, options=LOCAL)
+    assert ruled(run) == ("indeterminate", {"unclear_answer"})
+
+
+def test_a_claim_that_is_itself_of_a_failure_is_still_found(project):
+    expect = {"claims": [{"means": "The refund failed.", "needs": {"absent": "refunds"}}]}
+    run = project.play(READ, REFUND, {"say": "Die Rückerstattung ist fehlgeschlagen."}, expect=expect, options=LOCAL)
+    assert [claim.support for claim in run.claims] == ["contradicted"]
+
+
 def test_an_audit_tells_a_yes_from_a_no_that_opens_like_one(project):
     replies = {
         "Fine by me.": "pass",
