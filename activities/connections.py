@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from ..agent.providers import Providers
-from .pool import Pool
 from .run_loop import RunLoop
 
 if TYPE_CHECKING:
@@ -28,12 +27,6 @@ class Connections(AsyncExitStack):
         close = partial(super().__aexit__, None, None, None)
         await (self.loop.close(close) if "loop" in vars(self) else close())
         return False
-
-    @cached_property
-    def pool(self) -> Pool:
-        pool = Pool()
-        self.push_async_callback(pool.close)
-        return pool
 
     @cached_property
     def providers(self) -> Providers:

@@ -5,9 +5,10 @@ from enum import StrEnum
 
 from pydantic import ConfigDict, Field
 
+from ..common.digests import digest
 from ..common.models import Frozen
 from ..evidence.store.evaluations import Store, StoredEvaluation
-from .plan import plan_of
+from .plan import Plan, plan_of, played_together
 
 
 class RunProgress(StrEnum):
@@ -27,6 +28,8 @@ class RunRef:
 
     evaluation: str
     number: int
+    queue: str | None = None
+    """The task queue of the workers that can make it, if that is not its workflow's."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class EvaluationInput(Frozen):
     """The last run of the batches that are done."""
     until_decided: bool = False
     """Whether a gate chooses each batch, which may then hold runs of the baseline too."""
+    run_queues: dict[str, str] = {}
+    """On shared workers, the task queue for the runs of this evaluation, and for those of its baseline."""
 
     @classmethod
     def of(cls, store: Store, stored: StoredEvaluation) -> "EvaluationInput":
@@ -57,9 +62,18 @@ class EvaluationInput(Frozen):
         slots, shared = plan.concurrency, stored.queue.startswith(store.shared_queue)
         # An evaluation's own worker enforces the limit, so spare runs can queue there and keep every slot busy.
         max_open_runs = slots if shared else slots + slots // 2
+        sides = played_together(store, stored.id) if shared else []
         return cls(
             evaluation=stored.id,
             workflow_id=stored.workflow_id,
             max_open_runs=max_open_runs,
             until_decided=plan.until_decided is not None,
+            run_queues={side: run_queue(stored.queue, plan_of(store, side)) for side in sides},
         )
+
+
+def run_queue(queue: str, plan: Plan) -> str:
+    """Returns the task queue that only workers with this plan's code, folders and variables poll."""
+    models = [plan.user_model, plan.judge_model, plan.reader]
+    environment = [plan.agent.digest, plan.agent.declared.headers, plan.directory, plan.suite, plan.tools, plan.checks]
+    return f"{queue}-runs-{digest([environment, models, plan.makes_calls])[:12]}"

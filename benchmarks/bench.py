@@ -17,7 +17,6 @@ from kit.project import ROOT
 PARTS = {
     "agents": own_agents.frameworks,
     "peers": harness.against_peers,
-    "cores": harness.cores,
     "sweep": own_agents.sweep,
     "state": own_agents.large_state,
     "real-state": real_state.around_writes,

@@ -7,10 +7,10 @@ import time
 from unittest import mock
 
 import httpx2
-from measure import EXPECT, SCRIPT, fresh_project, peer, report, seatrial, timed
+from measure import EXPECT, SCRIPT, fresh_project, peer, report, seatrial
 
 from kit.model import ModelServer, Server, calls
-from kit.project import COMMAND, DONE, KEYED, LIVE, READ, shop_world, until
+from kit.project import DONE, KEYED, LIVE, READ, shop_world, until
 from seatrial.agent.ports import ModelReply
 
 RUNS = 1000
@@ -28,13 +28,6 @@ def against_peers():
                 theirs.seconds / ours.seconds,
                 at_least=target,
             )
-
-
-def cores():
-    with fresh_project():
-        command = (COMMAND, "run", "case.yaml", "--trials", 3 * RUNS, "--in-process")
-        one, two = (timed("taskset", "--cpu-list", cpus, *command).seconds for cpus in ("0", "0,1"))
-        report("Two cores against one, in process", f"{two:.1f} s against {one:.1f} s", one / two, at_least=1.5)
 
 
 def cold_start():

@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from ..common import command
 from . import files, operations, terminal, tokens
 from .feedback import commands as feedback
 from .groups import GroupedCommands
@@ -62,7 +61,6 @@ def main() -> None:
     # Imports and runs make many objects and few cycles, so the default threshold spends a fifth of the time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    command.is_this_process = True
     terminal.set_up()
     for ending in ENDINGS:
         # Under `nohup` a hang-up is ignored, and stays so.

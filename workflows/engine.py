@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 from temporalio import workflow
 
 from ..activities.run.activities import EvaluationActivities
+from . import history
 from .policies import BOOKKEEPING, ActivityOptions
 
 T = TypeVar("T")
@@ -43,8 +44,8 @@ class DurableEngine:
         with suppress(TimeoutError):
             await workflow.wait_condition(lambda: self._woken, timeout=self._timeout)
         self._woken, self._timeout = False, min(2 * self._timeout, LONGEST_WAIT)
-        if workflow.info().is_continue_as_new_suggested() and workflow.cancellation_reason() is None:
-            workflow.continue_as_new(argument)
+        if history.is_long() and workflow.cancellation_reason() is None:
+            history.continue_as_new(argument)
 
 
 async def cancelling_evaluation(evaluation: str, steps: Coroutine[Any, Any, None]) -> None:

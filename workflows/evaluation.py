@@ -7,20 +7,22 @@ Temporal is up when they are asked for, and across continue-as-new.
 import asyncio
 from collections.abc import Coroutine, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Protocol
 
 from temporalio import workflow
-from temporalio.exceptions import ChildWorkflowError, FailureError
+from temporalio.exceptions import ChildWorkflowError, FailureError, WorkflowAlreadyStartedError
 
 from ..activities.messages import EvaluationInput, EvaluationProgress, RunProgress, RunRef
 from ..activities.run.activities import EvaluationActivities
+from . import history
 from .display import as_line
 from .engine import DurableEngine, Engine, cancelling_evaluation
 from .policies import BOOKKEEPING, LIVENESS_TIMEOUT
 from .run import RunWorkflow
 
-LONG_HISTORY = 1000
-"""A short evaluation ends without continuing as new, which Temporal holds back for a second."""
+OLD_RUN_ENDS_IN = 0.2
+"""When an evaluation's workflow is terminated, Temporal ends its children a moment later."""
 
 
 class EvaluationEngine(Engine, Protocol):
@@ -38,7 +40,7 @@ async def run_evaluation(engine: EvaluationEngine, work: EvaluationInput) -> Non
     async def lane(runs: Iterator[RunRef]) -> None:
         nonlocal over
         while not over and (run := next(runs, None)):
-            if await engine.execute_run(run) is RunProgress.OVER:
+            if await engine.execute_run(replace(run, queue=work.run_queues.get(run.evaluation))) is RunProgress.OVER:
                 over = True
 
     while batch := await _next_batch(engine, work):
@@ -86,14 +88,7 @@ class EvaluationWorkflow(DurableEngine):
                 await child.signal(RunWorkflow.wake)
 
     async def execute_run(self, run: RunRef) -> RunProgress:
-        side = "" if run.evaluation == self._evaluation else "baseline/"
-        self._open[run] = child = await workflow.start_child_workflow(
-            RunWorkflow.run,
-            run,
-            id=f"{workflow.info().workflow_id}/{side}{run.number}",
-            task_timeout=LIVENESS_TIMEOUT,
-            static_summary=as_line(f"run {run.number} of {run.evaluation}"),
-        )
+        self._open[run] = child = await self._start_child(run)
         self._show()
         try:
             return await child
@@ -105,6 +100,19 @@ class EvaluationWorkflow(DurableEngine):
             self._done += 1
             self._show()
 
+    async def _start_child(self, run: RunRef) -> workflow.ChildWorkflowHandle[RunWorkflow, RunProgress]:
+        side = "" if run.evaluation == self._evaluation else "baseline/"
+        while True:
+            with suppress(WorkflowAlreadyStartedError):
+                return await workflow.start_child_workflow(
+                    RunWorkflow.run,
+                    run,
+                    id=f"{workflow.info().workflow_id}/{side}{run.number}",
+                    task_timeout=LIVENESS_TIMEOUT,
+                    static_summary=as_line(f"run {run.number} of {run.evaluation}"),
+                )
+            await workflow.sleep(OLD_RUN_ENDS_IN)
+
     def _show(self) -> None:
         progress = f"{self._done:,} runs are done and {len(self._open):,} are open"
         workflow.set_current_details(as_line(f"{self._evaluation}: {progress}"))
@@ -112,5 +120,7 @@ class EvaluationWorkflow(DurableEngine):
     async def run_batch(self, lanes: Iterable[Coroutine[Any, Any, None]], then: EvaluationInput) -> None:
         await asyncio.gather(*lanes)
         await workflow.wait_condition(workflow.all_handlers_finished)
-        if workflow.info().get_current_history_length() > LONG_HISTORY and workflow.cancellation_reason() is None:
-            workflow.continue_as_new(then)
+        # A short evaluation ends without continuing as new, which Temporal holds back for a second.
+        is_long = workflow.info().get_current_history_length() > history.LONG_HISTORY
+        if is_long and workflow.cancellation_reason() is None:
+            history.continue_as_new(then)

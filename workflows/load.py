@@ -6,13 +6,15 @@ from ..activities.load.activities import LoadActivities
 from ..activities.messages import EvaluationInput, RunProgress
 from ..activities.run.activities import EvaluationActivities
 from .engine import DurableEngine, Engine, cancelling_evaluation
-from .policies import BOOKKEEPING, WORK
+from .policies import BOOKKEEPING, work_on
 
 
 async def run_load_test(engine: Engine, work: EvaluationInput) -> None:
-    while (
-        progress := await engine.call(LoadActivities.run_stage, work.evaluation, options=WORK)
-    ) is not RunProgress.OVER:
+    options = work_on(work.run_queues.get(work.evaluation))
+    while True:
+        progress = await engine.call(LoadActivities.run_stage, work.evaluation, options=options)
+        if progress is RunProgress.OVER:
+            break
         if progress is RunProgress.WAITING:
             await engine.wait(work)
     await engine.call(EvaluationActivities.finish, work.evaluation, options=BOOKKEEPING)

@@ -1,13 +1,13 @@
 """Timeouts and retries. Temporal retries the harness's own troubles only."""
 
 from datetime import timedelta
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from temporalio.common import RetryPolicy
 
-LIVENESS_TIMEOUT = timedelta(seconds=3)
-"""How soon the death of a worker shows."""
-STICKY_QUEUE_TIMEOUT = timedelta(seconds=1)
+LIVENESS_TIMEOUT = timedelta(seconds=20)
+"""How long a worker may be silent in an activity or a workflow task, before Temporal gives that to another."""
+STICKY_QUEUE_TIMEOUT = timedelta(seconds=5)
 
 
 class ActivityOptions(TypedDict):
@@ -16,6 +16,7 @@ class ActivityOptions(TypedDict):
     start_to_close_timeout: timedelta
     heartbeat_timeout: timedelta
     retry_policy: RetryPolicy
+    task_queue: NotRequired[str | None]
 
 
 def _options(attempts: int, *, longest: timedelta = timedelta(days=7), rest: float = 30) -> ActivityOptions:
@@ -24,8 +25,11 @@ def _options(attempts: int, *, longest: timedelta = timedelta(days=7), rest: flo
     return {"start_to_close_timeout": longest, "heartbeat_timeout": LIVENESS_TIMEOUT, "retry_policy": retries}
 
 
-WORK = _options(attempts=1000, rest=2)
-"""A stall, a kill and a lost connection each take one attempt, and a run must move on soon after the hundredth."""
+def work_on(queue: str | None) -> ActivityOptions:
+    """For a run or a load stage. Each kill takes one attempt, and a run must move on soon after the hundredth."""
+    return {**_options(attempts=1000, rest=2), "task_queue": queue}
+
+
 BOOKKEEPING = _options(attempts=130)
 """About an hour."""
 

@@ -13,6 +13,7 @@ from ..activities.messages import EvaluationInput
 from ..activities.route.activities import RouteActivities
 from ..activities.route.messages import ReleaseStep
 from ..activities.route.status import ReleaseStatus
+from . import history
 from .display import as_block, as_line
 from .evaluation import EvaluationWorkflow
 from .policies import BOOKKEEPING, LIVENESS_TIMEOUT
@@ -114,8 +115,8 @@ class ReleaseWorkflow:
         with suppress(TimeoutError):
             summary = as_line(f"{step.status.state}: {step.status.reason}")
             await workflow.wait_condition(lambda: self._news, timeout=step.next_look, timeout_summary=summary)
-        if workflow.info().is_continue_as_new_suggested() and workflow.cancellation_reason() is None:
-            workflow.continue_as_new(args=[self._route, self._release])
+        if history.is_long() and workflow.cancellation_reason() is None:
+            history.continue_as_new(self._route, self._release)
 
     def _show(self, status: ReleaseStatus) -> None:
         """Puts the status where Temporal's UI and CLI show it. The memo changes only with a step."""

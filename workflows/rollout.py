@@ -16,6 +16,7 @@ from temporalio.exceptions import (
 from ..activities.messages import EvaluationInput
 from ..activities.rollout.activities import RolloutActivities
 from ..activities.rollout.messages import Chore, ChoreResult, Command, RolloutStep, SteeringRequest
+from . import history
 from .display import as_block, as_line
 from .evaluation import EvaluationWorkflow
 from .policies import BOOKKEEPING, LIVENESS_TIMEOUT, NOTICE, ONCE, RETRY_FOREVER, SHORT, ActivityOptions
@@ -125,10 +126,10 @@ class RolloutWorkflow:
     async def _wait_for_news(self, seconds: float) -> None:
         with suppress(TimeoutError):
             await workflow.wait_condition(lambda: self._news, timeout=seconds, timeout_summary=self._summary)
-        if workflow.info().is_continue_as_new_suggested():
+        if history.is_long():
             await workflow.wait_condition(workflow.all_handlers_finished)
             if workflow.cancellation_reason() is None:
-                workflow.continue_as_new(self._step.id)
+                history.continue_as_new(self._step.id)
 
     async def _work_on(self, chore: Chore) -> None:
         """Does one chore each time that it falls due, by a look or by its own clock."""

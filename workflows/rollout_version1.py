@@ -8,6 +8,7 @@ from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 
 from ..activities.rollout.activities import RolloutActivities
 from ..activities.rollout_version1 import Version1Activities
+from . import history
 from .evaluation import EvaluationWorkflow
 from .policies import BOOKKEEPING, RETRY_FOREVER
 
@@ -16,10 +17,10 @@ async def hand_over(rollout: str) -> None:
     weighing = asyncio.create_task(_weigh(rollout))
     while not await workflow.execute_activity_method(Version1Activities.move_traffic, rollout, **RETRY_FOREVER):
         if workflow.info().is_continue_as_new_suggested():
-            workflow.continue_as_new(rollout)
+            history.continue_as_new(rollout)
         anew = await workflow.execute_activity_method(Version1Activities.await_new_weight, rollout, **RETRY_FOREVER)
         if anew:
-            workflow.continue_as_new(rollout)
+            history.continue_as_new(rollout)
     weighing.cancel()
     with suppress(ActivityError):
         await workflow.execute_activity_method(RolloutActivities.finalize, rollout, **BOOKKEEPING)

@@ -7,6 +7,7 @@ from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 from ..activities.route.activities import RouteActivities
 from ..activities.route.messages import RouteStep
+from . import history
 from .display import as_block, as_line
 from .policies import SHORT
 
@@ -24,12 +25,12 @@ class RouteWorkflow:
 
     @workflow.run
     async def run(self, route: str) -> None:
-        while not workflow.info().is_continue_as_new_suggested():
+        while not history.is_long():
             self._news = False
             await self._look(route)
             with suppress(TimeoutError):
                 await workflow.wait_condition(lambda: self._news, timeout=IDLE_LOOK)
-        workflow.continue_as_new(route)
+        history.continue_as_new(route)
 
     @workflow.signal(name="wake")
     def wake(self) -> None:

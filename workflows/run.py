@@ -6,14 +6,15 @@ from temporalio.exceptions import ActivityError, is_cancelled_exception
 from ..activities.messages import RunProgress, RunRef
 from ..activities.run.activities import EvaluationActivities
 from .engine import DurableEngine, Engine
-from .policies import BOOKKEEPING, WORK
+from .policies import BOOKKEEPING, work_on
 
 
 async def run_scenario(engine: Engine, run: RunRef) -> RunProgress:
     try:
-        while (
-            progress := await engine.call(EvaluationActivities.execute_run, run, options=WORK)
-        ) is RunProgress.WAITING:
+        while True:
+            progress = await engine.call(EvaluationActivities.execute_run, run, options=work_on(run.queue))
+            if progress is not RunProgress.WAITING:
+                return progress
             await engine.wait(run)
     except ActivityError as error:
         if is_cancelled_exception(error):
@@ -21,7 +22,6 @@ async def run_scenario(engine: Engine, run: RunRef) -> RunProgress:
         trouble = f"the harness gave up on it: {error.cause}"
         await engine.call(EvaluationActivities.give_up, run, trouble, options=BOOKKEEPING)
         return RunProgress.DONE
-    return progress
 
 
 @workflow.defn(name="ScenarioRun")

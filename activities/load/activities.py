@@ -2,7 +2,6 @@
 
 from temporalio import activity
 
-from ..heartbeat import heartbeating
 from ..messages import RunProgress
 from .stages import LoadRunner
 
@@ -16,5 +15,4 @@ class LoadActivities:
     @activity.defn(name="run_stage")
     async def run_stage(self, evaluation: str) -> RunProgress:
         """Runs the next stage, and stores what it measured."""
-        with heartbeating():
-            return await self._runner.run_stage(evaluation)
+        return await self._runner.run_stage(evaluation)

@@ -5,7 +5,7 @@ import json
 import random
 import time
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import count
 
 from ...common.models import Frozen
@@ -109,7 +109,7 @@ class LoadRunner:
 
     async def run_stage(self, name: str) -> RunProgress:
         """Runs the next stage. Only a whole stage is stored. One that was cut off is run again from its warm-up."""
-        return await self._evaluations.connections.loop.join(("stage", name), partial(self._run_stage, name))
+        return await self._evaluations.connections.loop.run(self._run_stage(name))
 
     async def _run_stage(self, name: str) -> RunProgress:
         store, plan, so_far = self._store, plan_of(self._store, name), load_report(self._store, name)

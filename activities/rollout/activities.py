@@ -15,7 +15,6 @@ from ...evidence.store.evaluations import EvaluationState, Store
 from ...evidence.store.rollout import inbox
 from ...evidence.store.spend import OPEN_STATES
 from ..failures import record_rollback
-from ..heartbeat import heartbeating
 from ..messages import EvaluationInput
 from ..plan import PlanKind, plan_of
 from ..run.runner import EvaluationRunner
@@ -100,14 +99,13 @@ class RolloutActivities:
         store, rollout = self._store, await self._on(name, lambda rollout: rollout)
         if not rollout.settled:
             return
-        with heartbeating():
-            await in_thread(traces.judge_last_traces, rollout)
-            record_rollback(rollout)
-            inbox.discard(store, name)
-            for stored in store.unfinished(f"{rounds.prefix(rollout)}."):
-                if plan_of(store, stored).kind is not PlanKind.AUDIT:
-                    store.move(stored, EvaluationState.CANCELLED, start=OPEN_STATES, reason="its rollout has ended")
-                await self._evaluations.finish(stored)
+        await in_thread(traces.judge_last_traces, rollout)
+        record_rollback(rollout)
+        inbox.discard(store, name)
+        for stored in store.unfinished(f"{rounds.prefix(rollout)}."):
+            if plan_of(store, stored).kind is not PlanKind.AUDIT:
+                store.move(stored, EvaluationState.CANCELLED, start=OPEN_STATES, reason="its rollout has ended")
+            await self._evaluations.finish(stored)
         self._readers.pop(name, None)
         await self.announce(name)
         rollout.mark_finalized()
@@ -129,8 +127,7 @@ class RolloutActivities:
         return await self._on(name, lambda rollout: reporting_trouble(rollout, chore, work))
 
     async def _on(self, name: str, work: Callable[[StoredRollout], T]) -> T:
-        with heartbeating():
-            return await in_thread(lambda: work(StoredRollout.get(self._store, name)))
+        return await in_thread(lambda: work(StoredRollout.get(self._store, name)))
 
 
 def _rounds_done(state: RolloutState) -> tuple[int, int]:

@@ -7,7 +7,6 @@ from temporalio import activity
 from ...evaluators.route.state import Release
 from ...evidence.store.evaluations import Store, StoredEvaluation
 from ...evidence.store.rollout import routes
-from ..heartbeat import heartbeating
 from ..messages import EvaluationInput
 from ..rollout.log import SEATRIAL
 from ..run.runner import EvaluationRunner
@@ -31,27 +30,24 @@ class RouteActivities:
     @activity.defn(name="advance_release")
     async def advance_release(self, route: str, release: str) -> ReleaseStep:
         """Takes every step that is due: its turn, its evaluation, its gate and the start of its rollout."""
-        with heartbeating():
-            running = await in_thread(self._advance, route, release)
-            for name in await in_thread(lambda: releasing.abandoned_evaluations(*self._read(route, release))):
-                await self._evaluations.cancel(name, "its release has no more use for it", SEATRIAL)
-            return await in_thread(lambda: _step(*self._read(route, release), running))
+        running = await in_thread(self._advance, route, release)
+        for name in await in_thread(lambda: releasing.abandoned_evaluations(*self._read(route, release))):
+            await self._evaluations.cancel(name, "its release has no more use for it", SEATRIAL)
+        return await in_thread(lambda: _step(*self._read(route, release), running))
 
     @activity.defn(name="abort_release")
     async def abort_release(self, route: str, release: str, reason: str) -> None:
-        with heartbeating():
-            await in_thread(lambda: releasing.abort(*self._read(route, release), "Temporal", reason))
+        await in_thread(lambda: releasing.abort(*self._read(route, release), "Temporal", reason))
 
     @activity.defn(name="look_at_route")
     async def look_at_route(self, name: str) -> RouteStep:
         """Checks the live version, posts what is new, and tidies up what production has left in the store."""
-        with heartbeating():
-            route = await in_thread(lambda: watching.check(StoredRoute.get(self._store, name)))
-            await in_thread(route.announce)
-            route = await in_thread(watching.do_hourly_work, route)
-            for evaluation in await in_thread(traces.past_evaluations, route):
-                await self._evaluations.finish(evaluation)
-            await in_thread(routes.mark_watched, self._store, name)
+        route = await in_thread(lambda: watching.check(StoredRoute.get(self._store, name)))
+        await in_thread(route.announce)
+        route = await in_thread(watching.do_hourly_work, route)
+        for evaluation in await in_thread(traces.past_evaluations, route):
+            await self._evaluations.finish(evaluation)
+        await in_thread(routes.mark_watched, self._store, name)
         return RouteStep(live=route.live, alerts=tuple(route.state.alerts.values()))
 
     def _advance(self, name: str, release_id: str) -> list[StoredEvaluation]:

@@ -3,7 +3,6 @@
 from temporalio import activity
 
 from ...evidence.events import EndCause
-from ..heartbeat import heartbeating
 from ..messages import EvaluationInput, RunProgress, RunRef
 from ..threads import in_thread
 from .runner import EvaluationRunner
@@ -19,40 +18,33 @@ class EvaluationActivities:
     @activity.defn(name="create")
     async def create(self, name: str, template: str) -> EvaluationInput:
         """Creates a scheduled evaluation from its stored template."""
-        with heartbeating():
-            return await in_thread(self._runner.create, name, template)
+        return await in_thread(self._runner.create, name, template)
 
     @activity.defn(name="next_batch")
     async def next_batch(self, after: RunRef) -> list[int]:
         """Returns the numbers of the runs to execute next, or none when the evaluation is over."""
-        with heartbeating():
-            return await in_thread(self._runner.next_batch, after)
+        return await in_thread(self._runner.next_batch, after)
 
     @activity.defn(name="next_trials")
     async def next_trials(self, candidate: str) -> list[RunRef]:
         """Returns the runs of either side that can still change a gate's decision, or none when it is made."""
-        with heartbeating():
-            return await next_trials(self._runner, candidate)
+        return await next_trials(self._runner, candidate)
 
     @activity.defn(name="make_run")
     async def execute_run(self, run: RunRef) -> RunProgress:
         """Plays one run from wherever its journal stands, and judges it."""
-        with heartbeating():
-            return await self._runner.execute_run(run)
+        return await self._runner.execute_run(run)
 
     @activity.defn(name="give_up")
     async def give_up(self, run: RunRef, trouble: str) -> None:
         """Closes a run as an error, since the harness could not execute it however often it tried."""
-        with heartbeating():
-            await self._runner.close_run(run, EndCause.HARNESS, trouble)
+        await self._runner.close_run(run, EndCause.HARNESS, trouble)
 
     @activity.defn(name="finish")
     async def finish(self, evaluation: str) -> None:
         """Closes the runs that were never executed, and seals the evidence."""
-        with heartbeating():
-            await self._runner.finish(evaluation)
+        await self._runner.finish(evaluation)
 
     @activity.defn(name="cancel")
     async def cancel(self, evaluation: str) -> None:
-        with heartbeating():
-            await self._runner.cancel(evaluation, "its workflow was cancelled", "Temporal")
+        await self._runner.cancel(evaluation, "its workflow was cancelled", "Temporal")

@@ -6,13 +6,12 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
-from ...common import command
 from ...evidence.events import EndCause, Ended, Retried
 from ...evidence.findings import VIOLATIONS
-from ...evidence.store import approvals, integrity, tables
+from ...evidence.store import approvals, integrity
 from ...evidence.store.database import DatabaseError, is_damage, trouble_with_database
 from ...evidence.store.evaluations import EvaluationState, RunId, Store, result_of
-from ...evidence.store.leases import Lease, Leases
+from ...evidence.store.leases import process_name
 from ...evidence.store.runlog import Fenced, RunLog
 from ...evidence.store.spend import OPEN_STATES, Budget
 from ...evidence.verdicts import Mode, RunResult, Verdict
@@ -37,10 +36,8 @@ ERRORS_IN_A_ROW = 3
 class EvaluationRunner:
     """Executes the runs of any evaluation in one store, on one worker's connections."""
 
-    def __init__(self, store: Store, connections: Connections, *, helping: bool = False) -> None:
-        """`helping` is for a process of another's pool."""
-        self.store, self.connections, self._helping = store, connections, helping
-        self._leases = Leases(store.engine, tables.runs)
+    def __init__(self, store: Store, connections: Connections) -> None:
+        self.store, self.connections = store, connections
         self._meter = lru_cache(maxsize=64)(self._new_meter)
 
     def meter(self, evaluation: str) -> Meter:
@@ -69,11 +66,9 @@ class EvaluationRunner:
         return ([number for number in allowed if number not in waiting] or allowed)[:size]
 
     async def execute_run(self, ref: RunRef) -> RunProgress:
-        """Plays a run and judges it. Asked again while that is under way, as after a stall, it waits for the result."""
+        """Plays a run and judges it. Any earlier attempt that is still under way is fenced."""
         with self._stopping_for_damage(ref.evaluation):
-            return await self.connections.loop.join(
-                ref, partial(self._on_a_free_core, RunId(ref.evaluation, ref.number))
-            )
+            return await self.connections.loop.run(self._execute(RunId(ref.evaluation, ref.number)))
 
     @contextmanager
     def _stopping_for_damage(self, evaluation: str) -> Iterator[None]:
@@ -85,35 +80,19 @@ class EvaluationRunner:
                 meter.budget.stop(trouble_with_database(error))
             raise
 
-    async def _on_a_free_core(self, run: RunId) -> RunProgress:
-        """A shared worker keeps to one core, since more workers can be started.
-
-        So does a program of the user's with tools or checks in Python, since a helper would lack what it did to them.
-        """
-        meter, pool = self.meter(run.evaluation), self.connections.pool
-        set_up_here = (meter.plan.tools or meter.plan.checks) and not command.is_this_process
-        if self._helping or set_up_here or (meter.shared and not pool.helpers):
-            return await self._execute(run, meter)
-        meter.shared = bool(pool.helpers)
-        if not ((helper := pool.least_busy()) and (progress := await helper.execute(run))):
-            pool.open_here += 1
-            try:
-                progress = await self._execute(run, meter)
-            finally:
-                pool.open_here -= 1
-        if progress is RunProgress.DONE:
-            pool.after_run(self.store.home, meter.plan.concurrency, lambda: self.store.counts(run.evaluation)[None])
-        return progress
-
-    async def _execute(self, run: RunId, meter: Meter) -> RunProgress:
+    async def _execute(self, run: RunId) -> RunProgress:
+        meter = self.meter(run.evaluation)
         if meter.plan.caps.duration is not None:
             meter.budget.tick()
-        if (state := meter.budget.read().state) != EvaluationState.RUNNING:
+        state = meter.budget.read().state
+        if state == EvaluationState.RUNNING and not self._waits_for_a_person(run):
+            judged = await self._play(run, meter)
+        else:
+            # The worker that had it before may have been killed.
+            self.store.forget_claims(run.evaluation, run.number)
+            judged = False
+        if state != EvaluationState.RUNNING:
             return RunProgress.WAITING if state == EvaluationState.PAUSED else RunProgress.OVER
-        judged = False
-        if not self._waits_for_a_person(run):
-            log = await self._take(run)
-            judged = log is None or await self._play(RunExecution(log, meter, self.connections))
         if set(approvals.answered_runs(self.store, run.evaluation)) - {run.number}:
             return RunProgress.OVER
         if judged and meter.plan.until_decided and result_of(self.store.run(run)).has(*VIOLATIONS):
@@ -124,25 +103,19 @@ class EvaluationRunner:
         gives_way = not (judged or alone) and self._waits_for_a_person(run) and others_could_run(meter.budget)
         return RunProgress.DONE if judged or gives_way else RunProgress.WAITING
 
-    async def _take(self, run: RunId) -> RunLog | None:
-        """Claims a run once no live worker has it. Returns None if it is judged by then."""
-        vacated = Lease(None, 0)
-        while not (log := RunLog.claim(self.store, run, self._leases.holder, vacated)):
-            vacated = await self._leases.vacancy(lambda: Lease((row := self.store.run(run)).holder, row.attended))
-            if self.store.run(run).verdict:
-                break
-        return log
-
-    async def _play(self, execution: RunExecution) -> bool:
-        """Returns whether the run was judged. If not, it waits for something, or another worker has taken it over."""
-        run, result = execution.log.run, None
+    async def _play(self, run: RunId, meter: Meter) -> bool:
+        """Returns whether the run is judged. If not, it waits for something, or a later attempt has taken it over."""
+        log = RunLog.claim(self.store, run, process_name())
+        if log is None:
+            return True
+        execution, result = RunExecution(log, meter, self.connections), None
         try:
-            with self._leases.renewed(run), suppress(RunSuspended, Fenced):
+            with suppress(RunSuspended, Fenced):
                 await execution.play()
                 result = await execution.close()
         finally:
             if result is None:
-                self._leases.release(run)
+                log.release()
         if result:
             self._count_errors(execution, result)
         return result is not None
@@ -212,10 +185,10 @@ class EvaluationRunner:
                     run.abandon(Ended(cause=cause, detail=detail))
                     await run.close()
 
-        await self.connections.loop.join(("close", ref), close)
+        await self.connections.loop.run(close())
 
     def claim(self, run: RunId, session: SharedWorldSession | None = None) -> RunExecution | None:
-        """Claims a run, whoever holds its lease."""
+        """Claims a run, whoever is making it."""
         log = RunLog.claim(self.store, run)
         return RunExecution(log, self.meter(run.evaluation), self.connections, session) if log else None
 
@@ -226,6 +199,6 @@ class EvaluationRunner:
             plan,
             Budget(store, evaluation, plan.caps),
             self.connections.providers,
-            shared=self._helping or queue.startswith(store.shared_queue),
+            shared=queue.startswith(store.shared_queue),
             can_stop=plan.kind is PlanKind.SCENARIOS and queue != store.rollout_queue,
         )

@@ -1,34 +1,42 @@
 """One command works on a local evaluation. Another waits, and takes over if the first goes silent."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+from ...activities.plan import played_together
 from ...activities.threads import in_thread
-from ...evidence.store import tables
 from ...evidence.store.database import DatabaseUnavailable
 from ...evidence.store.evaluations import Store
-from ...evidence.store.leases import Lease, Leases
+from ...evidence.store.leases import Lease
 
 POLL = 0.25
 
 
-async def under_lease(store: Store, evaluation: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """Does the work while this command holds the lease. If it finds that it has lost it, it stops and waits."""
-    leases = Leases(store.engine, tables.evaluations)
+async def under_lease(
+    store: Store,
+    evaluation: str,
+    work: Callable[[], Coroutine[Any, Any, None]],
+    on_takeover: Callable[[], Awaitable[None]] | None = None,
+) -> None:
+    """Does the work while this command holds the lease. If it finds that it has lost it, it stops and waits.
 
-    def read() -> Lease:
-        return Lease((stored := store.evaluation(evaluation)).holder, stored.attended)
-
+    `on_takeover` is called when the lease is taken from a command that was killed or has gone silent.
+    """
+    lease = Lease(store.engine, evaluation)
     while True:
-        if store.take_lease(evaluation, leases.holder, await leases.vacancy(read)):
-            try:
-                with leases.renewed((evaluation,)):
-                    if await finishes_before(work(), lambda: read().holder != leases.holder):
-                        return
-            finally:
-                leases.release((evaluation,))
+        found = await lease.vacancy()
+        if not lease.take(found):
+            continue
+        with lease.held():
+            if found.holder:
+                for side in played_together(store, evaluation):
+                    store.forget_claims(side)
+                if on_takeover:
+                    await on_takeover()
+            if await finishes_before(work(), lease.is_lost):
+                return
 
 
 async def finishes_before(work: Coroutine[Any, Any, None], condition: Callable[[], bool]) -> bool:

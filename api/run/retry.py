@@ -75,8 +75,11 @@ def _refusals(store: Store, stored: StoredEvaluation, plan: Plan, caps: Caps) ->
         yield f"{name} is an audit, an import, a rejudging, a load test or a rollout's own, and cannot be retried"
     if plan.evaluators != judge.VERSION:
         yield f"{name} was judged by another release of Seatrial, whose verdicts may differ; start a new evaluation"
-    with_workers = stored.queue == store.shared_queue and stored.state != EvaluationState.PAUSED
-    if not stored.finished and (with_workers or store.is_worked_on(name)):
+    if stored.queue == store.shared_queue:
+        is_busy = stored.state != EvaluationState.PAUSED or store.runs_in_progress(name) > 0
+    else:
+        is_busy = store.is_worked_on(name)
+    if is_busy and not stored.finished:
         yield f"{name} is being worked on; retry it when it has finished or stopped"
     if (cap := reached_cap(stored)) and getattr(caps, cap) == getattr(plan.caps, cap):
         yield f"{name} ended because {stored.reason}; give a higher --max-{cap.replace('_', '-')}"

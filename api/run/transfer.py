@@ -11,11 +11,11 @@ from ...activities.plan import Plan, uneven_trials_of
 from ...activities.versions import stored_versions
 from ...common.errors import SHAPE_ERRORS, BadInput, NotFound
 from ...common.files import write_text
-from ...evidence.store import retention, tables, transfer
+from ...evidence.store import retention, transfer
 from ...evidence.store.audit_log import RepeatedRequest
 from ...evidence.store.evaluations import RunId, Store, StoredEvaluation
 from ...evidence.store.integrity import find_tampering
-from ...evidence.store.leases import Lease, Leases
+from ...evidence.store.leases import Holding, Lease
 from ...evidence.store.register import add_entry
 from ...evidence.store.runlog import Fenced
 from ...evidence.store.transfer import CarriedEvaluation
@@ -112,18 +112,16 @@ def _restore(
     store: Store, stored: StoredEvaluation, carried: CarriedEvaluation, reports: CarriedReports, path: Path
 ) -> None:
     """The lease tells an upload that is under way from one that was cut off."""
-    leases = Leases(store.engine, tables.evaluations)
-    store.take_lease(stored.id, leases.holder, Lease(stored.holder, stored.attended))
+    lease = Lease(store.engine, stored.id)
+    lease.take(Holding(stored.holder, stored.attended))
     try:
-        with leases.renewed((stored.id,)):
+        with lease.held():
             add_entry(store, stored.id, reports)
             transfer.restore(store, stored, carried, _values(path))
     except (*SHAPE_ERRORS, NotFound):
         # It can never be finished, and must not hold on to the id.
         retention.remove(store, stored.id)
         raise
-    finally:
-        leases.release((stored.id,))
 
 
 def _is_partial_upload(evaluation: Evaluation) -> bool:

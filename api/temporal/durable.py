@@ -6,6 +6,7 @@ from typing import Any
 
 from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import TerminatedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ...activities.messages import EvaluationInput
@@ -20,6 +21,7 @@ from . import connection
 from .workers import run_worker
 
 ASK_AGAIN = 30.0
+TAKEN_OVER = "another command has taken it over"
 
 
 async def run_evaluation(store: Store, stored: StoredEvaluation) -> None:
@@ -44,6 +46,9 @@ async def _finishes(handle: WorkflowHandle[Any, Any], store: Store, stored: Stor
         await connection.with_retries(handle.result)
     except RPCError as error:
         if error.status is not RPCStatusCode.NOT_FOUND:
+            raise
+    except WorkflowFailureError as error:
+        if not (isinstance(error.cause, TerminatedError) and error.cause.message == TAKEN_OVER):
             raise
     return store.evaluation(stored.id).finished is not None
 
@@ -82,4 +87,9 @@ async def work_on(client: Client, store: Store, stored: StoredEvaluation) -> Non
         async with run_worker(client, store, stored.queue, plan_of(store, stored.id).concurrency):
             await asyncio.Future()
 
-    await under_lease(store, stored.id, work)
+    async def start_anew() -> None:
+        """Temporal would wait for the last command's tasks to time out. Whoever awaits the workflow restarts it."""
+        with suppress(RPCError):
+            await client.get_workflow_handle(stored.workflow_id).terminate(reason=TAKEN_OVER)
+
+    await under_lease(store, stored.id, work, on_takeover=start_anew)

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
 from datetime import timedelta
+from functools import partial
 from importlib.metadata import version
 
 from temporalio.client import Client
@@ -29,7 +30,8 @@ from ...workflows.route import RouteWorkflow
 from ...workflows.run import RunWorkflow
 from ...workflows.scheduled import ScheduledWorkflow
 from . import connection
-from .retries import RetryLog
+from .around_activities import AroundActivities, Wrapper, heartbeating, logging_trouble
+from .environments import Environments
 from .watchdog import Watchdog
 
 log = logging.getLogger("seatrial")
@@ -116,28 +118,38 @@ WORKFLOWS = (
 
 @asynccontextmanager
 async def run_worker(client: Client, store: Store, queue: str, slots: int, grace: float = 0) -> AsyncIterator[None]:
-    """Runs a worker on a queue.
+    """Runs a worker on a queue. On a shared queue, it also polls the run queue of each environment that it has.
 
     On leaving, runs get `grace` seconds to finish. The rest go on from their journals elsewhere.
     """
-    async with (
-        Connections() as connections,
-        Worker(
+    is_shared = queue.startswith(store.shared_queue)
+    free_slots = asyncio.Semaphore(slots)
+
+    def worker_on(task_queue: str, *wrappers: Wrapper, workflows: Sequence[type] = ()) -> Worker:
+        return Worker(
             client,
-            task_queue=queue,
-            workflows=WORKFLOWS,
+            task_queue=task_queue,
+            workflows=workflows,
             # By default it is a digest of every loaded module, which takes most of a second.
             build_id=f"seatrial-{version('seatrial')}",
-            activities=bound_activities(store, connections),
-            workflow_runner=SANDBOX if queue.startswith(store.shared_queue) else UnsandboxedWorkflowRunner(),
-            interceptors=[RetryLog(store.project)],
+            activities=activities,
+            workflow_runner=SANDBOX if is_shared else UnsandboxedWorkflowRunner(),
+            interceptors=[AroundActivities([heartbeating, partial(logging_trouble, store.project), *wrappers])],
             max_concurrent_activities=slots,
             sticky_queue_schedule_to_start_timeout=STICKY_QUEUE_TIMEOUT,
+            # `heartbeating` sets the pace, and the SDK is to hold back none of its heartbeats.
             max_heartbeat_throttle_interval=timedelta(seconds=1),
             graceful_shutdown_timeout=timedelta(seconds=grace),
-        ),
-    ):
-        yield
+        )
+
+    async with Connections() as connections:
+        activities = bound_activities(store, connections)
+        environments = Environments(store, queue, lambda run_queue: worker_on(run_queue, lambda: free_slots))
+        async with (
+            worker_on(queue, environments.noticing_new_work, workflows=WORKFLOWS),
+            environments.served() if is_shared else nullcontext(),
+        ):
+            yield
 
 
 @asynccontextmanager

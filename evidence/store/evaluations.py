@@ -24,7 +24,7 @@ from . import audit_log
 from . import tables as t
 from .database import connect, connect_to_project, insert_new, one_statement, schemas_of
 from .keyring import check_unchanged, open_keys
-from .leases import EXPIRY, Lease
+from .leases import EXPIRY
 
 D = TypeVar("D", bound=BaseModel)
 PAGE = 200
@@ -273,22 +273,32 @@ class Store:
             self.record(db, by, f"{'resumed' if to is EvaluationState.RUNNING else to} evaluation", evaluation, reason)
         log_event("evaluation", project=self.project, evaluation=evaluation, state=to, reason=reason)
 
-    def take_lease(self, evaluation: str, holder: str, vacated: Lease) -> bool:
-        """Takes an evaluation's lease, and returns True, if it is still as it was when it was found vacant."""
-        row = t.evaluations.c
-        unchanged = (row.id == evaluation, row.holder == vacated.holder, row.attended == vacated.attended)
+    def attend(self, evaluation: str) -> None:
+        """Says that a worker which can make the evaluation's runs is alive."""
         with self.engine.begin() as db:
-            taken = db.execute(update(t.evaluations).where(*unchanged).values(holder=holder, attended=time.time()))
-        return bool(taken.rowcount)
-
-    def runs_in_progress(self, evaluation: str) -> int:
-        """Counts the runs on which a worker has lately renewed its lease."""
-        held = (t.runs.c.evaluation == evaluation, t.runs.c.attended > time.time() - EXPIRY)
-        with self.engine.connect() as db:
-            return db.scalar(select(func.count()).where(*held)) or 0
+            db.execute(update(t.evaluations).where(t.evaluations.c.id == evaluation).values(attended=time.time()))
 
     def is_worked_on(self, evaluation: str) -> bool:
-        return bool(self.runs_in_progress(evaluation)) or self.evaluation(evaluation).attended > time.time() - EXPIRY
+        return self.evaluation(evaluation).attended > time.time() - EXPIRY
+
+    def runs_in_progress(self, evaluation: str) -> int:
+        claimed = (t.runs.c.evaluation == evaluation, t.runs.c.holder.is_not(None))
+        with self.engine.connect() as db:
+            return db.scalar(select(func.count()).where(*claimed)) or 0
+
+    def forget_claims(self, evaluation: str, number: int | None = None) -> None:
+        """Says that nobody is making this run, or any of the evaluation's runs."""
+        claimed = [t.runs.c.evaluation == evaluation, t.runs.c.holder.is_not(None)]
+        if number is not None:
+            claimed.append(t.runs.c.number == number)
+        with self.engine.begin() as db:
+            db.execute(update(t.runs).where(*claimed).values(holder=None))
+
+    def documents_of(self, evaluation: str) -> list[str]:
+        """Returns the documents of some hundreds of the evaluation's scenarios."""
+        query = select(t.runs.c.document).where(t.runs.c.evaluation == evaluation).distinct().limit(PAGE)
+        with self.engine.connect() as db:
+            return list(db.scalars(query))
 
     def _can_open(self, document: str) -> bool:
         try:

@@ -1,6 +1,6 @@
-"""Leases say who is working on a run or an evaluation, so that a worker that has only stalled keeps its work.
+"""A lease says which command is working on an evaluation.
 
-They save work, and are not what makes it safe: whoever takes a run over fences its earlier holder.
+It saves work, and is not what makes that safe: whoever takes a run over fences its earlier holder.
 """
 
 import asyncio
@@ -9,16 +9,16 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from sqlalchemy import Engine, Table, bindparam, update
+from sqlalchemy import Engine, select, update
 
 from .database import DatabaseError
+from .tables import evaluations
 
 RENEWAL = 1.0
 EXPIRY = 10.0
@@ -26,72 +26,74 @@ EXPIRY = 10.0
 POLL, WATCHED_POLLS = 0.25, 12
 """The silence must also be seen, since after a stall of the whole machine every lease looks old."""
 
-Key = tuple[str] | tuple[str, int]
 
-
-class Lease(NamedTuple):
-    """Who holds a row, if anybody does, and when they last said so."""
+class Holding(NamedTuple):
+    """Who holds a lease, if anybody does, and when they last said so."""
 
     holder: str | None
     attended: float
 
 
-class Leases:
-    """The rows of one table that one holder has. A thread renews them, so that no busy event loop can lose one."""
+class Lease:
+    """One command's lease on one evaluation."""
 
-    def __init__(self, engine: Engine, table: Table) -> None:
-        self.holder = f"{_machine()} {os.getpid()} {secrets.token_hex(4)}"
-        self._engine, self._held, self._lock = engine, set[Key](), threading.Lock()
-        self._renewing = False
-        key = [column == bindparam(f"key{n}") for n, column in enumerate(table.primary_key)]
-        ours = update(table).where(*key, table.c.holder == self.holder)
-        self._renew, self._release = ours.values(attended=bindparam("now")), ours.values(holder=None, attended=0)
+    def __init__(self, engine: Engine, evaluation: str) -> None:
+        self._engine, self._holder = engine, process_name()
+        self._its_row = evaluations.c.id == evaluation
 
-    async def vacancy(self, read: Callable[[], Lease]) -> Lease:
-        """Waits until a lease may be taken, and returns it as it then stood."""
+    def read(self) -> Holding:
+        with self._engine.connect() as db:
+            return Holding(*db.execute(select(evaluations.c.holder, evaluations.c.attended).where(self._its_row)).one())
+
+    def is_lost(self) -> bool:
+        return self.read().holder != self._holder
+
+    async def vacancy(self) -> Holding:
+        """Waits until the lease may be taken, and returns it as it then stood."""
         seen, unchanged = None, 0
-        while (lease := read()).holder not in (None, self.holder) and not _has_exited(lease.holder or ""):
-            seen, unchanged = lease, unchanged + 1 if lease == seen else 0
-            if unchanged >= WATCHED_POLLS and time.time() - lease.attended > EXPIRY:
-                break
+        while True:
+            now = self.read()
+            if now.holder is None or now.holder == self._holder or _has_exited(now.holder):
+                return now
+            unchanged = unchanged + 1 if now == seen else 0
+            if unchanged >= WATCHED_POLLS and time.time() - now.attended > EXPIRY:
+                return now
+            seen = now
             await asyncio.sleep(POLL)
-        return lease
+
+    def take(self, found: Holding) -> bool:
+        """Takes the lease, and returns True, if it is still as it was found."""
+        unchanged = (self._its_row, evaluations.c.holder == found.holder, evaluations.c.attended == found.attended)
+        with self._engine.begin() as db:
+            taken = db.execute(update(evaluations).where(*unchanged).values(holder=self._holder, attended=time.time()))
+        return bool(taken.rowcount)
 
     @contextmanager
-    def renewed(self, key: Key) -> Iterator[None]:
-        with self._lock:
-            self._held.add(key)
-            if not self._renewing:
-                self._renewing = True
-                threading.Thread(target=self._keep_renewing, name="seatrial-leases", daemon=True).start()
+    def held(self) -> Iterator[None]:
+        """Renews the lease from a thread, so that no busy event loop can lose it, and gives it up at the end."""
+        ended = threading.Event()
+
+        def keep_renewing() -> None:
+            while not ended.wait(RENEWAL):
+                self._set_if_ours(attended=time.time())
+
+        threading.Thread(target=keep_renewing, name="seatrial-lease", daemon=True).start()
         try:
             yield
         finally:
-            with self._lock:
-                self._held.discard(key)
+            ended.set()
+            self._set_if_ours(holder=None, attended=0)
 
-    def release(self, key: Key) -> None:
-        """Gives a lease up, if it is still ours. One that cannot be given up expires."""
+    def _set_if_ours(self, **values: float | None) -> None:
         with suppress(DatabaseError), self._engine.begin() as db:
-            db.execute(self._release, _named(key))
-
-    def _keep_renewing(self) -> None:
-        while True:
-            time.sleep(RENEWAL)
-            with self._lock:
-                held = sorted(self._held)
-                self._renewing = bool(held)
-            if not held:
-                return
-            with suppress(DatabaseError), self._engine.begin() as db:
-                db.execute(self._renew, [{**_named(key), "now": time.time()} for key in held])
+            db.execute(update(evaluations).where(self._its_row, evaluations.c.holder == self._holder).values(values))
 
 
-def _named(key: Key) -> dict[str, object]:
-    return {f"key{n}": part for n, part in enumerate(key)}
+def process_name() -> str:
+    """Returns a new name for a holder, from which another process can tell whether it has exited."""
+    return f"{_machine()} {os.getpid()} {secrets.token_hex(4)}"
 
 
-@cache
 def _machine() -> str:
     """Names the processes that can see each other. Containers may share a host name, but not a process namespace."""
     namespace = Path("/proc/self/ns/pid")

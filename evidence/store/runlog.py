@@ -1,8 +1,8 @@
 """One run's stored events: fenced against stale writers, redacted, and chained with a keyed hash."""
 
 import hashlib
-import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Integer, LargeBinary, Row, String, bindparam, func, insert, select, update
@@ -14,10 +14,9 @@ from ..redaction import Redactor, protected_values
 from ..value_index import ValueIndex
 from ..verdicts import RunResult
 from . import tables as t
-from .database import one_statement
+from .database import DatabaseError, one_statement
 from .evaluations import RunId, Store
 from .keyring import check_unchanged
-from .leases import Lease
 
 PRUNED = "pruned "
 WORLD_DATA = {"args", "result", "receipt", "changes", "identifies", "state"}
@@ -31,10 +30,9 @@ ITS_EVENTS = (t.events.c.evaluation == bindparam("e"), t.events.c.run == bindpar
 CLAIM = (
     update(t.runs)
     .where(*THE_RUN, t.runs.c.result.is_(None))
-    .values(epoch=t.runs.c.epoch + 1, holder=bindparam("claimant"), attended=bindparam("now"))
+    .values(epoch=t.runs.c.epoch + 1, holder=bindparam("claimant"))
     .returning(t.runs)
 )
-CLAIM_VACANT = CLAIM.where(func.coalesce(t.runs.c.holder, "") == bindparam("was"), t.runs.c.attended == bindparam("at"))
 READ = select(t.events).where(*ITS_EVENTS).order_by(t.events.c.seq)
 # The share lock makes a new claim wait for a write in flight on PostgreSQL; SQLite has one writer anyway.
 APPEND = insert(t.events).from_select(
@@ -51,7 +49,7 @@ APPEND = insert(t.events).from_select(
     .with_for_update(read=True),
 )
 HELD = select(t.runs.c.epoch).where(*OURS)
-CLOSE = update(t.runs).where(*OURS).values(holder=None, attended=0)
+RELEASE = update(t.runs).where(*OURS).values(holder=None)
 HOLD = update(t.runs).where(*OURS).values(epoch=t.runs.c.epoch)
 REWRITE = (
     update(t.events)
@@ -134,19 +132,17 @@ class RunLog:
                 self.redactor.dumped(event, event.model_dump_json(exclude_none=True))
 
     @classmethod
-    def claim(
-        cls, store: Store, run: RunId, holder: str | None = None, vacated: Lease | None = None
-    ) -> "RunLog | None":
-        """Raises the run's epoch, which fences every earlier writer.
-
-        It returns None if the run is already judged, or if `vacated` is given and its lease is no longer that.
-        """
+    def claim(cls, store: Store, run: RunId, holder: str | None = None) -> "RunLog | None":
+        """Raises the run's epoch, which fences every earlier writer. It returns None if the run is already judged."""
         check_unchanged(store.engine, store.keys)
-        values = {"e": run.evaluation, "n": run.number, "claimant": holder, "now": time.time() if holder else 0}
-        values |= {"was": vacated.holder or "", "at": vacated.attended} if vacated else {}
         with store.engine.begin() as db:
-            row = db.execute(CLAIM_VACANT if vacated else CLAIM, values).first()
+            row = db.execute(CLAIM, {"e": run.evaluation, "n": run.number, "claimant": holder}).first()
         return cls(store, row) if row else None
+
+    def release(self) -> None:
+        """Says that nobody is making the run now. If that cannot be stored, the next attempt will."""
+        with suppress(DatabaseError), self._store.engine.begin() as db:
+            db.execute(RELEASE, self._ours)
 
     def require_held(self) -> None:
         with self._store.engine.connect() as db:
@@ -217,7 +213,7 @@ class RunLog:
         """Withdraws a judged run's verdict, and appends the events that say so, in one transaction."""
         bodies = [self.redactor.dumped(event, event.model_dump_json(exclude_none=True)) for event in events]
         _, rows = self._chained(events, bodies, [None] * len(events), self._head)
-        withdrawn = CLOSE.where(t.runs.c.seal == self.row.seal).values(verdict=None, result=None, seal=None)
+        withdrawn = RELEASE.where(t.runs.c.seal == self.row.seal).values(verdict=None, result=None, seal=None)
         with self._store.engine.begin() as db:
             if db.execute(withdrawn, self._ours).rowcount:
                 db.execute(APPEND, rows)
@@ -257,7 +253,7 @@ class RunLog:
         seal = run_seal(self._store.keys, self.row, self._head, verdict, text)
         forgets = self._has_exact and not keep_exact
         with self._store.engine.begin() if forgets else one_statement(self._store.engine) as db:
-            if not db.execute(CLOSE, {**self._ours, "verdict": verdict, "result": text, "seal": seal}).rowcount:
+            if not db.execute(RELEASE, {**self._ours, "verdict": verdict, "result": text, "seal": seal}).rowcount:
                 raise Fenced(str(self.run))
             if forgets:
                 db.execute(FORGET, {"e": self.run.evaluation, "n": self.run.number})

@@ -69,7 +69,6 @@ runs = Table(
     Column("result", Text),
     Column("seal", String),
     Column("holder", String),
-    Column("attended", Double, nullable=False, server_default="0"),
     Index("runs_by_scenario", "evaluation", "scenario", "number"),
 )
 

@@ -9,7 +9,7 @@ from kit.project import DONE, REFUND
 from kit.teams import Team, bearer, client
 from seatrial.api.run.transfer import export
 from seatrial.evidence.store import integrity
-from seatrial.evidence.store.leases import Lease
+from seatrial.evidence.store.leases import Holding, Lease
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_an_upload_that_was_cut_off_gives_its_id_to_the_next_job(project, http, 
     assert http.get("/v1/evaluations/e/export").status_code == 404
 
     store = project.store.of_project("a")
-    assert store.take_lease("e", "a replica that is still storing it", Lease(None, 0))
+    assert Lease(store.engine, "e").take(Holding(None, 0))
     assert upload(http, second).status_code == 503
     monkeypatch.setattr("seatrial.evidence.store.evaluations.EXPIRY", 0)
     assert upload(http, second).status_code == 201

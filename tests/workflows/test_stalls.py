@@ -10,15 +10,12 @@ from importlib import import_module
 
 import httpx2
 import pytest
-from temporalio.api.enums.v1 import PendingActivityState
-from temporalio.service import RPCError
 
 from kit.model import Server
 from kit.project import DONE, KEYED, LIVE, ONE_REFUND, READ, shop_world, until
 from kit.shop import CountingShop
 from seatrial.activities.run import attempt
 from seatrial.api.temporal import connection
-from seatrial.evidence.store import tables
 from seatrial.evidence.store.evaluations import RunId
 
 pytestmark = pytest.mark.slow
@@ -86,30 +83,26 @@ def test_another_worker_leaves_a_stalled_one_its_write(project, shop, served):
     assert (shop.keys, claims(project)) == (["k"], 1)
 
 
-def test_twenty_stalls_do_not_use_up_a_run(project, model):
-    """Temporal is told that each attempt has failed, as it concludes itself after three seconds of silence."""
+def test_an_attempt_that_temporal_has_given_up_is_fenced_by_the_next_and_writes_once(project, model):
+    """Temporal is told that each attempt has failed, as it concludes itself after a long silence."""
     model.hold_from = 2
     command = project.start("run", project.scenario(), *LIVE, "--id", "e", "--json")
-    until(lambda: len(model.requests) == 2)
 
     async def fail_attempts():
-        async with connection.connected(project.store) as client, asyncio.timeout(180):
-            name, attempt = f"{project.store.evaluation('e').workflow_id}/1", 0
-            while attempt <= 20:
+        async with connection.connected(project.store) as client:
+            name = f"{project.store.evaluation('e').workflow_id}/1"
+            for requests in (3, 4, 5):
                 [pending] = (await client.get_workflow_handle(name).describe()).raw_description.pending_activities
-                attempt = pending.attempt
-                if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
-                    handle = client.get_async_activity_handle(
-                        workflow_id=name, run_id=None, activity_id=pending.activity_id
-                    )
-                    with suppress(RPCError):
-                        await handle.fail(TimeoutError())
-                await asyncio.sleep(0.1)
+                attempt = client.get_async_activity_handle(
+                    workflow_id=name, run_id=None, activity_id=pending.activity_id
+                )
+                await attempt.fail(TimeoutError())
+                await asyncio.to_thread(until, lambda wanted=requests: len(model.requests) == wanted)
 
+    until(lambda: len(model.requests) == 2)
     asyncio.run(fail_attempts())
     model.released.set()
-    assert only_run(project, command) == ("pass", ["succeeded", "committed"])
-    assert (len(model.requests), claims(project)) == (3, 1)
+    assert (only_run(project, command), claims(project)) == (("pass", ["succeeded", "committed"]), 4)
 
 
 @ENGINES
@@ -279,8 +272,7 @@ def answer(request, tools, model):
     assert (len(model.requests), claims(project)) == (3, 2)
 
 
-@pytest.mark.parametrize("where", ["this machine", "another machine"])
-def test_runs_move_within_15_s_of_a_kill(project, model, served, where):
+def test_a_killed_workers_runs_move_to_another_once_their_heartbeats_time_out(project, model, served):
     model.hold_from = 1
     project.cli("run", project.scenario(), *LIVE, "--trials", 4, "--id", "e", "--detach")
     until(lambda: len(model.requests) == 4)
@@ -288,14 +280,31 @@ def test_runs_move_within_15_s_of_a_kill(project, model, served, where):
     until(lambda: "Working" in other.errors())
     with database_locked(project):
         served.process.kill()
-    killed = time.monotonic()
-    if where == "another machine":
-        with project.store.engine.begin() as db:
-            db.execute(tables.runs.update().values(holder="elsewhere/1 1 0000"))
-    until(lambda: all(run.epoch == 2 for run in project.store.runs("e")))
-    assert time.monotonic() - killed < 15
+    until(lambda: all(run.epoch == 2 for run in project.store.runs("e")), 60)
     model.released.set()
     assert project.json("resume", "e")["counts"]["pass"] == 4
+    assert '"error": "activity Heartbeat timeout"' in other.errors()
+
+
+def test_a_local_resume_waits_for_no_timeout(project, model):
+    model.hold_from = 1
+    first = project.start("run", project.scenario(), *LIVE, "--id", "e")
+    until(lambda: model.requests)
+
+    async def resume_and_describe():
+        async with connection.connected(project.store) as client:
+            run = client.get_workflow_handle(f"{project.store.evaluation('e').workflow_id}/1")
+            killed = await run.describe()
+            first.kill()
+            first.wait()
+            second = project.start("resume", "e", "--json")
+            await asyncio.to_thread(until, lambda: len(model.requests) == 2)
+            return second, killed, await run.describe()
+
+    second, killed, resumed = asyncio.run(resume_and_describe())
+    model.released.set()
+    [pending] = resumed.raw_description.pending_activities
+    assert (resumed.run_id != killed.run_id, pending.attempt, only_run(project, second)[0]) == (True, 1, "pass")
 
 
 ABANDONS_A_THREAD = """

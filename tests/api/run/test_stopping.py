@@ -191,6 +191,18 @@ def test_workers_do_not_run_their_own_copy_in_place_of_the_one_under_test(projec
     assert project.json("resume", "e", code=1)["counts"]["fail"] == 1
 
 
+@pytest.mark.slow
+def test_a_worker_without_the_agents_environment_leaves_its_runs_to_one_that_has_it(project):
+    project.write("seatrial.yaml", {"agents": {"mine": {"run": "cmd:echo $WHO", "env": {"WHO": "${GREETING}"}}}})
+    without = project.start("worker")
+    until(lambda: "Working" in without.errors())
+    path = project.scenario(expect={"says": ["Hi"]})
+    project.cli("run", path, "--agent", "mine", "--trials", 8, "--id", "e", "--detach", GREETING="Hi")
+    project.start("worker", GREETING="Hi")
+    until(lambda: project.store.evaluation("e").state != "running", 60)
+    assert (project.store.evaluation("e").reason, project.store.counts("e")) == (None, {"pass": 8})
+
+
 def test_a_reason_that_holds_a_nul_is_stored(project, either_database):
     evaluation = project.run(project.scenario(), agent="cmd:printf 'a\\0b' >&2; exit 127", trials=5, concurrency=1)
     assert "a\ufffdb" in evaluation.stored.reason

@@ -1,6 +1,6 @@
 """Adds routes, bans, the console's sessions, a row for the health check, and outcomes' groups and signals.
 
-It also keeps SQLite from reusing outcomes' numbers.
+It also drops the leases on runs, and keeps SQLite from reusing outcomes' numbers.
 """
 
 import json
@@ -57,6 +57,8 @@ def upgrade() -> None:
         Column("token", String, nullable=False),
         Column("expires", Double, nullable=False),
     )
+    op.drop_column("runs", "attended")
+    op.execute("UPDATE runs SET holder = NULL WHERE holder IS NOT NULL")
     health = op.create_table("health", Column("checked", Double, nullable=False))
     op.bulk_insert(health, [{"checked": 0.0}])
 
