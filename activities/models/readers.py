@@ -104,7 +104,7 @@ class LanguageModelReader:
             return result
 
     async def _take_exam(self) -> ExamResult:
-        """The first item is asked alone, so that a model which cannot do this at all costs one request."""
+        """Asks in turn, since a local server answers so. A model that cannot do this at all costs one request."""
         first, *rest = (item.question for item in EXAM)
         structured = True
         try:
@@ -114,11 +114,8 @@ class LanguageModelReader:
             structured = False
             replies = [await self._ask(first, structured=False)]
         if replies[0].stance is not None:
-            asked = (self._ask(question, structured=structured) for question in rest)
-            for outcome in await asyncio.gather(*asked, return_exceptions=True):
-                if isinstance(outcome, BaseException):
-                    raise outcome
-                replies.append(outcome)
+            for question in rest:
+                replies.append(await self._ask(question, structured=structured))
         return marked([reply.stance for reply in replies], structured=structured, taken=time.time())
 
     async def _ask(self, question: Question, *, structured: bool) -> ReaderReply:
