@@ -20,6 +20,7 @@ from ..scenarios.formats.profile import Profile
 from ..scenarios.formats.scenario import Case, Scenario
 from ..scenarios.formats.world import World
 from .agents.files import file_digests, named_data
+from .models.prices import list_prices_used
 
 SCRIPT, AUDIT = "script", "audit"
 
@@ -177,6 +178,8 @@ class Plan(Frozen):
     until_decided: StoppingRule | None = added_field()
     uneven_trials: UnevenTrials | None = added_field()
     """In an export or a rejudging, what a gate must know of the stopping rule that made its runs."""
+    list_prices: str | None = added_field()
+    """In an export, the version and the date of the list prices that its runs paid."""
 
     @property
     def makes_calls(self) -> bool:
@@ -229,7 +232,16 @@ class Plan(Frozen):
 
     def differences(self, other: "Plan") -> list[str]:
         """Returns the fields or files in which two plans differ. With any, a repeated command is not the same work."""
-        incidental = ("concurrency", "directory", "paths", "imported", "scenarios", "uploaded_by", "uneven_trials")
+        incidental = (
+            "concurrency",
+            "directory",
+            "paths",
+            "imported",
+            "scenarios",
+            "uploaded_by",
+            "uneven_trials",
+            "list_prices",
+        )
         of_the_agent = {"files": True, "follows_imports": True, "data_files": True, "declared": {"warm_start"}}
         ignored: dict[str, Any] = dict.fromkeys(incidental, True) | {"agent": of_the_agent}
         other = other.portable() if self.imported else other
@@ -342,6 +354,12 @@ def uneven_trials_of(store: Store, evaluation: str) -> UnevenTrials | None:
     if stored.state in (EvaluationState.CAPPED, EvaluationState.CANCELLED):
         return UnevenTrials(cut_short=stored.reason or f"it was {stored.state}")
     return UnevenTrials()
+
+
+def versions_in(store: Store, evaluation: str, plan: Plan) -> dict[str, str]:
+    """Returns a plan's versions with that of the list prices, which only its runs can tell."""
+    dates = [plan.versions.get("prices"), plan.list_prices or list_prices_used(store, evaluation)]
+    return plan.versions | ({"prices": ", ".join(filter(None, dates))} if any(dates) else {})
 
 
 def owner_of_workflow(store: Store, evaluation: str) -> StoredEvaluation:

@@ -25,7 +25,7 @@ from ..evidence.store.register import add_entry, entries
 from ..evidence.verdicts import Mode, Verdict
 from ..scenarios.formats.profile import Profile
 from .bans import bans_on
-from .plan import Plan, StoppingRule, plan_of, uneven_trials_of
+from .plan import Plan, StoppingRule, plan_of, uneven_trials_of, versions_in
 from .versions import overlap_of
 
 
@@ -84,7 +84,10 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         baseline=baseline,
         mode=plan.mode,
         decided=timestamp(now),
-        versions={**plan.versions, "profile": digest(profile.model_dump(mode="json", exclude={"name"}))[:12]},
+        versions={
+            **versions_in(store, evaluation, plan),
+            "profile": digest(profile.model_dump(mode="json", exclude={"name"}))[:12],
+        },
         profile=profile.name,
         gates=checks,
         about=profile.about,

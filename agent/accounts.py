@@ -38,6 +38,8 @@ ACCOUNTS: dict[Provider, Account] = {
         "AZURE_OPENAI_ENDPOINT", None, {"AZURE_OPENAI_AD_TOKEN": "authorization", "AZURE_OPENAI_API_KEY": "api-key"}
     ),
 }
+NOT_THE_RUNS_KEY = "Seatrial's model proxy takes only the run's token as a key"
+"""The proxy's answer to an agent that sends a key of its own."""
 ANTHROPIC_VERSION = "2023-06-01"
 """The version that Seatrial's own requests are written for. An agent's request keeps the one that it names."""
 

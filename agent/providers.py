@@ -32,30 +32,50 @@ STATUSES = {
     504: Symptom.TIMEOUT,
 }
 ACCOUNT_TROUBLE = re.compile(
-    r'"(insufficient_quota|billing_error)"|credit balance is too low|API usage limits'
-    r"|API key not valid|Incorrect API key"
+    r"""["'](insufficient_quota|billing_error|billing_hard_limit_reached|billing_not_active|budget_exceeded)\\?["']"""
+    r"|credit balance is too low|API usage limits|Budget has been exceeded|ExceededBudget|crossed budget"
+    r"|API key not valid|API key expired|Incorrect API key|invalid_api_key|invalid x-api-key"
 )
-"""Providers send these as a 429 or a 400, but neither a wait nor another request cures them."""
+"""Providers and gateways send these as a 400, 422 or 429 too, but neither a wait nor another request cures them."""
 ABOUT_THE_REQUEST = (400, 413, 422)
-PROVIDERS_ERROR = re.compile(r'"error"\s*:')
-"""An answer without this may be from something on the way, such as a firewall."""
+PROVIDERS_ERROR = re.compile(r'"error"\s*:|"(object|type)"\s*:\s*"(error|\w+(Error|_error))"')
+"""An error, nested or flat. An answer without this may be from something on the way, such as a firewall."""
 NOT_THE_REQUESTS_FAULT = (401, 402, 502, 503, 529)
-STREAMED_STATUSES = {
+NAMED_STATUSES = {
     "invalid_request_error": 400,
     "context_length_exceeded": 400,
     "invalid_prompt": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "server_is_overloaded": 503,
+    "timeout_error": 504,
+    "overloaded_error": 529,
 }
-"""An error in a stream has one of these, or a status as its code. Any other is taken for the server's trouble."""
+"""An error under a 200 has one of these, or a status as its code. Any other is taken for the server's trouble."""
+BROKEN_OFF = ("error", "insufficient_system_resource", "network_error")
+"""The `finish_reason`s with which a server says that it could not finish."""
+UNFINISHED = ("queued", "in_progress", "cancelled")
+RETRY_DELAY = re.compile(r'"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"')
+"""Gemini names its wait in the error's `RetryInfo`, and sends no header."""
 LARGEST_EVENT = 64 * 2**20
 
 
-class ProviderUnusable(ModelError):
+class ProviderError(ModelError):
+    """A provider answered with an error."""
+
+    may_be_billed = False
+    """Whether its model had begun to work by then."""
+
+
+class ProviderUnusable(ProviderError):
     """The provider or the account is at fault, so any other request would have failed too."""
 
 
-class RequestRefused(ModelError):
+class RequestRefused(ProviderError):
     """A provider refused a request for what it holds, as when it is too long."""
 
     def __init__(self, answer: str, status: int) -> None:
@@ -69,7 +89,10 @@ def symptom_of(status: int) -> Symptom:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Returns the seconds to wait from the Retry-After header, which holds seconds or a date."""
+    """Returns the seconds to wait, from `retry-after-ms` or else from Retry-After, which holds seconds or a date."""
+    milliseconds = headers.get("retry-after-ms", "")
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", milliseconds):
+        return float(milliseconds) / 1000
     text = headers.get("retry-after", "")
     with suppress(ValueError):
         seconds = float(text) if text[:1].isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
@@ -108,6 +131,7 @@ class Providers:
             if not response.is_success:
                 raise _failure(response.status_code, response.text, retry_after(response.headers))
             whole: Json = well_formed(response.json())
+            _require_finished(whole)
         except TimeoutError:
             raise ModelError(f"no whole answer within {timeout:g} s", Symptom.TIMEOUT) from None
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeEncodeError):
@@ -131,25 +155,59 @@ async def _streamed(response: "httpx2.Response", relay: Relay) -> Json:
         if not sent.data or (done := done or sent.data == "[DONE]"):
             continue
         data = well_formed(json.loads(sent.data))
-        error = data.get("error") or (data.get("response") or {}).get("error")
-        if error or data.get("type") in ("error", "response.failed"):
-            raise _streamed_failure(error if isinstance(error, dict) else data)
+        if error := _error_in(data):
+            raise _failure_of(error)
         relay.take(data)
     if not (done or relay.stream.ended):
         raise ModelError("the stream ended before the reply did", Symptom.CONNECTION_RESET)
-    return relay.stream.whole()
+    whole = relay.stream.whole()
+    _require_finished(whole)
+    return whole
 
 
-def _streamed_failure(error: Json) -> ModelError:
-    kinds = (str(error.get(key)) for key in ("code", "type"))
-    numbered = code if isinstance(code := error.get("code"), int) and 400 <= code < 600 else 500
-    status = next((STREAMED_STATUSES[kind] for kind in kinds if kind in STREAMED_STATUSES), numbered)
+def _require_finished(response: Json) -> None:
+    """Raises if a response that came with a 200 is an error, or a reply that its model has not finished."""
+    if error := _error_in(response):
+        failure = _failure_of(error)
+        failure.may_be_billed = any(response.get(key) for key in ("usage", "choices", "output"))
+        raise failure
+    if response.get("status") in UNFINISHED:
+        # It is not asked for again, since the provider may still write it and bill for it.
+        failure = ProviderError(f"the response is {response['status']}, and holds no finished reply")
+        failure.may_be_billed = True
+        raise failure
+
+
+def _error_in(data: Json) -> Json | None:
+    """Returns the error that a response or one event of a stream reports."""
+    choices = data.get("choices") or ()
+    for part in (data, data.get("response") or {}, *choices):
+        if error := part.get("error"):
+            return error if isinstance(error, dict) else {"message": error}
+    if "error" in (data.get("type"), data.get("object")):
+        return data
+    if data.get("status") == "failed" or data.get("type") == "response.failed":
+        return {"message": "the response failed"}
+    for choice in choices:
+        if choice.get("finish_reason") in BROKEN_OFF:
+            return {"message": f"the reply broke off with the finish_reason {choice['finish_reason']}"}
+    return None
+
+
+def _failure_of(error: Json) -> ProviderError:
+    """Returns the failure for an error that came with a 200, as if it had come with the status that it stands for."""
+    code, kind = str(error.get("code")), str(error.get("type"))
+    numbered = int(code) if re.fullmatch("[45][0-9][0-9]", code) else None
+    status = numbered or NAMED_STATUSES.get(code) or NAMED_STATUSES.get(kind) or 500
     return _failure(status, json.dumps({"error": error}), None)
 
 
-def _failure(status: int, text: str, wait: float | None) -> ModelError:
+def _failure(status: int, text: str, wait: float | None) -> ProviderError:
     unpaid = ACCOUNT_TROUBLE.search(text)
     if status in ABOUT_THE_REQUEST and PROVIDERS_ERROR.search(text) and not unpaid:
         return RequestRefused(text, status)
-    kind = ProviderUnusable if unpaid or status in NOT_THE_REQUESTS_FAULT else ModelError
+    delay = RETRY_DELAY.search(text)
+    if wait is None and delay:
+        wait = float(delay[1])
+    kind = ProviderUnusable if unpaid or status in NOT_THE_REQUESTS_FAULT else ProviderError
     return kind(f"{status} {brief(text, 300)}", Symptom.DENIED if unpaid else symptom_of(status), wait)

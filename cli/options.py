@@ -35,7 +35,9 @@ ReaderName = Annotated[
     str | None, Option(help="Reads what the agent says: patterns, local, openai:MODEL or anthropic:MODEL.")
 ]
 MaxTokens = Annotated[int | None, Option(help="Cap on tokens.")]
-MaxCost = Annotated[float | None, Option(help="Cap on cost, by the prices in seatrial.yaml.")]
+MaxCost = Annotated[
+    float | None, Option(help="Cap on cost, by the prices in seatrial.yaml or else list prices in US dollars.")
+]
 
 
 def seconds(duration: str | None) -> float | None:

@@ -12,11 +12,11 @@ from functools import partial
 from typing import TypeVar
 
 from ...agent.dialects import CHAT
-from ...agent.dialects.base import Destination, Dialect, Json
+from ...agent.dialects.base import Destination, Dialect, Json, Provider
 from ...agent.dialects.streams import Relay
 from ...agent.dialects.wire import WirePrompt
 from ...agent.ports import ModelError, ModelReply, Prompt, Symptom, Usage
-from ...agent.providers import ProviderUnusable, RequestRefused
+from ...agent.providers import ProviderError, ProviderUnusable, RequestRefused
 from ...agent.retry import RetryPolicy
 from ...common.logs import log_event
 from ...common.values import brief
@@ -100,11 +100,13 @@ class LiveModel:
                 await self._take_turn()
                 if billed_model is None:
                     return await self.meter.providers.post(to, body, self.meter.plan.model_timeout)
-                reserved, _ = await self.meter.reserve(billed_model, size, 0, 0, 1)
+                reserved, _ = await self.meter.reserve(to.provider, billed_model, size, 0, 0, 1)
             with self._spending(reserved):
                 response = await self.meter.providers.post(to, body, self.meter.plan.model_timeout)
                 used = response.get("usage") or {}
-                self._settle(reserved, billed_model, Usage(input_tokens=used.get("prompt_tokens") or size // 4))
+                self._settle(
+                    reserved, to.provider, billed_model, Usage(input_tokens=used.get("prompt_tokens") or size // 4)
+                )
             return response
 
         def reaches_the_agent(error: ModelError) -> bool:
@@ -113,9 +115,11 @@ class LiveModel:
         return await self._retried(to, ask, reaches_the_agent=reaches_the_agent)
 
     def price(self, prompt: Prompt, usage: Usage) -> float | None:
-        price = self.meter.price(
-            prompt.body["model"] if isinstance(prompt, WirePrompt) else self.name.partition(":")[2]
-        )
+        if isinstance(prompt, WirePrompt):
+            price = self.meter.price(prompt.destination.provider, prompt.body["model"])
+        else:
+            provider, _, model = self.name.partition(":")
+            price = self.meter.price(PROVIDER_DIALECTS[provider].provider, model)
         return price.of(usage) if price else None
 
     def _request(self, prompt: Prompt) -> ModelRequest:
@@ -188,11 +192,12 @@ class LiveModel:
     async def _ask(self, request: ModelRequest, wanted: int, *, least: int) -> tuple[ModelReply, int | None]:
         """Returns the reply, and the limit that Seatrial put on it, if it had to."""
         meter, size, limit = self.meter, request.size, request.limit
+        provider = request.destination.provider
         with self.clock.stopped():
             await self._take_turn()
-            reserved, given = await meter.reserve(request.model, size, wanted, least, request.choices)
+            reserved, given = await meter.reserve(provider, request.model, size, wanted, least, request.choices)
         untouched = given == request.own_limit or (
-            request.own and given == wanted and meter.can_afford_any_reply(request.model, request.choices)
+            request.own and given == wanted and meter.can_afford_any_reply(provider, request.model, request.choices)
         )
         body = request.dialect.with_options(request.body, {} if untouched else {limit: given})
         if request.relay and not untouched:
@@ -220,12 +225,13 @@ class LiveModel:
             except ModelError as error:
                 # A request that was refused cost nothing. One that got no whole answer may have, and stays counted.
                 unanswered = error.failure.symptom in (Symptom.TIMEOUT, Symptom.CONNECTION_RESET, Symptom.MALFORMED)
-                if not (unanswered or (relay and relay.stream.has_content)):
+                broke_off = isinstance(error, ProviderError) and error.may_be_billed
+                if not (unanswered or broke_off or (relay and relay.stream.has_content)):
                     self.meter.budget.settle(reserved, Amount())
                 raise
 
-    def _settle(self, reserved: Amount, model: str, usage: Usage) -> None:
-        price = self.meter.price(model)
+    def _settle(self, reserved: Amount, provider: Provider, model: str, usage: Usage) -> None:
+        price = self.meter.price(provider, model)
         self.meter.budget.settle(reserved, Amount(1, usage.tokens, price.of(usage) if price else 0))
 
     def _settled(self, request: ModelRequest, response: Json, size: int, reserved: Amount) -> ModelReply:
@@ -235,7 +241,8 @@ class LiveModel:
         except (KeyError, IndexError, TypeError, AttributeError, ValueError):
             raise ModelError(f"the answer holds no reply: {brief(response, 200)}", Symptom.MALFORMED) from None
         guess = Usage(input_tokens=size // 4, output_tokens=len(json.dumps(response)) // 4)
-        self._settle(reserved, request.model, usage := reply.usage if reply.usage.tokens else guess)
+        usage = reply.usage if reply.usage.tokens else guess
+        self._settle(reserved, request.destination.provider, request.model, usage)
         meter.tokens_per_byte = max(meter.tokens_per_byte, usage.input_tokens / size)
         meter.least_reply = max(meter.least_reply, min(usage.output_tokens, ALLOWANCE))
         return reply.model_copy(update={"usage": usage, "wire": response})

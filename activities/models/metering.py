@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from ...agent.dialects import CHAT, MESSAGES
-from ...agent.dialects.base import ReferenceDialect
+from ...agent.dialects.base import Provider, ReferenceDialect
 from ...agent.ports import Usage
 from ...agent.providers import Providers
 from ...evidence.events import EndCause, Reading
@@ -17,8 +17,8 @@ from ...evidence.store.database import DatabaseError
 from ...evidence.store.spend import OPEN_STATES, Amount, Budget
 from ...evidence.verdicts import Mode
 from ...gateway.refusal import Halt
-from ...scenarios.formats.config import Price
 from ..plan import Plan
+from .prices import Tariff, tariff_in
 
 PROVIDER_DIALECTS: dict[str, ReferenceDialect] = {"openai": CHAT, "anthropic": MESSAGES}
 ALLOWANCE, LARGEST_ALLOWANCE = 4096, 262_144
@@ -52,6 +52,7 @@ class Meter:
     """The latest answers of readers, by their questions, so that runs which say the same share one."""
     exams_begun: dict[str, float] = field(default_factory=dict)
     """When each reader last began its exam."""
+    _tariffs: dict[tuple[Provider, str], Tariff | None] = field(default_factory=dict)
     _locks: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     _marking: asyncio.Task[None] | None = None
 
@@ -85,22 +86,29 @@ class Meter:
         if self.can_stop and self.plan.mode is Mode.SYSTEM:
             self.budget.stop(Redactor(self.budget.store.keys).text(reason))
 
-    def price(self, model: str) -> Price | None:
-        return self.plan.prices.per_million_tokens.get(model) if self.plan.prices else None
+    def price(self, provider: Provider, model: str) -> Tariff | None:
+        if (provider, model) not in self._tariffs:
+            store, evaluation = self.budget.store, self.budget.evaluation
+            self._tariffs[provider, model] = tariff_in(store, evaluation, self.plan.prices, provider, model)
+        return self._tariffs[provider, model]
 
-    def can_afford_any_reply(self, model: str, choices: int) -> bool:
+    def can_afford_any_reply(self, provider: Provider, model: str, choices: int) -> bool:
         """Whether the caps would hold even if every request in flight brought the longest reply that a model writes."""
-        caps, spent, price = self.budget.caps, self.budget.read(max_age=MARKED_EVERY), self.price(model)
+        caps, spent, price = self.budget.caps, self.budget.read(max_age=MARKED_EVERY), self.price(provider, model)
         requests = self.plan.concurrency + len(self.in_flight)
         most = Usage(output_tokens=LARGEST_ALLOWANCE * choices * requests)
         tokens_hold = caps.tokens is None or spent.tokens + most.tokens <= caps.tokens
         return tokens_hold and (caps.cost is None or bool(price and spent.cost + price.most_for(most) <= caps.cost))
 
-    async def reserve(self, model: str, size: int, wanted: int, least: int, choices: int) -> tuple[Amount, int]:
+    async def reserve(
+        self, provider: Provider, model: str, size: int, wanted: int, least: int, choices: int
+    ) -> tuple[Amount, int]:
         """Reserves budget for a request. Returns the amount, and the longest reply in tokens that it covers."""
-        caps, price = self.budget.caps, self.price(model)
+        caps, price = self.budget.caps, self.price(provider, model)
         if caps.cost is not None and price is None:
-            raise Halt(EndCause.HARNESS, f"a cost cap needs the price of {model!r} in seatrial.yaml")
+            raise Halt(
+                EndCause.HARNESS, f"a cost cap needs the price of {model!r} in seatrial.yaml, as it has no list price"
+            )
         allowance, least, marked, quiet = wanted, max(least, self.least_reply), 0.0, 0
         while True:
             usage = Usage(input_tokens=math.ceil(size * self.tokens_per_byte), output_tokens=allowance * choices)

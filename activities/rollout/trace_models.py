@@ -18,7 +18,8 @@ from ...evidence.store.spend import Budget
 from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.verdicts import RunResult
 from ...scenarios.formats.rules import Rules
-from ..models.metering import Meter
+from ..models.metering import PROVIDER_DIALECTS, Meter
+from ..models.prices import tariff_in
 from ..models.reading import consult_reader
 from ..plan import Plan
 from ..run.judging import consult_judge
@@ -119,15 +120,18 @@ class TraceModels:
             return None
         plan = self.sample.plan
         spent = self.store.evaluation(self._evaluation) if self.store.has(self._evaluation) else None
-        paid_for = [model.partition(":")[2] for model in (plan.reader, plan.judge_model or "") if ":" in model]
-        is_priced = plan.prices is not None and all(model in plan.prices.per_million_tokens for model in paid_for)
+        paid_for = [model.split(":", 1) for model in (plan.reader, plan.judge_model or "") if ":" in model]
+        tariffs = (
+            tariff_in(self.store, self._evaluation, plan.prices, PROVIDER_DIALECTS[provider].provider, model)
+            for provider, model in paid_for
+        )
         return ModelUse(
             sample=self.sample.share,
             read=register.count(self.store, ReadTrace, self.name),
             missed=register.count(self.store, MissedTrace, self.name),
             model_calls=spent.model_calls if spent else 0,
             tokens=spent.tokens if spent else 0,
-            cost=max(spent.cost, 0) if spent and is_priced else None,
+            cost=max(spent.cost, 0) if spent and all(tariffs) else None,
             stopped=spent.reason if spent else None,
         )
 

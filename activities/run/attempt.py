@@ -18,6 +18,7 @@ from ...evaluators.run.actions import is_forbidden
 from ...evaluators.run.tool_names import looks_like_a_read
 from ...evidence.events import EndCause, ModelTurn
 from ...evidence.prompts import PromptLog
+from ...evidence.record import RunRecord
 from ...evidence.store.runlog import RunLog
 from ...gateway.clock import RunClock
 from ...gateway.gateway import CommitLock, Gateway
@@ -43,6 +44,7 @@ from ..agents.processes import Tail
 from ..connections import Connections
 from ..models.live_model import LiveModel
 from ..models.metering import PROVIDER_DIALECTS, Meter
+from ..models.own_keys import require_a_working_key
 from ..plan import SCRIPT, PlanKind
 from .approvals import Approver
 from .backends import tools_of
@@ -102,6 +104,7 @@ class Attempt:
         self.schedule = FaultSchedule(case.scenario.faults, self._seed)
         self.logs = Tail()
         self._unserved: list[str] = []
+        self._refused_keys: list[str] = []
         lock = asyncio.Lock()
         self._commit_lock: CommitLock = partial(session.commit_lock, self.journal) if session else lambda: lock
         self._monitor = RunMonitor(case, self.journal, meter.budget, end_of_replay)
@@ -117,11 +120,13 @@ class Attempt:
             driver = ConversationDriver(self._case, agent, self.journal, self._monitor, user, self._plan.agent.outside)
             await self._monitor.over(driver.hold())
             self._require_a_reply()
+            self._require_a_working_key(None)
             if self._unserved and not (self.journal.run_state.replies or self.journal.run_state.calls):
                 raise self._not_served("the agent answered without its model or any tool")
         except Halt as halt:
             if halt.cause is EndCause.AGENT_CRASH:
                 self._require_a_reply()
+                self._require_a_working_key(str(halt))
             if halt.cause is EndCause.AGENT_CRASH and self._unserved:
                 raise self._not_served(str(halt)) from None
             raise
@@ -139,6 +144,11 @@ class Attempt:
         refusals = [turn.failure.message for turn in turns if turn.failure and turn.failure.status]
         if refusals and not any(turn.reply and not turn.injected for turn in turns):
             raise Halt(EndCause.PROVIDER, f"the provider refused every request: {brief(refusals[-1], 300)}")
+
+    def _require_a_working_key(self, crash: str | None) -> None:
+        if self._plan.agent.outside:
+            run = RunRecord(self._log.events, self._case.setting).attempts()[-1]
+            require_a_working_key(run, crash, proxy_refused_a_key=bool(self._refused_keys))
 
     async def _gateway(self, run: Row, source: StateReader | None, stack: AsyncExitStack) -> Gateway:
         scenario, world, plan = self._case.scenario, self._case.world, self._plan
@@ -213,9 +223,8 @@ class Attempt:
         # A load test measures what its agents do when they are kept waiting.
         listener = None if self._plan.kind is PlanKind.LOAD_TEST else self._monitor.hear_hang_ups()
         pass_on = self._pass_on if self._plan.replay is None else None
-        addresses = stack.enter_context(
-            self._connections.endpoints.opened(RunAccess(ports, ports, pass_on, listener, unserved=self._unserved))
-        )
+        access = RunAccess(ports, ports, pass_on, listener, unserved=self._unserved, refused_keys=self._refused_keys)
+        addresses = stack.enter_context(self._connections.endpoints.opened(access))
         state = ports.gateway.source if isinstance(ports.gateway.source, ProcessState) else None
         outside = ExternalAgent(
             self._plan, addresses, variables(run), self._connections, self.journal, self.logs, copy, state

@@ -194,6 +194,14 @@ def cache_usage(details: Json | None) -> dict[str, int]:
     return {ours: (details or {}).get(theirs) or 0 for ours, theirs in names.items()}
 
 
+def billed_output(used: Json, input_key: str, output_key: str) -> int:
+    """Reads the output tokens in OpenAI's formats. xAI and Gemini count reasoning apart from them, but in the total."""
+    output: int = used.get(output_key) or 0
+    reasoning: int = (used.get(f"{output_key}_details") or {}).get("reasoning_tokens") or 0
+    beyond_the_input: int = (used.get("total_tokens") or 0) - (used.get(input_key) or 0)
+    return max(output + reasoning if reasoning > output else output, beyond_the_input)
+
+
 def arguments_of(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

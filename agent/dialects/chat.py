@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..ports import Message, ModelReply, ToolCall, ToolSpec, Usage
-from .base import Json, Piece, ReferenceDialect, arguments_of, cache_usage, event, text_of, with_text
+from .base import Json, Piece, ReferenceDialect, arguments_of, billed_output, cache_usage, event, text_of, with_text
 
 DONE = "data: [DONE]\n\n"
 ROLES: dict[str, Any] = {"developer": "system", "function": "tool"}
@@ -68,7 +68,7 @@ class Chat(ReferenceDialect):
         usage = (
             Usage(
                 input_tokens=used["prompt_tokens"],
-                output_tokens=used["completion_tokens"],
+                output_tokens=billed_output(used, "prompt_tokens", "completion_tokens"),
                 **cache_usage(used.get("prompt_tokens_details")),
             )
             if used

@@ -65,11 +65,16 @@ class Messages(ReferenceDialect):
     def read_reply(self, response: Json) -> ModelReply:
         message = _read({"role": "assistant", "content": response["content"]})[-1].message
         used = response.get("usage") or {}
+
+        def tokens(kind: str) -> int:
+            """The totals leave out the iterations of a compaction, an advisor or a model that declined."""
+            return max(used.get(kind) or 0, sum(each.get(kind) or 0 for each in used.get("iterations") or ()))
+
         usage = Usage(
-            input_tokens=sum(used.get(kind) or 0 for kind in INPUTS),
-            output_tokens=used.get("output_tokens", 0),
-            cache_read_tokens=used.get("cache_read_input_tokens") or 0,
-            cache_write_tokens=used.get("cache_creation_input_tokens") or 0,
+            input_tokens=sum(map(tokens, INPUTS)),
+            output_tokens=tokens("output_tokens"),
+            cache_read_tokens=tokens("cache_read_input_tokens"),
+            cache_write_tokens=tokens("cache_creation_input_tokens"),
         )
         return ModelReply(text=message.text, calls=message.calls, usage=usage)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..ports import Message, ModelReply, ToolCall, Usage
-from .base import TOTALS, Dialect, Json, Piece, cache_usage, event, text_of, with_text
+from .base import TOTALS, Dialect, Json, Piece, billed_output, cache_usage, event, text_of, with_text
 
 MADE_UP = "seatrial_"
 """Begins the id of an item that the provider did not write, and would refuse as unknown."""
@@ -47,6 +47,9 @@ class Responses(Dialect):
         def made_up(item: Json) -> bool:
             return str(item.get("id")).startswith(MADE_UP)
 
+        # The proxy serves no polling, so the provider is asked for the finished response.
+        if body.get("background"):
+            body = {key: value for key, value in body.items() if key != "background"}
         if not any(map(made_up, items := input_of(body))):
             return body
         rewritten = (
@@ -65,7 +68,7 @@ class Responses(Dialect):
             calls=tuple(call for message in said for call in message.calls),
             usage=Usage(
                 input_tokens=used.get("input_tokens", 0),
-                output_tokens=used.get("output_tokens", 0),
+                output_tokens=billed_output(used, "input_tokens", "output_tokens"),
                 **cache_usage(used.get("input_tokens_details")),
             ),
         )

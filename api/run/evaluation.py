@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from ...activities.load.stages import load_report
-from ...activities.plan import Plan, PlanKind, played_together
+from ...activities.plan import Plan, PlanKind, played_together, versions_in
 from ...activities.run.sweep import SweptScenario, swept_scenarios
 from ...activities.versions import stored_cases
 from ...common.digests import digest
@@ -108,7 +108,7 @@ class Evaluation:
     def metrics(self) -> dict[str, Metric]:
         ended = self.stored.finished or time.time()
         window = (timestamp(min(self.stored.created, ended)), timestamp(ended))
-        provenance = {"mode": self.mode, "window": window, "versions": self.plan.versions}
+        provenance = {"mode": self.mode, "window": window, "versions": versions_in(self.store, self.id, self.plan)}
         return {name: self.tally.metric(name).model_copy(update=provenance) for name in self.tally.names}
 
     @property

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...activities.failures import record_failures
+from ...activities.models.prices import list_prices_used
 from ...activities.plan import Plan, uneven_trials_of
 from ...activities.versions import stored_versions
 from ...common.errors import SHAPE_ERRORS, BadInput, NotFound
@@ -42,7 +43,9 @@ def export(evaluation: Evaluation) -> Iterator[str]:
         raise BadInput(problem)
     versions = stored_versions(evaluation.store, evaluation.id)
     uneven_trials = uneven_trials_of(evaluation.store, evaluation.id)
-    plan = evaluation.plan.portable().model_copy(update={"scenarios": versions, "uneven_trials": uneven_trials})
+    list_prices = evaluation.plan.list_prices or list_prices_used(evaluation.store, evaluation.id)
+    gathered = {"scenarios": versions, "uneven_trials": uneven_trials, "list_prices": list_prices}
+    plan = evaluation.plan.portable().model_copy(update=gathered)
     reports = CarriedReports(grids=evaluation.grids, load=evaluation.load_report, repairs=evaluation.repairs)
     carried = reports.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     return transfer.exported(evaluation.store, evaluation.stored, plan.model_dump(mode="json"), carried)

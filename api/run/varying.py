@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ...activities.models.live_model import RETRIES
 from ...activities.models.metering import PROVIDER_DIALECTS
+from ...activities.models.prices import tariff_of
 from ...agent.ports import ModelError, Prompt, Usage
 from ...agent.providers import Providers
 from ...common.blocking import wait_for
@@ -123,7 +124,7 @@ class _Rewriter:
         self._pause = 60 / options.requests_per_minute if options.requests_per_minute else 0
         provider, _, self._name = model.partition(":")
         self._dialect, self._providers = PROVIDER_DIALECTS[provider], Providers()
-        self._price = config.prices.per_million_tokens.get(self._name) if config.prices else None
+        self._price = tariff_of(config.prices, self._dialect.provider, self._name)
         self._calls, self._tokens, self._cost = 0, 0, 0.0
 
     async def fill(self, wordings: Wordings, wanted: dict[str, set[str]], count: int) -> None:

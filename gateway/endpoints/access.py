@@ -53,6 +53,8 @@ class RunAccess:
     """The moments at which the open requests arrived."""
     unserved: list[str] = field(default_factory=list)
     """The providers' routes that the agent asked for, and that the proxy does not serve."""
+    refused_keys: list[str] = field(default_factory=list)
+    """The providers' routes that were asked for with no run's token while this run was open, perhaps by its agent."""
     waiting_calls: dict[str, OwnCall] = field(default_factory=dict)
     """Calls that are waiting for one of the agent's own functions."""
 

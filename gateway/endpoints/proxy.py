@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from ...agent.accounts import ACCOUNTS
+from ...agent.accounts import ACCOUNTS, NOT_THE_RUNS_KEY
 from ...agent.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from ...agent.dialects.base import Destination, Dialect, Json, Provider
 from ...agent.dialects.streams import Relay
@@ -108,6 +108,14 @@ async def unserved(request: Request) -> Response:
     route = f"{request.method} {request.url.path}"
     request.state.access.unserved.append(route)
     return JSONResponse(_error("not_found_error", f"Seatrial's model proxy does not serve {route}"), 404)
+
+
+def refuse_key(path: str, open_runs: Iterable[RunAccess]) -> Response:
+    """Answers a request with a key that is no run's token. Nothing says whose it is, so each open run is told."""
+    for access in open_runs:
+        if not access.refused_keys:
+            access.refused_keys.append(path)
+    return JSONResponse(_error("authentication_error", NOT_THE_RUNS_KEY), 401)
 
 
 def _destination(provider: Provider, request: Request) -> Destination:

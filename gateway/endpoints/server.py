@@ -22,6 +22,7 @@ from .access import MAX_BODY, RunAccess, TooLarge
 from .hang_ups import watched
 
 LOOPBACK = "127.0.0.1"
+TOKEN_PREFIX = "sk-run-"
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Endpoints:
 
     @contextmanager
     def opened(self, access: RunAccess) -> Iterator[Addresses]:
-        self._open[token := f"sk-run-{secrets.token_hex(20)}"] = access
+        self._open[token := f"{TOKEN_PREFIX}{secrets.token_hex(20)}"] = access
         try:
             yield Addresses(self._base, token)
         finally:
@@ -78,6 +79,9 @@ class Endpoints:
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         token = next((token for token in _credentials(scope) if token in self._open), None)
         try:
+            if token is None and _is_for_a_model_with_another_key(scope):
+                await proxy.refuse_key(scope["path"], self._open.values())(scope, receive, send)
+                return
             if token is None:
                 raise RunOver
             scope["path"] = scope["path"].removeprefix(f"/{token}")
@@ -91,6 +95,12 @@ class Endpoints:
             await JSONResponse({"error": "this token opens no run"}, 401)(scope, receive, send)
         except TooLarge:
             await JSONResponse({"error": f"larger than {MAX_BODY // 2**20} MB"}, 413)(scope, receive, send)
+
+
+def _is_for_a_model_with_another_key(scope: Scope) -> bool:
+    """The token of a run that is over does not count, since an agent may outlive its run."""
+    has_a_token = any(credential.startswith(TOKEN_PREFIX) for credential in _credentials(scope))
+    return scope["method"] == "POST" and scope["path"].startswith(tuple(proxy.PREFIXES.values())) and not has_a_token
 
 
 def _credentials(scope: Scope) -> Iterator[str]:

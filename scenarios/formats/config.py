@@ -132,7 +132,7 @@ class Options(Declared):
     max_tokens: int | None = Field(None, ge=1)
     """A cap on tokens."""
     max_cost: float | None = Field(None, gt=0)
-    """A cap on cost, by the `prices`."""
+    """A cap on cost, by the `prices` or else list prices."""
     max_duration: Duration | None = None
     """A cap on time."""
     requests_per_minute: float | None = Field(None, gt=0)
@@ -159,7 +159,7 @@ class Config(Declared):
     suites: dict[str, Many[str]] = {}
     """Lists of paths, by names that `run` takes."""
     prices: Prices | None = None
-    """What models cost."""
+    """What models cost. A model that is not named here has its list price, if there is one."""
     defaults: Options = Options()
     """The options of `run`, where no flag gives them."""
     projects: dict[Annotated[str, Field(pattern=f"^{PROJECT_NAME}$")], ProjectConfig] = {}

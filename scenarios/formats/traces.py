@@ -20,7 +20,7 @@ class SampledModels(Declared):
     max_tokens: int | None = Field(None, ge=1)
     """A cap on their tokens, for both arms together."""
     max_cost: float | None = Field(None, gt=0)
-    """A cap on their cost, by the `prices`."""
+    """A cap on their cost, by the `prices` or else list prices."""
 
 
 class Traces(Declared):

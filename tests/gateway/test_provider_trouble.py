@@ -1,0 +1,172 @@
+"""A provider's trouble is never the agent's failure, in whatever shape it comes, and all that is billed is counted."""
+
+import asyncio
+import sys
+
+import httpx2
+import pytest
+
+from kit.model import Server
+from kit.proxy import AMPLE, addressed, post
+from seatrial.activities.models import live_model
+from seatrial.agent.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
+from seatrial.agent.dialects.base import event
+from seatrial.agent.dialects.streams import Relay
+from seatrial.agent.ports import ModelError, ModelReply
+from seatrial.agent.providers import Providers, ProviderUnusable, RequestRefused
+from seatrial.agent.retry import RetryPolicy
+
+HELLO = [{"role": "user", "content": "Hi."}]
+BODIES = {CHAT: {"messages": HELLO}, RESPONSES: {"input": HELLO}}
+OVER_BUDGET = {"error": {"message": "Ask the AI team.", "type": "budget_exceeded", "code": "422"}}
+FLAT = {"object": "error", "message": "The prompt is too long.", "type": "BadRequestError", "code": 400}
+RETRY_INFO = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "7.5s"}
+SLOW_DOWN = {"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "details": [RETRY_INFO]}}
+
+
+def written(dialect, **changes):
+    return dialect.write_reply(ModelReply(text="Your"), "m") | changes
+
+
+def broken_off(reason, **more):
+    return written(CHAT, choices=[written(CHAT)["choices"][0] | {"finish_reason": reason, **more}])
+
+
+def failure_for(model, dialect, answer):
+    async def ask():
+        providers = Providers()
+        try:
+            await providers.post(dialect.destination._replace(path="/any"), {}, 30, Relay(dialect, {}, len))
+        finally:
+            await providers.close()
+
+    model.troubles.append(answer)
+    with pytest.raises(ModelError) as raised:
+        asyncio.run(ask())
+    return raised.value
+
+
+TROUBLES = {
+    "a gateway's budget": (CHAT, (422, OVER_BUDGET, {}), 1),
+    "a gateway's budget as a 429": (CHAT, (429, OVER_BUDGET, {}), 1),
+    "an error in a choice": (CHAT, broken_off("error", error={"code": 502, "message": "Down."}), 4),
+    "only a finish_reason": (CHAT, broken_off("error"), 4),
+    "a server out of resources": (CHAT, broken_off("insufficient_system_resource"), 4),
+    "a failed response": (RESPONSES, written(RESPONSES, status="failed", output=[]), 4),
+    "a queued response": (RESPONSES, written(RESPONSES, status="queued", output=[]), 1),
+}
+
+
+@pytest.mark.parametrize(("dialect", "answer", "tries"), TROUBLES.values(), ids=TROUBLES)
+def test_trouble_after_a_good_reply_is_an_error_that_can_be_retried(
+    project, model, monkeypatch, dialect, answer, tries
+):
+    def agent(request):
+        post(request, dialect, BODIES[dialect] | {"temperature": 0})
+        model.troubles.extend([answer] * 4)
+        post(request, dialect, BODIES[dialect])
+        return "Sorry."
+
+    monkeypatch.setattr(live_model, "RETRIES", RetryPolicy(attempts=4, base_delay=0))
+    with Server(agent) as service:
+        run = project.play(agent=service.url, options=AMPLE)
+    assert (run.verdict, run.retriable, len(model.requests)) == ("error", True, 1 + tries)
+
+
+def test_a_background_request_gets_its_finished_response(project, model):
+    with Server(lambda request: post(request, RESPONSES, {"input": "Hi.", "background": True}).json()["status"]) as it:
+        assert project.play(agent=it.url, expect={"says": "completed"}).verdict == "pass"
+    assert "background" not in model.requests[0]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "data", "kind", "status"),
+    [
+        (MESSAGES, {"type": "error", "error": {"type": "overloaded_error"}}, ProviderUnusable, "529"),
+        (MESSAGES, {"type": "error", "error": {"type": "authentication_error"}}, ProviderUnusable, "401"),
+        (CHAT, {"choices": [{"delta": {}, "finish_reason": "error"}]}, ModelError, "500"),
+        (CHAT, {"error": {"code": "429", "message": "Slow down."}}, ModelError, "429"),
+        (CHAT, OVER_BUDGET, ProviderUnusable, "422"),
+        (CHAT, FLAT, RequestRefused, "400"),
+        (RESPONSES, {"type": "response.completed", "response": {"status": "failed"}}, ModelError, "500"),
+    ],
+)
+def test_a_streamed_error_counts_as_the_status_that_it_stands_for(model, dialect, data, kind, status):
+    error = failure_for(model, dialect, iter([event(data)]))
+    assert isinstance(error, kind) and str(error).startswith(status)
+
+
+def test_every_way_of_naming_a_wait_is_heeded(model):
+    answers = [(429, SLOW_DOWN, {}), iter([event(SLOW_DOWN)]), (429, {}, {"retry-after-ms": 7500, "retry-after": 8})]
+    assert [failure_for(model, GEMINI, answer).failure.retry_after for answer in answers] == [7.5] * 3
+
+
+def test_a_flat_error_reaches_the_agent_as_it_was_written(project, model):
+    def agent(request):
+        model.troubles.append((400, FLAT, {}))
+        refusal = post(request, CHAT, BODIES[CHAT])
+        post(request, CHAT, {"messages": []})
+        return str((refusal.status_code, refusal.json()) == (400, FLAT))
+
+    with Server(agent) as service:
+        assert project.play(agent=service.url, expect={"says": "True"}, options=AMPLE).verdict == "pass"
+
+
+REASONED = {"reasoning_tokens": 90_000}
+ITERATIONS = [
+    {"type": "compaction", "input_tokens": 80_000, "output_tokens": 10_000},
+    {"type": "message", "input_tokens": 300, "output_tokens": 30},
+]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "usage"),
+    [
+        (CHAT, {"prompt_tokens": 300, "completion_tokens": 30, "total_tokens": 90_330}),
+        (CHAT, {"prompt_tokens": 300, "completion_tokens": 30, "completion_tokens_details": REASONED}),
+        (CHAT, {"prompt_tokens": 300, "completion_tokens": 90_030, "completion_tokens_details": REASONED}),
+        (RESPONSES, {"input_tokens": 300, "output_tokens": 30, "total_tokens": 90_330}),
+        (MESSAGES, {"input_tokens": 300, "output_tokens": 30, "iterations": ITERATIONS}),
+    ],
+)
+@pytest.mark.parametrize("stream", [False, True])
+def test_every_billed_token_is_counted_once(project, model, dialect, usage, stream):
+    model.written = lambda dialect, response: response | {"usage": usage}
+    body = BODIES.get(dialect, {"messages": HELLO, "max_tokens": 99}) | {"stream": stream}
+    with Server(lambda request: str(post(request, dialect, body).status_code)) as service:
+        evaluation = project.run(project.scenario(), agent=service.url, **AMPLE)
+    assert evaluation.stored.tokens == 90_330
+
+
+@pytest.mark.parametrize("answer", [(500, "It broke.", {}), "Sorry, something went wrong."])
+def test_an_agent_that_sends_the_proxy_its_own_key_has_not_been_tested(project, model, answer):
+    def agent(request):
+        httpx2.request(**addressed(request, CHAT, BODIES[CHAT]) | {"headers": {"authorization": "Bearer mine"}})
+        return answer
+
+    with Server(agent) as service:
+        run = project.play(agent=service.url)
+    assert (run.verdict, run.retriable) == ("error", True)
+    assert "OPENAI_API_KEY" in run.failures[0].message
+
+
+def test_a_crash_over_a_key_that_was_refused_around_the_proxy_is_an_error(project, model):
+    source = f"""
+import openai
+openai.OpenAI(base_url="{model.url}/v1", api_key="mine").chat.completions.create(model="m", messages=[])
+"""
+    project.write("direct.py", source)
+    model.expires_after = 0
+    run = project.play(agent=f"cmd:{sys.executable} direct.py")
+    assert (run.verdict, run.retriable) == ("error", True)
+    assert "The key has expired" in run.failures[0].message
+
+
+def test_a_crash_over_an_injected_model_fault_is_still_the_agents(project, model):
+    def agent(request):
+        post(request, CHAT, BODIES[CHAT])
+        return 500, "openai.RateLimitError: Error code: 429", {}
+
+    with Server(agent) as service:
+        run = project.play(agent=service.url, faults=[{"target": "model", "effect": "rate_limit"}])
+    assert run.verdict == "fail"
