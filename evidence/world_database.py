@@ -13,7 +13,7 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, inspect
 from sqlalchemy.exc import SQLAlchemyError
 
 from ..common.values import Row
-from .store.database import database_url
+from .store.database import database_url, driver_options
 
 DATABASE_ERRORS = (SQLAlchemyError, sqlite3.Error)
 
@@ -95,7 +95,7 @@ class WorldDatabase:
 
 @contextmanager
 def _connected(url: URL) -> Iterator[Connection]:
-    with create_engine(url, poolclass=NullPool).connect() as db:
+    with create_engine(url, poolclass=NullPool, connect_args=driver_options(url)).connect() as db:
         yield db
 
 

@@ -1,6 +1,7 @@
 """Open the database: SQLite in the home folder, or whatever `SEATRIAL_DATABASE_URL` names."""
 
 import os
+import selectors
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from .migrations import migrate
 BUSY_SECONDS = 30
 POSTGRES_PATIENCE = {"connect_timeout": 10, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
 """Without these, a server that has dropped off the network keeps a request waiting for many minutes."""
+PING_SECONDS = 5
 DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002")
 DatabaseError = SQLAlchemyError
 DatabaseUnavailable = OperationalError
@@ -72,10 +74,48 @@ def schemas_of(engine: Engine) -> dict[str | None, str | None] | None:
     return engine.get_execution_options().get("schema_translate_map")
 
 
+def driver_options(url: URL) -> dict[str, Any]:
+    """Keeps psycopg from preparing statements, which would outlive their transaction.
+
+    Behind a pooler such as PgBouncer, the next transaction may have another server connection. So nothing here may
+    rely on a session: a lock is `pg_advisory_xact_lock`, a setting is `SET LOCAL`, and a statement names its schema.
+    """
+    return {"prepare_threshold": None} if url.drivername == "postgresql+psycopg" else {}
+
+
+def _ping(connection: Any) -> bool:
+    """Checks a psycopg connection before it is used, and gives up on one that stays silent.
+
+    When PostgreSQL goes away, PgBouncer holds the next query for two minutes, over a socket that stays healthy.
+    """
+    from psycopg import OperationalError as ConnectionLost
+
+    wire = connection.pgconn
+    wire.send_query(b";")
+    with selectors.DefaultSelector() as selector:
+        selector.register(wire.socket, selectors.EVENT_READ)
+        while True:
+            if wire.is_busy():
+                if not selector.select(PING_SECONDS):
+                    connection.close()
+                    raise ConnectionLost(f"the server gave no answer in {PING_SECONDS} s")
+                wire.consume_input()
+            elif (result := wire.get_result()) is None:
+                return True
+            elif result.error_message:
+                problem = result.error_message.decode(errors="replace")
+                connection.close()
+                raise ConnectionLost(problem)
+
+
 def _engine(url: URL) -> Engine:
     if url.get_backend_name() != "sqlite":
         patience = {name: value for name, value in POSTGRES_PATIENCE.items() if name not in url.query}
-        return create_engine(url, connect_args=patience, pool_pre_ping=True, hide_parameters=True)
+        options = patience | driver_options(url)
+        engine = create_engine(url, connect_args=options, pool_pre_ping=True, hide_parameters=True)
+        if engine.driver == "psycopg":
+            engine.dialect.do_ping = _ping  # type: ignore[assignment,method-assign]
+        return engine
     engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS}, hide_parameters=True)
     event.listen(engine, "connect", _write_ahead)
     return engine
