@@ -131,7 +131,7 @@ class Server:
 
     def _message(self, response: "httpx2.Response") -> str:
         if response.status_code == 401:
-            return f"{self.address} needs a token in SEATRIAL_TOKEN that it knows, and that has not been revoked"
+            return f"{self.address} needs a token in SEATRIAL_TOKEN that it knows, and that is not expired or revoked"
         try:
             return str(response.json()["error"])
         except (ValueError, KeyError, TypeError):

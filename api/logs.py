@@ -33,3 +33,4 @@ def log_as_json(store: Store) -> None:
     (handler := logging.StreamHandler()).setFormatter(JsonLines(store))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     EVENTS.setLevel(logging.INFO)
+    EVENTS.propagate = True

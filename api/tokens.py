@@ -1,12 +1,13 @@
 """Creates, lists and revokes the service's tokens, and says what each role allows."""
 
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import cast, get_args
 
-from ..common.declared import ID, unknown_name
+from ..common.declared import ID, UNITS, added_field, parse_duration, unknown_name
 from ..common.digests import digest
 from ..common.errors import BadInput, NotFound
 from ..common.models import Frozen
@@ -15,24 +16,26 @@ from ..evidence.store.audit_log import CURRENT_REQUEST, RepeatedRequest
 from ..evidence.store.evaluations import Store
 from ..evidence.store.tokens import (
     NamedToken,
+    Person,
     Role,
     begin_session,
     by_digest,
     digest_of,
     end_session,
+    holder_of_session,
     listed,
-    token_of_session,
 )
 from ..scenarios.formats.projects import PROJECT_NAME
 
 __all__ = [
-    "Identity", "NamedToken", "Permission", "RepeatedRequest", "Role",
-    "begin_session", "by_digest", "carrying_out", "create", "digest_of", "end_session", "listed", "revoke",
-    "roles_with", "token_of_session",
+    "Identity", "NamedToken", "Permission", "Person", "RepeatedRequest", "Role",
+    "begin_session", "by_digest", "carrying_out", "create", "digest_of", "end_session", "expiry_after",
+    "holder_of_session", "listed", "revoke", "roles_with",
 ]  # fmt: skip
 
 MAX_PROJECTS = 50
 """Each project has workers of its own in every process."""
+LONGEST_LIFE_IN_DAYS = 3650
 
 
 class Permission(StrEnum):
@@ -63,12 +66,14 @@ class Identity(Frozen):
     name: str | None
     project: str
     role: Role
+    is_person: bool = added_field(False)
 
     def may(self, permission: Permission) -> bool:
         return permission in ALLOWED[self.role]
 
     def refusal(self, permission: Permission) -> str:
-        return f"this token has the role {self.role}, and cannot {permission}"
+        who = self.name if self.is_person else "this token"
+        return f"{who} has the role {self.role}, and cannot {permission}"
 
 
 @contextmanager
@@ -81,7 +86,18 @@ def carrying_out(request: object) -> Iterator[None]:
         CURRENT_REQUEST.reset(earlier)
 
 
-def create(store: Store, name: str, project: str, role: str, by: str) -> str:
+def expiry_after(period: str) -> float:
+    """Returns when a token that is made now expires, given a period such as 90d."""
+    try:
+        seconds: float = parse_duration(period)
+    except ValueError as error:
+        raise BadInput(f"--expires: {error}") from None
+    if not 0 < seconds <= LONGEST_LIFE_IN_DAYS * UNITS["d"]:
+        raise BadInput(f"--expires: give more than 0s and at most {LONGEST_LIFE_IN_DAYS}d, or leave it out")
+    return time.time() + seconds
+
+
+def create(store: Store, name: str, project: str, role: str, by: str, expires: float | None = None) -> str:
     if not re.fullmatch(ID, name) or name == "seatrial":
         raise BadInput("a token's name may hold only letters, digits and . : @ + = - _, and is not `seatrial`")
     if not re.fullmatch(PROJECT_NAME, project):
@@ -90,7 +106,7 @@ def create(store: Store, name: str, project: str, role: str, by: str) -> str:
         raise BadInput(unknown_name("role", role, get_args(Role)))
     if len({project, *tokens.projects(store)}) > MAX_PROJECTS:
         raise BadInput(f"a service has {MAX_PROJECTS} projects at most")
-    if token := tokens.create(store, name, project, cast(Role, role), by):
+    if token := tokens.create(store, name, project, cast(Role, role), by, expires):
         store.of_project(project)
         return token
     raise BadInput(f"the project {project} already has a token named {name}; revoke it, or choose another name")

@@ -58,8 +58,10 @@ def serve(
 
     from ..api.home import open_default_store
     from ..api.logs import log_as_json
+    from ..gateway.addresses import public_url
     from ..web.app import serve
 
+    public_url()  # A mistake in it is refused now, and not at the first notice.
     log_as_json(store := open_default_store())
     with suppress(KeyboardInterrupt):
         asyncio.run(serve(store, host, port, slots, lambda url: say(f"Serving on {url}", to=err)))
@@ -80,6 +82,7 @@ def worker(
     from ..api.logs import log_as_json
     from ..api.reports.prometheus import expose
     from ..api.temporal import workers
+    from ..gateway.addresses import public_url
 
     async def work() -> None:
         async with workers.shared(store, slots) as watchdog:
@@ -88,6 +91,7 @@ def worker(
             say("Working. Ctrl-C stops.", to=err)
             await asyncio.Future()
 
+    public_url()  # A mistake in it is refused now, and not at the first notice.
     log_as_json(store := open_default_store())
     with suppress(KeyboardInterrupt):
         asyncio.run(work())

@@ -18,33 +18,50 @@ def create(
     name: Name,
     role: Annotated[str, Option(help="viewer, outcomes, pipeline or operator.")],
     project: Annotated[str, Option(help="The project that it opens. Its first token creates it.")] = "default",
+    expires: Annotated[
+        str | None, Option(metavar="PERIOD", help="Stop it after this long, such as 90d. By default it never expires.")
+    ] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Make a token, and print it this once."""
     from ..api import tokens
     from ..api.client import own_store
     from ..api.home import login_name
+    from ..common.formatting import timestamp
 
-    token = tokens.create(own_store("tokens", default_project=True), name, project, role, login_name())
+    expiry = None if expires is None else tokens.expiry_after(expires)
+    token = tokens.create(own_store("tokens", default_project=True), name, project, role, login_name(), expiry)
     if as_json:
-        print_json({"name": name, "project": project, "role": role, "token": token})
+        print_json({"name": name, "project": project, "role": role, "expires": expiry, "token": token})
     else:
-        say(f"{name} has the role {role} in the project {project}. Only its hash is stored, so copy it now.", to=err)
+        until = f" until {timestamp(expiry)}" if expiry else ""
+        say(
+            f"{name} has the role {role} in the project {project}{until}. Only its hash is stored, so copy it now.",
+            to=err,
+        )
         say(token)
 
 
 @app.command("list")
 def list_(as_json: o.AsJson = False) -> None:
-    """List the tokens, with their projects and roles."""
+    """List the tokens, with their projects, their roles and when they expire."""
     from ..api import tokens
     from ..api.client import own_store
     from ..common.formatting import timestamp
 
     found = tokens.listed(own_store("tokens", default_project=True))
-    rows = ([t.name, t.project, t.role, timestamp(t.created), timestamp(t.revoked) if t.revoked else ""] for t in found)
-    print_json({"tokens": found}) if as_json else out.print(
-        table("name", "project", "role", "created", "revoked", rows=rows) if found else "There are no tokens yet."
-    )
+    if as_json:
+        print_json({"tokens": found})
+        return
+    rows = []
+    for token in found:
+        expires = timestamp(token.expires) if token.expires else "never"
+        if token.has_expired:
+            expires += " (expired)"
+        revoked = timestamp(token.revoked) if token.revoked else ""
+        rows.append([token.name, token.project, token.role, timestamp(token.created), expires, revoked])
+    columns = ("name", "project", "role", "created", "expires", "revoked")
+    out.print(table(*columns, rows=rows) if rows else "There are no tokens yet.")
 
 
 @app.command()

@@ -22,8 +22,9 @@ from ..api.temporal import embedded, workers
 from ..api.tokens import RepeatedRequest
 from ..common.errors import BadInput, Conflict, NeedsOperator, NotFound, WrongKey
 from ..common.logs import log_event
+from ..gateway.addresses import is_loopback
 from ..scenarios.formats.config import load_config
-from .access import AccessControl, Tokens, is_loopback
+from .access import AccessControl, Tokens
 from .console import actions, sessions
 from .console import routes as console
 from .console.pages import Page, Pages
@@ -114,7 +115,8 @@ def _refused(request: Request, error: Exception) -> Response:
 
 
 async def serve(store: Store, host: str, port: int, slots: int, on_ready: Callable[[str], None]) -> None:
-    tokens, rate_limit = Tokens(store), RateLimit(load_config(Path.cwd()).requests_per_second)
+    settings = load_config(Path.cwd())
+    tokens, rate_limit = Tokens(store, settings.sign_in), RateLimit(settings.requests_per_second)
     if (tokens.own or not is_loopback(host)) and not tokens.are_needed:
         without = "SEATRIAL_OUTCOME_TOKEN limits nobody" if tokens.own else "it listens on loopback only"
         raise BadInput(f"set SEATRIAL_TOKEN, or run `seatrial tokens create`: {without} without one")

@@ -45,7 +45,7 @@ class Requester:
         self.service.rate_limit.take(self.credential.digest)
 
     def name(self, given: str = "", otherwise: str = "the API") -> str:
-        """Returns who acts: the token's name, whatever the request says. Only a token with no name is believed."""
+        """Returns who acts: the token's or the person's name, whatever is sent. Only a nameless token is believed."""
         return self.identity.name or given.strip() or otherwise
 
     def evaluations(self, by: str = "") -> LocalEvaluations:

@@ -21,7 +21,9 @@ from ...gateway.refusal import Halt
 MAX_OUTPUT = 2**20
 KEPT_LOGS = 256 * 1024
 MARK = "SEATRIAL_PROCESS"
-HARNESS_ONLY = re.compile(r"SEATRIAL_(KEY|NEW_KEY|DATABASE_URL|TOKEN|OUTCOME_TOKEN)|TEMPORAL_\w+|OTEL_\w*HEADERS")
+HARNESS_ONLY = re.compile(
+    r"SEATRIAL_(KEY|NEW_KEY|DATABASE_URL|TOKEN|OUTCOME_TOKEN|CLIENT_SECRET)|TEMPORAL_\w+|OTEL_\w*HEADERS"
+)
 """The variables that no program of a run inherits."""
 NOT_FOR_AGENTS = re.compile(rf"{HARNESS_ONLY.pattern}|PG[A-Z]+")
 """PostgreSQL's variables may open the store. A world's own `setup` command keeps them."""

@@ -16,7 +16,7 @@ from ...evidence.store.rollout import rollouts, routes
 from ...evidence.store.rollout.production import VersionOutcomes
 from ...evidence.store.rollout.rollouts import Steering
 from ..rollout.log import SEATRIAL
-from ..rollout.notices import post
+from ..rollout.notices import Notice, happened, post
 from ..rollout.outage import read_or_recall
 from ..rollout.stored import StoredRollout
 from .plans import ReleasePlan
@@ -205,8 +205,15 @@ class StoredRoute:
         hook = self.settings.rollout.policy.notify
         for revision, entry in rollouts.log(self.store, self.owner, unannounced=True).items():
             event = RouteEvent.model_validate_json(entry)
-            text, facts = f"{self.name}: {event.what}: {event.reason}", {"route": self.name, **event.model_dump()}
-            if hook and not post(hook, f"{self.owner}/{revision}", text, facts):
+            notice = Notice(
+                id=f"{self.owner}/{revision}",
+                project=self.store.project,
+                page=("routes", self.name),
+                headline=f"Route {self.name}: {happened(event.what, event.by)}",
+                reason=event.reason,
+                facts={"route": self.name, **event.model_dump()},
+            )
+            if hook and not post(hook, notice):
                 return False
             rollouts.mark_announced(self.store, self.owner, revision)
         return True

@@ -226,13 +226,15 @@ tokens = Table(
     Column("created", Double, nullable=False),
     Column("revoked", Double),
     Column("in_use_as", String, unique=True),
+    Column("expires", Double),
 )
 
 sessions = Table(
     "sessions",
     metadata,
     Column("digest", String, primary_key=True),
-    Column("token", String, nullable=False),
+    Column("token", String),
+    Column("person", Text),
     Column("expires", Double, nullable=False),
 )
 

@@ -23,17 +23,32 @@ class NamedToken(Frozen):
     role: Role
     created: float
     revoked: float | None = None
+    expires: float | None = None
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= time.time()
 
 
-def create(store: Store, name: str, project: str, role: Role, by: str) -> str | None:
-    """Returns a new token, or None if the project has one of this name that is not revoked."""
+class Person(Frozen):
+    """Somebody for whom an identity provider has vouched, with those of their groups that the service knows."""
+
+    issuer: str
+    name: str
+    groups: tuple[str, ...]
+
+
+def create(store: Store, name: str, project: str, role: Role, by: str, expires: float | None = None) -> str | None:
+    """Returns a new token, or None if the project has one of this name that still works."""
     token = f"seatrial_{secrets.token_hex(24)}"
-    row = NamedToken(name=name, project=project, role=role, created=time.time()).model_dump()
-    row |= {"digest": digest_of(store, token), "in_use_as": f"{project}/{name}"}
+    now, full_name = time.time(), f"{project}/{name}"
+    row = NamedToken(name=name, project=project, role=role, created=now, expires=expires).model_dump()
+    row |= {"digest": digest_of(store, token), "in_use_as": full_name}
     with store.engine.begin() as db:
+        db.execute(update(tokens).where(T.in_use_as == full_name, T.expires <= now).values(in_use_as=None))
         if db.scalar(insert_new(store.engine, tokens).returning(T.name), row) is None:
             return None
-        store.record(db, by, "created token", f"{project}/{name}", role)
+        store.record(db, by, "created token", full_name, role)
     return token
 
 
@@ -49,7 +64,7 @@ def digest_of(store: Store, token: str) -> str:
 
 
 def by_digest(store: Store) -> dict[str, NamedToken]:
-    """Returns every token, the revoked ones too."""
+    """Returns every token, the revoked and expired ones too."""
     with store.engine.connect() as db:
         rows = db.execute(select(tokens).order_by(T.project, T.name, T.created))
         return {row.digest: NamedToken.model_validate(row._asdict()) for row in rows}
@@ -59,20 +74,24 @@ def listed(store: Store) -> list[NamedToken]:
     return list(by_digest(store).values())
 
 
-def begin_session(store: Store, token_digest: str, lasts: float) -> str:
-    """Returns the secret of a new session, which stands for the token in a browser."""
+def begin_session(store: Store, holder: str | Person, lasts: float) -> str:
+    """Returns the secret of a new session, which stands in a browser for a person, or for a token with that digest."""
     secret, now = secrets.token_hex(32), time.time()
+    whose = {"person": holder.model_dump_json()} if isinstance(holder, Person) else {"token": holder}
     with store.engine.begin() as db:
         db.execute(delete(sessions).where(S.expires < now))
-        db.execute(insert(sessions).values(digest=digest_of(store, secret), token=token_digest, expires=now + lasts))
+        db.execute(insert(sessions).values(digest=digest_of(store, secret), expires=now + lasts, **whose))
     return secret
 
 
-def token_of_session(store: Store, secret: str) -> str | None:
-    """Returns the digest of the token that a session stands for, unless the session has ended."""
-    query = select(S.token).where(S.digest == digest_of(store, secret), S.expires > time.time())
+def holder_of_session(store: Store, secret: str) -> str | Person | None:
+    """Returns the person or the token's digest that a session stands for, unless the session has ended."""
+    query = select(S.token, S.person).where(S.digest == digest_of(store, secret), S.expires > time.time())
     with store.engine.connect() as db:
-        return db.scalars(query).one_or_none()
+        row = db.execute(query).one_or_none()
+    if row is None:
+        return None
+    return Person.model_validate_json(row.person) if row.person else str(row.token)
 
 
 def end_session(store: Store, secret: str) -> None:

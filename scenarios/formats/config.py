@@ -13,7 +13,7 @@ from ...common.errors import BadInput
 from ...common.files import read_documents, validate
 from ...evidence.record import LOCAL, PATTERNS
 from ...gateway.routers.base import Split, WeightedRouter
-from .projects import PROJECT_NAME, ProjectConfig
+from .projects import PROJECT_NAME, ProjectConfig, SignIn
 
 FILE = "seatrial.yaml"
 MODEL_NAME = r"^(openai|anthropic):.+"
@@ -164,6 +164,8 @@ class Config(Declared):
     """The options of `run`, where no flag gives them."""
     projects: dict[Annotated[str, Field(pattern=f"^{PROJECT_NAME}$")], ProjectConfig] = {}
     """What the service gives each project."""
+    sign_in: SignIn | None = added_field()
+    """How people sign in to the service's console, and what their groups allow."""
     requests_per_second: float = Field(200, gt=0)
     """How many requests each token may send to each replica of the service. Ten seconds' worth may come at once."""
 

@@ -1,14 +1,15 @@
-"""What a service gives each of its projects, and how a rollout's file picks from that by name."""
+"""What a service gives each of its projects, who may sign in to them, and how a rollout's file picks by name."""
 
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import quote, urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from ...common.declared import Declared, Many, added_field
+from ...common.declared import Declared, Many, added_field, validation_error
+from ...gateway.addresses import is_protected
 from ...gateway.routers import RouterChoice
 from ...gateway.webhooks import Webhook
 from .guards import Guard
@@ -74,6 +75,40 @@ class ProjectConfig(Declared):
             if isinstance(router, dict) and "file" in router:
                 router["file"] = str(folder / router["file"])
         return {kind: found.get(kind, {}) for kind in STAND_INS}
+
+
+PersonsRole = Literal["viewer", "pipeline", "operator"]
+"""The roles that can read the console. Each allows all that those before it do."""
+
+
+class SignIn(Declared):
+    """Who vouches for people: an OpenID Connect provider, or with `header` an identity-aware proxy."""
+
+    issuer: str = Field(min_length=1)
+    """The `iss` of its tokens, exactly. An OpenID Connect provider's settings are discovered at this address."""
+    audience: str = Field(min_length=1)
+    """The `aud` of its tokens for this service. In OpenID Connect that is the client's id."""
+    groups: dict[str, dict[Annotated[str, Field(pattern=f"^{PROJECT_NAME}$")], PersonsRole]] = Field(min_length=1)
+    """For each group, its role in each project, such as `{on-call: {support: operator}}`."""
+    header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")] | None = None
+    """The header in which a proxy sends its signed JWT."""
+    keys: str | None = None
+    """The address of the proxy's JSON Web Key Set."""
+    scopes: Many[str] = ("email", "profile")
+    """What is asked of an OpenID Connect provider besides `openid`. By default `email` and `profile`."""
+    name_claim: str = "email"
+    """The claim that names a person in the audit log."""
+    groups_claim: str = "groups"
+    """The claim that holds a person's groups, as a list or as one text. Dots lead into a nested one."""
+
+    @model_validator(mode="after")
+    def _can_be_verified(self) -> Self:
+        if (self.header is None) != (self.keys is None):
+            raise validation_error("a proxy needs both `header` and `keys`, and OpenID Connect takes neither")
+        key, address = ("issuer", self.issuer) if self.keys is None else ("keys", self.keys)
+        if not is_protected(address):
+            raise validation_error("give an https:// address", key)
+        return self
 
 
 class RolloutPart(NamedTuple):

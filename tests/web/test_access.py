@@ -1,11 +1,13 @@
 """What each token may do, tried on the application itself."""
 
 import re
+import time
 from contextlib import contextmanager
 
 import pytest
 from sqlalchemy import update
 
+from kit.outages import database_failing
 from kit.project import DONE, REFUND, SHOP
 from kit.rollouts import VIOLATION, start, steer
 from kit.service import QUICK, traffic
@@ -19,6 +21,8 @@ from seatrial.common.errors import BadInput
 from seatrial.evidence.store import approvals, audit_log, failures, tables
 from seatrial.evidence.store.evaluations import RunId
 from seatrial.web.app import create_app
+from seatrial.web.console import actions, sessions
+from seatrial.web.console import routes as console
 
 READERS, SENDERS = {"viewer", "pipeline", "operator"}, {"outcomes", "pipeline", "operator"}
 RUNNERS, OPERATORS = {"pipeline", "operator"}, {"operator"}
@@ -295,3 +299,50 @@ def test_a_copy_of_the_cookie_is_worth_nothing_after_signing_out(project, either
     assert thief.get("/v1/failures").status_code == 200
     browser.post("/logout")
     assert (thief.get("/v1/failures").status_code, other_browser.get("/v1/failures").status_code) == (401, 200)
+
+
+def test_only_the_pages_for_signing_in_and_out_are_open(project):
+    Team(project, "a")
+    http, reached = client(project), {}
+    for route in (route for pages in (console, actions, sessions) for route in pages.router.routes):
+        (method,) = route.methods
+        answer = http.request(method, re.sub(r"{\w+}", "x", route.path))
+        if "www-authenticate" not in answer.headers:
+            reached[f"{method} {route.path}"] = answer.status_code
+    assert reached == {
+        "GET /console.js": 200,
+        "GET /login": 200,
+        "POST /login": 401,
+        "GET /login/start": 404,
+        "GET /login/callback": 404,
+        "POST /logout": 303,
+    }
+
+
+def test_a_token_expires_wherever_it_is_checked(project, either_database, monkeypatch):
+    made = project.json("tokens", "create", "ci", "--role", "operator", "--expires", "1h")
+    token, http, browser = made["token"], client(project), client(project)
+    assert made["expires"] == pytest.approx(time.time() + 3600, abs=120)
+    assert [each["expires"] for each in project.json("tokens", "list")["tokens"]] == [made["expires"]]
+    browser.post("/login", data={"token": token})
+    assert [http.get("/v1/token", headers=bearer(token)).status_code, browser.get("/").status_code] == [200, 200]
+
+    monkeypatch.setattr(time, "time", lambda: made["expires"])
+    answers = [
+        http.get("/v1/token", headers=bearer(token)),
+        http.post("/v1/flagger/rollback", json={"metadata": {"token": token}}),
+        http.post("/login", data={"token": token}),
+        browser.get("/", headers={"accept": "text/html"}, follow_redirects=True),
+    ]
+    with database_failing(project.store, "down"):
+        answers.append(http.get("/v1/token", headers=bearer(token)))
+    assert [(answer.status_code, "token ci expired at" in answer.text) for answer in answers] == [(401, True)] * 5
+    assert http.get("/v1/token").status_code == 401
+    renewed = tokens.create(project.store, "ci", "default", "viewer", "admin")
+    assert [http.get("/v1/token", headers=bearer(each)).status_code for each in (token, renewed)] == [401, 200]
+
+
+@pytest.mark.parametrize("period", ["", "90", "0s", "-1d", "soon", "9" * 400 + "d"])
+def test_a_token_is_not_made_with_a_period_that_is_none(period):
+    with pytest.raises(BadInput, match="--expires"):
+        tokens.expiry_after(period)

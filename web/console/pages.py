@@ -99,6 +99,9 @@ class Pages:
     """In a single file, the runs that it holds. It has no buttons, and links only within itself."""
     reader: Identity | None = None
     signed_in: bool = False
+    can_sign_out: bool = True
+    projects: tuple[str, ...] = ()
+    """Those between which the reader can choose."""
     refused: RefusedForm = field(default_factory=RefusedForm)
 
     def whole(self, page: Page, *more: str) -> str:
@@ -111,10 +114,19 @@ class Pages:
             "reader": self.reader,
             "may": lambda permission: self.reader is not None and self.reader.may(permission),
             "signed_in": self.signed_in,
+            "can_sign_out": self.can_sign_out,
+            "projects": self.projects,
+            "in_project": self.in_project,
             "refused": self.refused,
             "longest": None if self.embedded is None else LONGEST_IN_A_FILE,
         }
         return Markup(_templates().get_template(f"{template}.html").render(**shared, **context))
+
+    def in_project(self, address: str | None) -> str | None:
+        """Ties an address to this project, since a person may choose another in a second tab."""
+        if not address or not self.projects:
+            return address
+        return f"{address}{'&' if '?' in address else '?'}project={self.store.project}"
 
     def stored(self, name: str) -> Evaluation:
         """Returns a finished evaluation from a cache, since its figures never change."""

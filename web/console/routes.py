@@ -25,8 +25,14 @@ HEADERS = {
 
 
 def pages_for(requester: Requester) -> Pages:
-    signed_in = bool(requester.credential.digest)
-    return Pages(requester.store, requester.service.workflow_url, reader=requester.identity, signed_in=signed_in)
+    return Pages(
+        requester.store,
+        requester.service.workflow_url,
+        reader=requester.identity,
+        signed_in=bool(requester.credential.digest),
+        can_sign_out=not requester.credential.is_from_proxy,
+        projects=requester.credential.projects,
+    )
 
 
 async def _pages(requester: Viewer) -> Pages:

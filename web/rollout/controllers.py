@@ -62,7 +62,7 @@ def answer_flagger_for_its_canary(hook: Hook, request: Request, asked: FlaggerRe
 def _requester(request: Request, asked: FlaggerRequest) -> Requester:
     service, token = request.app.state.service, (asked.metadata or {}).get("token")
     if (credential := service.tokens.of_token(token) if token else request.state.credential) is None:
-        raise HTTPException(401, "put the token in the hook's metadata, as `token`")
+        raise request.state.problem or HTTPException(401, "put the token in the hook's metadata, as `token`")
     return Requester.admitted(service, credential, Permission.SEND)
 
 

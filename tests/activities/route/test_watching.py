@@ -158,7 +158,8 @@ def test_a_burning_budget_undoes_a_watched_release_and_an_ordinary_failure_rate_
     assert banned(project) == set()
 
 
-def test_a_burning_budget_is_announced_once_and_so_is_its_end(project, versions):
+def test_a_burning_budget_is_announced_once_and_so_is_its_end(project, versions, monkeypatch):
+    monkeypatch.setenv("SEATRIAL_PUBLIC_URL", "https://seatrial.example")
     posted = []
     with Server(lambda request: posted.append(request.body) or {}) as hook:
         route = live(project, versions, {"notify": hook.url}, monitor={"objective": 0.99})
@@ -168,6 +169,9 @@ def test_a_burning_budget_is_announced_once_and_so_is_its_end(project, versions)
         route.send(*failing("v2", 0, 400))
         assert route.call("look_at_route").alerts == ()
     assert [each["what"] for each in posted if "route" in each] == ["evaluating", "rolling_out", "alert", "recovered"]
+    name = posted[-1]["route"]
+    assert posted[-1]["text"].startswith(f"Route {name}: recovered\nthis is over: ")
+    assert posted[-1]["url"] == f"https://seatrial.example/routes/{name}?project=default"
 
 
 def test_an_outcome_counts_once_whatever_begins_or_ends_between_its_two_reports(project, either_database, versions):

@@ -1,4 +1,4 @@
-"""Adds routes, bans, the console's sessions, a row for the health check, and outcomes' groups and signals.
+"""Adds routes, bans, sessions, tokens' expiry, a row for the health check, and outcomes' groups and signals.
 
 It also drops the leases on runs, and keeps SQLite from reusing outcomes' numbers.
 """
@@ -54,9 +54,11 @@ def upgrade() -> None:
     op.create_table(
         "sessions",
         Column("digest", String, primary_key=True),
-        Column("token", String, nullable=False),
+        Column("token", String),
+        Column("person", Text),
         Column("expires", Double, nullable=False),
     )
+    op.add_column("tokens", Column("expires", Double))
     op.drop_column("runs", "attended")
     op.execute("UPDATE runs SET holder = NULL WHERE holder IS NOT NULL")
     health = op.create_table("health", Column("checked", Double, nullable=False))
