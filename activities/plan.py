@@ -265,7 +265,7 @@ class StoredCase(Frozen):
     swept_from: str | None = None
     """The scenario that a sweep derived it from."""
     clean_trial: int | None = None
-    """The trial of that scenario whose journal its runs start from."""
+    """Only earlier releases set this, to the trial of that scenario whose journal its runs started from."""
 
 
 def store_cases(store: Store, cases: Sequence[Case], swept_from: Mapping[str, str] | None = None) -> dict[str, str]:

@@ -96,6 +96,8 @@ class Prompt:
     tools: Sequence[ToolSpec] = ()
     reasoned: Sequence[tuple[Message, ModelReply]] = ()
     """The messages whose replies hold reasoning, which their provider wants back."""
+    occurrence: int = 0
+    """How often the model has been asked these same messages before in this run."""
 
 
 class Symptom(StrEnum):

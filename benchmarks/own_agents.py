@@ -71,7 +71,7 @@ def sweep():
         runs = project.json("run", "case.yaml", *LIVE[:-1], 10**8, "--sweep", code=None)["runs"]
         turns = sum(event.kind == "model" for run in runs for event in project.events(run["id"]))
         figures = f"{len(model.requests)} of {turns} turns in {len(runs)} runs"
-        report("A sweep of a five-call run: model requests", figures, len(model.requests) / turns, at_most=0.55)
+        report("A sweep of a five-call run: model requests", figures, len(model.requests), at_most=160)
 
 
 def write_shop(project, orders):

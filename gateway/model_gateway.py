@@ -1,6 +1,7 @@
 """Every model call passes through this module, which journals the reply before the agent has it."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -38,13 +39,21 @@ class ModelGateway:
     _last_step: tuple[Dialect | None, ModelReply] = (None, ModelReply())
     """The last reply that made calls, and the format that its agent asked in."""
     _made: MadeCalls = field(default_factory=MadeCalls)
+    _asked: Counter[str] = field(default_factory=Counter)
+    """How often each prompt has gone to the model, before a restart too."""
 
     async def __call__(self, prompt: Prompt) -> ModelReply:
         request = self._prompt_digest(prompt.messages)
         faults = ScheduledFaults(self.schedule.at_step())
         if isinstance(prompt, WirePrompt):
             prompt = self._chains.expanded(prompt)
+        if occurrence := self._asked[request]:
+            prompt = replace(prompt, occurrence=occurrence)
+        self._asked[request] += 1
         turn = await self.journal.once(request, lambda: self._ask(prompt, request, faults))
+        # A fault answered in the model's place. The count stays if the same prompt was sent again meanwhile.
+        if (turn.injected or (turn.failure and not turn.failure.status)) and self._asked[request] == occurrence + 1:
+            self._asked[request] = occurrence
         if failure := turn.failure:
             if failure.status:
                 raise RequestRefused(failure.message, failure.status)

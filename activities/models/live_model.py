@@ -25,6 +25,7 @@ from ...evidence.store.spend import Amount
 from ...gateway.clock import RunClock
 from ...gateway.refusal import Halt
 from .metering import ALLOWANCE, LARGEST_ALLOWANCE, PROVIDER_DIALECTS, Meter
+from .shared_replies import SharedReplies
 
 RETRIES = RetryPolicy(attempts=4, max_delay=300)
 
@@ -78,9 +79,16 @@ class LiveModel:
     name: str = ""
     """PROVIDER:MODEL, for prompts that do not name their own."""
     settings: Json = field(default_factory=dict)
+    shared: SharedReplies | None = None
 
     async def __call__(self, prompt: Prompt) -> ModelReply:
         request = self._request(prompt)
+        if self.shared is None:
+            return await self._buy(request)
+        path = f"{request.destination.provider}:{request.destination.path}"
+        return await self.shared.reply(prompt, path, request.body, partial(self._buy, request))
+
+    async def _buy(self, request: ModelRequest) -> ModelReply:
         own, relay = request.own, request.relay
         reply = await self._retried(
             request.destination,

@@ -46,8 +46,6 @@ class Meter:
     optional: bool = False
     """Whether its requests can be done without, so that one which does not fit the caps ends no evaluation."""
     errors_in_a_row: int = 0
-    agent_repeats_itself: bool = True
-    """Until it diverges from a journal, a sweep's cases start from their clean run's."""
     readings: dict[str, Reading] = field(default_factory=dict)
     """The latest answers of readers, by their questions, so that runs which say the same share one."""
     exams_begun: dict[str, float] = field(default_factory=dict)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
@@ -45,12 +45,14 @@ from ..connections import Connections
 from ..models.live_model import LiveModel
 from ..models.metering import PROVIDER_DIALECTS, Meter
 from ..models.own_keys import require_a_working_key
+from ..models.shared_replies import SharedReplies
 from ..plan import SCRIPT, PlanKind
 from .approvals import Approver
 from .backends import tools_of
 from .conversation import ConversationDriver
 from .monitor import RunMonitor
 from .shared_world import SharedWorldSession
+from .sweep import scenario_shared_with
 
 
 @dataclass(frozen=True)
@@ -195,7 +197,17 @@ class Attempt:
         return ModelGateway(model, journal, self.schedule, self._monitor, _free, prompts)
 
     def _live(self, name: str, /, **settings: Any) -> LiveModel:
-        return LiveModel(self._meter, self.journal.clock, self._monitor.unpaused, name, settings)
+        return LiveModel(self._meter, self.journal.clock, self._monitor.unpaused, name, settings, self._shared_replies)
+
+    @cached_property
+    def _shared_replies(self) -> SharedReplies | None:
+        store, log, plan = self._meter.budget.store, self._log, self._plan
+        scenario = scenario_shared_with(store, log) if plan.sweep and plan.makes_calls else None
+        if scenario is None:
+            return None
+        return SharedReplies(
+            store, log.run.evaluation, scenario, log.row.trial, self.journal, self._monitor.unpaused, plan.model_timeout
+        )
 
     def _reference(self, ports: AgentPorts) -> Agent:
         """Builds the reference agent.

@@ -50,7 +50,7 @@ from .preflight import obstacle, variables_named
 from .recorded import RecordedRun, as_played, hidden_by_masks, recorded_run
 from .reference.stored import reference_of_first_trial, with_stored_reference
 from .shared_world import SharedWorldSession
-from .sweep import beginning_of, has_cases, own_faults, tools_of_the_clean_run, with_outcome_of_the_original
+from .sweep import has_cases, own_faults, tools_of_the_clean_run, with_outcome_of_the_original
 from .telemetry import spans_of
 
 if TYPE_CHECKING:
@@ -250,8 +250,6 @@ class RunExecution:
         if self._cannot_go_on_from_its_journal:
             await self._begin_afresh("it was cut off, and its agent must make its own calls again")
         await self._set_up()
-        if self.meter.plan.sweep and self.meter.agent_repeats_itself and not self.log.events:
-            self.log.append(*beginning_of(self._store, self.log.run, self.log.row.document))
         most_restarts = MAX_RESTARTS + (MAX_AIMS if sweep.is_variant(self.case.scenario) else 0)
         while True:
             attempt = Attempt(self.case, self.log, self.meter, self.connections, session=self.session)
@@ -263,7 +261,6 @@ class RunExecution:
             if not afresh or len(self._record.attempts()) > most_restarts:
                 break
             await self._begin_afresh(Restarted().reason)
-            self.meter.agent_repeats_itself = False
         # The agent's files may have been edited while it ran.
         self._require_no_obstacle()
         if ending.cause in (EndCause.PROVIDER, EndCause.HARNESS) and self.meter.budget.read().stopped:

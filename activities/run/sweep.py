@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...common.formatting import plural
-from ...evidence.events import Event, ModelTurn, Reply
+from ...evidence.events import Event, ModelTurn, Reply, Restarted
 from ...evidence.record import RunRecord
 from ...evidence.store.evaluations import Assignment, RunId, Store, result_of
-from ...evidence.store.runlog import read_events, run_of_trial
-from ...evidence.verdicts import Mode, RunResult, Verdict
+from ...evidence.store.runlog import RunLog, read_events, run_of_trial
+from ...evidence.verdicts import RunResult, Verdict
 from ...scenarios.formats.scenario import Case, Scenario
 from ...scenarios.simulation import sweep
 from ...scenarios.simulation.learned_outcome import with_outcome_of
@@ -76,16 +76,13 @@ def extend_sweep(store: Store, evaluation: str, plan: Plan) -> None:
         if not (untried := list(base.untried(clean, pairs=plan.sweep == "pairs"))):
             continue
         scenario, seed = _learned_from(clean, store, base), plan.seed_of(base.case.scenario, base.clean.trial)
-        # The calls of real tools cannot be carried over into another run's state.
-        origin = {"swept_from": scenario.id, "clean_trial": base.clean.trial if plan.mode is Mode.LIVE else None}
         for faults in untried:
             variant = sweep.variant(scenario, faults, seed)
             document = store.put(
-                store.get(StoredCase, base.document).model_copy(update={"scenario": variant, **origin})
+                store.get(StoredCase, base.document).model_copy(update={"scenario": variant, "swept_from": scenario.id})
             )
             assignments += [Assignment(variant.id, document, trial) for trial in range(1, plan.trials + 1)]
-            shared = sweep.shared_beginning(clean, scenario.faults, faults, seed) if origin["clean_trial"] else ()
-            bought = [event for event in clean[len(shared) :] if isinstance(event, ModelTurn)]
+            bought = sweep.turns_from_the_fault_on(clean, scenario.faults, faults, seed)
             expected += [*bought, *bought[:1]] * plan.trials
     if expected and not plan.mode.virtual:
         log.warning("%s: %s", evaluation, _expected_spend(len(assignments), expected))
@@ -132,17 +129,19 @@ def has_cases(store: Store, evaluation: str, scenario: str) -> bool:
     return any(store.get(StoredCase, document).swept_from == scenario for document in documents)
 
 
-def beginning_of(store: Store, run: RunId, document: str) -> Sequence[Event]:
-    """Returns the steps that a sweep's case takes over from its clean run. Any other run has none."""
-    frozen = store.get(StoredCase, document)
-    if not (frozen.swept_from and frozen.clean_trial):
-        return ()
-    if (clean := run_of_trial(store, run.evaluation, frozen.swept_from, frozen.clean_trial)) is None:
-        return ()
-    base = store.run(clean).document
-    events = _clean_events(store, run.evaluation, frozen.swept_from, frozen.clean_trial, base)
-    own = load_case(store, base).scenario.faults
-    return sweep.shared_beginning(events, own, frozen.scenario.faults, frozen.scenario.seed or 0)
+def scenario_shared_with(store: Store, log: RunLog) -> str | None:
+    """Returns the scenario whose runs of the same trial share their model replies with this run of a sweep.
+
+    A run that began afresh shares none, since the replies that it had did not lead it to its fault or its end. Nor does
+    a case whose clean trial did not pass, or each fault would be blamed for what the model had got wrong without it.
+    """
+    if any(isinstance(event, Restarted) for event in log.events):
+        return None
+    base = store.get(StoredCase, log.row.document).swept_from
+    if base is None:
+        return str(log.row.scenario)
+    clean = run_of_trial(store, log.run.evaluation, base, log.row.trial)
+    return base if clean and store.run(clean).verdict == Verdict.PASS else None
 
 
 def _clean_events(store: Store, evaluation: str, scenario: str, trial: int, document: str) -> list[Event]:
@@ -151,13 +150,17 @@ def _clean_events(store: Store, evaluation: str, scenario: str, trial: int, docu
 
 
 def _expected_spend(runs: int, turns: Sequence[ModelTurn]) -> str:
-    """Each case is expected to repeat its clean run from the fault on, with one more turn to deal with it."""
+    """Each case is expected to repeat its clean run from the fault on, with one more turn to deal with it.
+
+    Cases that the agent cannot tell apart will spend less, but only playing them shows which those are.
+    """
     tokens, costs = (
         sum(turn.reply.usage.tokens for turn in turns if turn.reply),
         [turn.cost for turn in turns if turn.reply],
     )
     cost = "" if None in costs else f", cost {sum(filter(None, costs)):.3g}"
-    return f"sweeping {plural(runs, 'run')}; expect about {plural(len(turns), 'model call')}, {tokens:,} tokens{cost}"
+    spend = f"{plural(len(turns), 'model call')}, {tokens:,} tokens{cost}"
+    return f"sweeping {plural(runs, 'run')}; expect up to about {spend}"
 
 
 def with_outcome_of_the_original(store: Store, evaluation: str, case: Case) -> Case:

@@ -11,6 +11,7 @@ from sqlalchemy import Row, func, update
 from ...common.errors import WrongKey
 from ...common.logs import log_event
 from ..keys import Keys
+from . import replies
 from . import tables as t
 from .evaluations import EvaluationState, RunId, Store, StoredEvaluation
 from .keyring import check_unchanged
@@ -31,6 +32,9 @@ def seal_evaluation(store: Store, evaluation: str, **carried: Any) -> None:
     )
     finished = stored.first_finished or time.time()
     ending = {"state": state, "reason": None if stored.stopped else stored.reason, "finished": finished, **carried}
+    if state != EvaluationState.CAPPED:
+        # A sweep that reached its cap may be retried under a higher one, and its cases then need these.
+        replies.forget(store, evaluation)
     seal = _seal(store, replace(stored, **ending))
     unsealed = (t.evaluations.c.id == evaluation, t.evaluations.c.seal.is_(None))
     with store.engine.begin() as db:

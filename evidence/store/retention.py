@@ -5,6 +5,7 @@ import re
 
 from sqlalchemy import bindparam, delete, select, update
 
+from . import replies
 from . import tables as t
 from .evaluations import RunId, Store
 from .runlog import kept_rows, pruned_body
@@ -27,6 +28,7 @@ def prune_payloads(store: Store, evaluation: str) -> int:
     if not store.can_open(store.evaluation(evaluation).plan):
         # What this key signed would pass for tampering with the key that wrote the evaluation.
         return 0
+    replies.forget(store, evaluation)
     pruned = 0
     for run in store.runs(evaluation):
         kept = kept_rows(store, RunId(evaluation, run.number))
@@ -49,6 +51,7 @@ def prune_payloads(store: Store, evaluation: str) -> int:
 
 
 def remove(store: Store, evaluation: str) -> None:
+    replies.forget(store, evaluation)
     with store.engine.begin() as db:
         for table in (t.events, t.runs, t.approvals):
             db.execute(delete(table).where(table.c.evaluation == evaluation))

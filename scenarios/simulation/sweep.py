@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from ...evidence.events import Call, CallStatus, Ended, Event, ModelTurn, Restarted, Retried, Snapshot, UserTurn
+from ...evidence.events import Call, CallStatus, Event, ModelTurn
 from ...evidence.record import RunRecord
-from ...evidence.redaction import MASK
 from ...evidence.verdicts import CallSummary
 from ...gateway.faults import FAILURES, FaultEffect, FaultPhase, FaultTarget
 from ..formats.faults import FaultSpec
@@ -183,27 +182,15 @@ def is_variant(scenario: Scenario) -> bool:
     return scenario.origin is not None and scenario.id.startswith(f"{scenario.origin[:60]}--")
 
 
-def shared_beginning(clean: Sequence[Event], own: Faults, faults: Faults, seed: int) -> Sequence[Event]:
-    """Returns the steps of a clean run, which had its `own` faults, that a case with these faults would repeat.
-
-    They end with a reply that was paid for. The calls after it are simulated, and cost nothing to make again.
-    """
-    schedules, end = (FaultSchedule(own, seed), FaultSchedule(faults, seed)), 0
-    for event in clean:
-        if isinstance(event, Call | ModelTurn):
-            due = (
-                each.at_call(event.tool, event.args) if isinstance(event, Call) else each.at_step()
-                for each in schedules
-            )
-            if len({tuple(fault.fired for fault in each) for each in due}) > 1:
-                break
-        # What a secret's mask stands for is not known, and a run that began afresh or was retried is not one story.
-        if isinstance(event, Restarted | Retried | Snapshot | Ended) or MASK.search(
-            event.model_dump_json(exclude={"prompt"})
-        ):
-            break
-        end = event.seq if isinstance(event, ModelTurn) or (isinstance(event, UserTurn) and event.tokens) else end
-    return clean[:end]
+def turns_from_the_fault_on(clean: Sequence[Event], own: Faults, faults: Faults, seed: int) -> list[ModelTurn]:
+    """Returns the turns of a clean run, which had its `own` faults, from where a case with these faults differs."""
+    schedules = FaultSchedule(own, seed), FaultSchedule(faults, seed)
+    steps = [event for event in clean if isinstance(event, Call | ModelTurn)]
+    for position, step in enumerate(steps):
+        due = (each.at_call(step.tool, step.args) if isinstance(step, Call) else each.at_step() for each in schedules)
+        if len({tuple(fault.fired for fault in each) for each in due}) > 1:
+            return [later for later in steps[position:] if isinstance(later, ModelTurn)]
+    return []
 
 
 def sets_the_outcome(clean: RunRecord, case: Case) -> bool:
