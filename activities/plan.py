@@ -305,8 +305,13 @@ class EvaluationTemplate(RegisterEntry):
         return self.model_copy(update={"plan": self.plan.model_copy(update=changes)})
 
     def create(self, store: Store, name: str, queue: str, by: str | None = None, **changes: object) -> StoredEvaluation:
-        """Stores a new evaluation, or returns the one that already has this name."""
-        plan = self.plan.model_copy(update=changes)
+        """Stores a new evaluation, or returns the one that already has this name.
+
+        A schedule's or a probe's template outlives the release that made it, so the evaluators are this release's.
+        """
+        from ..evaluators.run import judge
+
+        plan = self.plan.model_copy(update={"evaluators": judge.VERSION, **changes})
         return store.create(name, store.put(plan), queue, self._order(plan), by=by)
 
     def _order(self, plan: Plan) -> Iterator[Assignment]:

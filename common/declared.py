@@ -4,9 +4,17 @@ import difflib
 import re
 from collections.abc import Iterable
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from .models import Frozen
@@ -31,6 +39,10 @@ def unknown_name(what: str, name: str, valid: Iterable[str]) -> str:
     return f"unknown {what} {name!r}; " + (f"there are: {', '.join(names)}" if names else "there are none")
 
 
+class SkippedKeys(set[str]):
+    """As the context of a validation, it has unknown keys skipped instead of refused, and collects them."""
+
+
 class Declared(Frozen):
     """The base of every model that users write in a file. It refuses an unknown key, and names the nearest one."""
 
@@ -48,10 +60,13 @@ class Declared(Frozen):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, value: Any) -> Any:
+    def _known_keys(cls, value: Any, info: ValidationInfo) -> Any:
         value = cls.expand(value)
         if not isinstance(value, dict):
             return value
+        if isinstance(info.context, SkippedKeys):
+            info.context.update(value.keys() - cls.keys_allowed())
+            return {key: part for key, part in value.items() if key in cls.keys_allowed()}
         for key in value:
             if key not in cls.keys_allowed():
                 raise validation_error(unknown_name("key", key, cls.keys_allowed()), key)
@@ -112,3 +127,22 @@ Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 def added_field(default: Any = None) -> Any:
     """Declares a key that is left out of dumps until it is used, so that the digests of older files stay the same."""
     return Field(default, exclude_if=lambda value: value == default)
+
+
+class NeededForRollback(Frozen):
+    """A stored document that must open even if a later release has put keys in it that this one does not know."""
+
+    unknown_keys: tuple[str, ...] = added_field(())
+    """The keys that were skipped. With any, it may be used to take traffic away, but not to give it."""
+
+    @classmethod
+    def from_stored(cls, text: str) -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError:
+            skipped = SkippedKeys()
+            document = cls.model_validate_json(text, context=skipped)
+            return document.read_without(tuple(sorted(skipped)))
+
+    def read_without(self, keys: tuple[str, ...]) -> Self:
+        return self.model_copy(update={"unknown_keys": keys})

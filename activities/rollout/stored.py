@@ -2,20 +2,22 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
-from ...common.declared import added_field
-from ...common.errors import NotFound
+from ...common.declared import NeededForRollback, added_field
+from ...common.errors import BadInput, NotFound
 from ...common.logs import log_event
 from ...common.models import Frozen
 from ...evaluators.rollout.evidence import StageEvidence
 from ...evaluators.rollout.state import RolloutState
 from ...evidence.redaction import Redactor
 from ...evidence.store.evaluations import Store
+from ...evidence.store.migrations.later_fields import keep_later_fields
 from ...evidence.store.rollout import bans, rollouts
 from ...gateway.routers.base import Split
 from ...scenarios.formats.profile import Profile
@@ -39,7 +41,7 @@ class AdmissionEvidence(Frozen):
     """The digest of the version that was evaluated."""
 
 
-class RolloutPlan(Frozen):
+class RolloutPlan(NeededForRollback):
     """A rollout's file with all that it refers to, as they were when the rollout started."""
 
     policy: RolloutPolicy
@@ -84,6 +86,8 @@ class StoredRollout:
     batches: int
     """How many batches of evidence it has been sent."""
     finalized: bool
+    stored_state: str = field(compare=False, repr=False)
+    """The state's JSON, which may hold fields of a later release."""
 
     @classmethod
     def get(cls, store: Store, name: str) -> "StoredRollout":
@@ -114,9 +118,10 @@ class StoredRollout:
                 row.watched,
                 row.batches,
                 row.finalized,
+                row.state,
             )
             for row in rollouts.find(store, name=name, route=route, unfinalized=unfinalized, limit=limit)
-            if name or store.can_open(row.plan)
+            if name or (store.can_read(RolloutPlan, row.plan) if unfinalized else store.can_open(row.plan))
         ]
         _last_read(store).update({rollout.id: rollout for rollout in found})
         return found
@@ -145,7 +150,8 @@ class StoredRollout:
         # One that another process has ended meanwhile must not be taken for open in an outage.
         for known in cls.last_read(store):
             if not known.settled and known.id not in names:
-                cls.all(store, name=known.id)
+                with suppress(ValidationError):  # A later release may have replaced it.
+                    cls.all(store, name=known.id)
         return found
 
     @classmethod
@@ -242,12 +248,20 @@ class StoredRollout:
         """Stores `how(rollout)` as the new state by compare-and-set, calling it again if another writer came first."""
         current, (by, _, reason) = self, steering or (SEATRIAL, "", "")
         while (new := how(current)) != current.state:
+            current._require_known_keys(new)
             new = replace(new, ended_by=by) if new.ending and not current.state.ending else new
             entries = entries_for(current.policy, current.state, new, by, reason, time.time())
             if stored := current._commit(new, entries, steering):
                 return stored
             current = self.fresh()
         return current
+
+    def _require_known_keys(self, new: RolloutState) -> None:
+        """A key that was skipped may be a check that the candidate has yet to pass."""
+        old, keys = self.state, self.plan.unknown_keys
+        is_promoted = new.ending == "promoted" and old.ending != "promoted"
+        if keys and (new.stage > old.stage or is_promoted or (new.cleared and not old.cleared)):
+            raise BadInput(f"{self.id} can only be rolled back here: a newer Seatrial gave it the key {keys[0]!r}")
 
     def note(self, what: str, reason: str, by: str = SEATRIAL) -> None:
         """Logs something that does not change the state."""
@@ -273,11 +287,13 @@ class StoredRollout:
         self, new: RolloutState, entries: list[DecisionEntry], steering: rollouts.Steering | None = None
     ) -> "StoredRollout | None":
         redactor, notifies = Redactor(self.store.keys), self.policy.notify is not None
+        understood = _as_json(_adapter().validate_json(self.stored_state))
+        text = redactor.json(keep_later_fields(_as_json(new), stored=self.stored_state, understood=understood))
         revision = rollouts.compare_and_set(
             self.store,
             self.id,
             self.revision,
-            redactor.json(_as_json(new)),
+            text,
             [
                 rollouts.LogEntry(redactor.json(e.model_dump_json()), notifies and e.what != CHART_POINT)
                 for e in entries
@@ -292,7 +308,7 @@ class StoredRollout:
         for entry in (entry for entry in entries if entry.what != CHART_POINT):
             facts = entry.model_dump(exclude={"at", "evidence"})
             log_event("decision", project=self.store.project, rollout=self.id, **facts)
-        changed = _last_read(self.store)[self.id] = replace(self, revision=revision, state=new)
+        changed = _last_read(self.store)[self.id] = replace(self, revision=revision, state=new, stored_state=text)
         return changed
 
 

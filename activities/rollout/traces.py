@@ -188,6 +188,9 @@ def _evaluation_for(rollout: StoredRollout, arm: str) -> tuple[str, Plan]:
     identity = admitting.agent if admitting and arm == "candidate" else version
     plan = plan_of_traces(store, rollout.plan.rules, version, identity)
     stored = store.create(f"{prefix(rollout)}.traces.{arm}", store.put(plan), store.shared_queue)
+    if store.get(Plan, stored.plan).evaluators != plan.evaluators:
+        # Another release began it, and one evaluation holds the verdicts of one version of the evaluators.
+        stored = store.create(f"{stored.id}.{plan.evaluators}", store.put(plan), store.shared_queue)
     return stored.id, plan
 
 

@@ -1,7 +1,9 @@
 """What is fixed when a release is asked for, and which evaluations it makes."""
 
 from collections.abc import Sequence
+from typing import Self
 
+from ...common.declared import NeededForRollback
 from ...common.digests import digest
 from ...common.models import Frozen
 from ...evaluators.route.state import Progress, Sides
@@ -43,7 +45,7 @@ class GateAttempt(Frozen):
         return all(store.has(name) and store.evaluation(name).finished for name in self.evaluations(release))
 
 
-class ReleasePlan(Frozen):
+class ReleasePlan(NeededForRollback):
     """A release's file with all that it refers to, as they were when the release was asked for."""
 
     profile: Profile
@@ -59,6 +61,11 @@ class ReleasePlan(Frozen):
     def rollout(self) -> RolloutPlan:
         """Any of them, for the settings that they share."""
         return next(iter(self.rollouts.values()))
+
+    def read_without(self, keys: tuple[str, ...]) -> Self:
+        """A skipped key may be a gate, so no rollout that is begun from this reading gets traffic."""
+        rollouts = {control: plan.read_without(keys) for control, plan in self.rollouts.items()}
+        return self.model_copy(update={"unknown_keys": keys, "rollouts": rollouts})
 
 
 def current_attempt(store: Store, release: str, attempts: Sequence[GateAttempt], profile: Profile) -> GateAttempt:

@@ -12,6 +12,7 @@ from ...evaluators.route.state import AlertKind, Release, RouteState, events_bet
 from ...evidence.redaction import Redactor
 from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
+from ...evidence.store.migrations.later_fields import keep_later_fields
 from ...evidence.store.rollout import rollouts, routes
 from ...evidence.store.rollout.production import VersionOutcomes
 from ...evidence.store.rollout.rollouts import Steering
@@ -170,7 +171,9 @@ class StoredRoute:
                 RouteEvent(at=time.time(), what=what, by=by, reason=reason)
                 for what, reason in events_between(current.state, new)
             ]
-            row = current.row._replace(state=new.model_dump_json(), traffic=traffic or current.row.traffic)
+            understood = current.state.model_dump_json()
+            state = keep_later_fields(new.model_dump_json(), stored=current.row.state, understood=understood)
+            row = current.row._replace(state=state, traffic=traffic or current.row.traffic)
             entries = [rollouts.LogEntry(event.model_dump_json(), announce=True) for event in events]
             is_stored = routes.compare_and_set(self.store, row, entries, steering) is not None
             current = self.fresh()

@@ -90,7 +90,8 @@ async def _judge(route: StoredRoute, pending: Outcome, spans: list[Span], models
         row = _registered(route, pending)
     version = row.version
     plan = plan_of_traces(store, settings.rules, version, _digest_of(route, version))
-    name = f"{_prefix(route, time.time(), '%Y-%m-%d')}.{digest([version, plan.agent.digest, plan.suite])[:6]}"
+    judged_as = digest([version, plan.agent.digest, plan.suite, plan.evaluators])
+    name = f"{_prefix(route, time.time(), '%Y-%m-%d')}.{judged_as[:6]}"
     run = RunId(store.create(name, store.put(plan), store.shared_queue).id, row.number)
     sampled_by = None if late or flawed else pending.conversation
     result = await models.store_trace(plan, run, read, settings.rules, sampled_by) or result_of(store.run(run))

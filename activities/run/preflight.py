@@ -6,12 +6,16 @@ from pathlib import Path
 
 from ...agent.accounts import unconfigured
 from ...common.errors import BadInput
+from ...evaluators.run import judge
 from ...gateway.tools.remote import VARIABLE
 from ...scenarios.formats.scenario import Case
 from ..agents.interpreter import probe
 from ..models.metering import PROVIDER_DIALECTS
 from ..plan import Plan
 from ..versions import check_digests, tool_digests
+
+FINISHED_BY_ANY_RELEASE = ("1", "2")
+"""The releases with these versions of the evaluators promised that their evaluations go on after an upgrade."""
 
 
 def obstacle(plan: Plan, case: Case) -> str | None:
@@ -36,6 +40,11 @@ def _required_variables(plan: Plan, case: Case) -> list[str]:
 
 
 def _obstacles(plan: Plan, case: Case) -> Iterator[str]:
+    if plan.evaluators not in (judge.VERSION, *FINISHED_BY_ANY_RELEASE):
+        yield (
+            f"it is judged by version {plan.evaluators} of the evaluators, and this Seatrial has {judge.VERSION}; "
+            "resume it with the release that started it, or start a new evaluation"
+        )
     if not plan.rejudged:
         yield from _obstacles_to_playing(plan, case)
     try:

@@ -25,6 +25,7 @@ from ...evidence.verdicts import Decision
 from ...workflows.display import as_line
 from ...workflows.policies import LIVENESS_TIMEOUT
 from ...workflows.rollout import RolloutWorkflow
+from ..temporal import search
 
 __all__ = ["Command", "SteeringRequest", "begin", "ensure_workflow", "lift", "settle", "steer"]
 
@@ -39,6 +40,9 @@ async def ensure_workflow(client: Client, rollout: StoredRollout, *, anew: bool 
         id=rollout.workflow_id,
         task_queue=rollout.store.rollout_queue,
         task_timeout=LIVENESS_TIMEOUT,
+        search_attributes=search.attributes(
+            rollout.store, agent=rollout.policy.candidate, route=rollout.plan.released_on
+        ),
         static_summary=as_line(f"{rollout.id}: {rollout.policy.candidate} against {rollout.policy.control}"),
         id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING
         if anew

@@ -19,7 +19,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from ...common.errors import BadInput
 from ...evidence.store.evaluations import Store
 from ...workflows.ping import PingWorkflow
-from . import embedded
+from . import embedded, search
 
 T = TypeVar("T")
 
@@ -53,7 +53,12 @@ async def _connect(settings: ClientConnectConfig) -> Client:
     deadline = time.monotonic() + embedded.STARTUP
     while True:
         try:
-            return await Client.connect(**settings, runtime=_runtime(), data_converter=pydantic_data_converter)
+            return await Client.connect(
+                **settings,
+                runtime=_runtime(),
+                data_converter=pydantic_data_converter,
+                interceptors=[search.OptionalAttributes()],
+            )
         except (RuntimeError, ValueError) as error:
             if "not healthy yet" not in str(error) or time.monotonic() > deadline:
                 raise BadInput(f"cannot reach Temporal at {settings.get('target_host')}: {error}") from None

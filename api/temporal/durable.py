@@ -17,7 +17,7 @@ from ...evidence.store.evaluations import Store, StoredEvaluation
 from ...workflows.display import as_line
 from ...workflows.policies import LIVENESS_TIMEOUT
 from ..run.lease import under_lease
-from . import connection
+from . import connection, search
 from .workers import run_worker
 
 ASK_AGAIN = 30.0
@@ -65,6 +65,7 @@ async def start(client: Client, store: Store, stored: StoredEvaluation) -> Workf
         task_timeout=LIVENESS_TIMEOUT,
         id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
         start_signal="wake",
+        search_attributes=search.attributes(store, agent=plan.agent.name),
         static_summary=as_line(f"{stored.id}: {plan.agent.name}, {plural(store.counts(stored.id).total(), 'run')}"),
     )
 

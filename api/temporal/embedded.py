@@ -24,6 +24,7 @@ START_TRIES = 4
 """The server binds about ten ports some time after they were found free, and exits if one has been taken since."""
 PRAGMAS = ("journal_mode=WAL", "synchronous=NORMAL")
 SETTINGS = ("system.enableActivityEagerExecution=true",)
+SEARCH_ATTRIBUTES = ("SeatrialProject", "SeatrialAgent", "SeatrialRoute")
 RUNTIME = {"GOGC": "400"}
 """With less frequent collections, the server takes about a seventh less processor time."""
 
@@ -120,6 +121,7 @@ def _launch(folder: Path, ui: bool) -> EmbeddedServer:
         *("--db-filename", str(folder / "temporal.db"), f"--ui-port={ui_port}" if ui else "--headless"),
         *(f"--sqlite-pragma={pragma}" for pragma in PRAGMAS),
         *(f"--dynamic-config-value={setting}" for setting in SETTINGS),
+        *(f"--search-attribute={name}=Keyword" for name in SEARCH_ATTRIBUTES),
     ]
     with (folder / "server.log").open("w") as output:
         # In a session of its own, so that Ctrl-C in one terminal does not take it from the others.

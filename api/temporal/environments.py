@@ -74,7 +74,7 @@ class Environments:
         store, now = self._store, time.time()
         unable_since = {}
         for name in store.unfinished(queue=self._queue):
-            if not store.can_open(store.evaluation(name).plan):
+            if not store.can_read(Plan, store.evaluation(name).plan):
                 continue
             plan = plan_of(store, name)
             if plan.kind in (PlanKind.AUDIT, PlanKind.IMPORT):

@@ -6,7 +6,7 @@ import time
 
 from temporalio.client import Client
 
-from ...activities.plan import PlanKind, owner_of_workflow, plan_of
+from ...activities.plan import Plan, PlanKind, owner_of_workflow, plan_of
 from ...activities.threads import in_thread
 from ...evidence.store.evaluations import Store
 from . import connection, durable, schedules
@@ -31,6 +31,8 @@ async def keep_restoring(client: Client, store: Store) -> None:
 
 async def _restore_evaluations(client: Client, store: Store) -> None:
     for name in await in_thread(store.unfinished, queue=store.shared_queue):
+        if not await in_thread(store.can_read, Plan, (await in_thread(store.evaluation, name)).plan):
+            continue
         stored = await in_thread(owner_of_workflow, store, name)
         if (await in_thread(plan_of, store, name)).kind is PlanKind.AUDIT:
             # It holds live traces, which are added as they come. A workflow would find nothing to run, and seal it.

@@ -15,7 +15,7 @@ from ...activities.route.stored import StoredRoute
 from ...activities.threads import in_thread
 from ...workflows.display import as_line
 from ...workflows.policies import LIVENESS_TIMEOUT
-from . import connection
+from . import connection, search
 
 PATIENCE = timedelta(seconds=3)
 SHORTEST_REST, CHECK_EVERY = 0.5, 5.0
@@ -25,11 +25,13 @@ REST_FOR_EACH_SECOND = 20
 
 async def ensure_workflows(client: Client, route: StoredRoute) -> None:
     """Starts the route's workflow, and that of each release which has work left, unless they are running."""
-    wanted = [("Route", route.workflow_id, [route.name], route.name)]
+    wanted = [("Route", route.workflow_id, [route.name], route.name, "")]
     for release in (each for each in route.state.releases if not each.finished):
         summary = f"{release.id}: {release.candidate} on {route.name}"
-        wanted.append(("Release", route.workflow_id_of(release.id), [route.name, release.id], summary))
-    for kind, workflow_id, arguments, summary in wanted:
+        wanted.append(
+            ("Release", route.workflow_id_of(release.id), [route.name, release.id], summary, release.candidate)
+        )
+    for kind, workflow_id, arguments, summary, agent in wanted:
         if not await connection.is_running(client, workflow_id):
             await client.start_workflow(
                 kind,
@@ -38,6 +40,7 @@ async def ensure_workflows(client: Client, route: StoredRoute) -> None:
                 task_queue=route.store.rollout_queue,
                 task_timeout=LIVENESS_TIMEOUT,
                 static_summary=as_line(summary),
+                search_attributes=search.attributes(route.store, agent=agent, route=route.name),
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             )
 

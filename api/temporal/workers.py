@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from datetime import timedelta
 from functools import partial
-from importlib.metadata import version
 
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
@@ -20,6 +19,7 @@ from ...evidence.store import tokens
 from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
 from ...evidence.store.keyring import check_unchanged
+from ...evidence.store.migrations import check_compatible
 from ...workflows.evaluation import EvaluationWorkflow
 from ...workflows.load import LoadWorkflow
 from ...workflows.ping import PingWorkflow
@@ -29,7 +29,7 @@ from ...workflows.rollout import RolloutWorkflow
 from ...workflows.route import RouteWorkflow
 from ...workflows.run import RunWorkflow
 from ...workflows.scheduled import ScheduledWorkflow
-from . import connection
+from . import connection, deployments, search
 from .around_activities import AroundActivities, Wrapper, heartbeating, logging_trouble
 from .environments import Environments
 from .watchdog import Watchdog
@@ -102,6 +102,7 @@ async def _keep_checking_key(store: Store) -> None:
         await asyncio.sleep(KEY_CHECKED_EVERY)
         with suppress(DatabaseError):
             await in_thread(check_unchanged, store.engine, store.keys)
+            await in_thread(check_compatible, store.engine)
 
 
 WORKFLOWS = (
@@ -130,8 +131,8 @@ async def run_worker(client: Client, store: Store, queue: str, slots: int, grace
             client,
             task_queue=task_queue,
             workflows=workflows,
-            # By default it is a digest of every loaded module, which takes most of a second.
-            build_id=f"seatrial-{version('seatrial')}",
+            deployment_config=deployments.deployment_of(store),
+            workflow_failure_exception_types=deployments.ENDS_A_WORKFLOW,
             activities=activities,
             workflow_runner=SANDBOX if is_shared else UnsandboxedWorkflowRunner(),
             interceptors=[AroundActivities([heartbeating, partial(logging_trouble, store.project), *wrappers])],
@@ -148,6 +149,7 @@ async def run_worker(client: Client, store: Store, queue: str, slots: int, grace
         async with (
             worker_on(queue, environments.noticing_new_work, workflows=WORKFLOWS),
             environments.served() if is_shared else nullcontext(),
+            search.registering(client) if queue == store.shared_queue else nullcontext(),
         ):
             yield
 

@@ -3,6 +3,7 @@ kind: Deployment
 metadata: {name: seatrial-service, namespace: seatrial}
 spec:
   replicas: 2
+  strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
   selector:
     matchLabels: {app: seatrial, part: service}
   template:

@@ -12,10 +12,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from sqlalchemy import Connection, Engine, Insert, Row, bindparam, func, select, tuple_, update
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from ...common.declared import NeededForRollback
 from ...common.errors import NotFound, WrongKey
 from ...common.logs import log_event
 from ..findings import Code, Level
@@ -186,7 +187,18 @@ class Store:
         return cast(D, self._cached(kind, digest))
 
     def _document(self, kind: type[BaseModel], digest: str) -> BaseModel:
-        return kind.model_validate_json(self.document_text(digest))
+        text = self.document_text(digest)
+        return kind.from_stored(text) if issubclass(kind, NeededForRollback) else kind.model_validate_json(text)
+
+    def can_read(self, kind: type[BaseModel], digest: str) -> bool:
+        """Whether a document opens here. One that does not, such as a later release's, must hold up no other."""
+        if not self.can_open(digest):
+            return False
+        try:
+            self.get(kind, digest)
+        except ValidationError:
+            return False
+        return True
 
     def document_text(self, digest: str) -> str:
         with self.engine.connect() as db:

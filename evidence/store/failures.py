@@ -10,6 +10,7 @@ from ..failures import REPORTED_CONVERSATION, KnownFailure, Sighting
 from ..redaction import Redactor
 from .database import insert_new
 from .evaluations import Store
+from .migrations.later_fields import keep_later_fields
 from .tables import failures, occurrences
 
 F, OCCURRENCE = failures.c, occurrences.c
@@ -32,9 +33,10 @@ def change(store: Store, name: str, how: Callable[[KnownFailure], KnownFailure],
             raise NotFound(f"there is no failure {name!r}; `seatrial failures list` lists them")
         if (new := how(old := KnownFailure.model_validate_json(row.failure))) == old:
             return old
+        text = keep_later_fields(_text(store, new), stored=row.failure, understood=old.model_dump_json())
         unchanged = update(failures).where(F.id == name, F.revision == row.revision)
         with store.engine.begin() as db:
-            if db.execute(unchanged.values(revision=row.revision + 1, failure=_text(store, new))).rowcount:
+            if db.execute(unchanged.values(revision=row.revision + 1, failure=text)).rowcount:
                 for move in new.history[len(old.history) :][-1:]:
                     store.record(db, by, f"marked failure {move.state}", name, move.evidence)
                 return new

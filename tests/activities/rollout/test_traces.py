@@ -6,9 +6,11 @@ import seatrial
 from kit.otlp import RULES, TRACED, agent_trace, events, export, judge_after, new_trace, span, tool_span
 from kit.rollouts import after, alerts_logged, flag_weight, look, promote, start, steer
 from kit.service import traffic
+from seatrial.activities.plan import plan_of
 from seatrial.activities.rollout.traces import judge_last_traces
 from seatrial.api.rollout.intake import take_spans
 from seatrial.api.rollout.status import rollout_status
+from seatrial.evaluators.run import judge
 
 
 @pytest.fixture(autouse=True)
@@ -183,3 +185,13 @@ def test_a_refund_that_timed_out_and_is_sent_under_a_new_key_fails_its_conversat
     second = tool_span(root, "refund", f'{{"order": "o1", "key": "{second_key}"}}')
     evidence = judged(rollout, export([root, first, second])).evidence
     assert (evidence.candidate, evidence.waiting) == ((failed, 1), 0)
+
+
+def test_traces_that_other_evaluators_judge_go_into_an_evaluation_of_their_own(project, monkeypatch):
+    rollout, ours = start(project, **TRACED), judge.VERSION
+    judged(rollout, export(agent_trace("refund")))
+    monkeypatch.setattr(judge, "VERSION", "next")
+    assert judged(rollout, export(agent_trace("refund"))).evidence.candidate == (0, 2)
+    store = project.store
+    runs = {plan_of(store, each.id).evaluators: store.counts(each.id).total() for each in store.evaluations()}
+    assert runs == {ours: 1, "next": 1}
