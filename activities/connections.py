@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     from ..evidence.telemetry.export import Exporter
     from ..gateway.endpoints.server import Endpoints
+    from .agents.processes import Program
+    from .agents.warm_start import WarmStarts
 
 
 class Connections(AsyncExitStack):
@@ -50,6 +52,20 @@ class Connections(AsyncExitStack):
         endpoints = Endpoints()
         self.push_async_callback(endpoints.close)
         return endpoints
+
+    @cached_property
+    def _warm_starts(self) -> "dict[tuple[str, str], WarmStarts]":
+        return {}
+
+    def warm_starts(self, version: str, server: "Program") -> "WarmStarts":
+        """Each version and setting of an agent has fork servers of its own."""
+        from .agents.warm_start import WarmStarts
+
+        key = version, repr(server)
+        if key not in self._warm_starts:
+            self._warm_starts[key] = WarmStarts(server)
+            self.push_async_callback(self._warm_starts[key].close)
+        return self._warm_starts[key]
 
     @cached_property
     def exporter(self) -> "Exporter":

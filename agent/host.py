@@ -1,10 +1,7 @@
 """This program hosts a `python:` agent, in Seatrial's interpreter or in the agent's own.
 
 The first line of its standard input names the agent. Each later one is a request, which it answers on standard output.
-It writes one line before those, once the agent is loaded.
-
-Each run starts it anew. A fork of a process that had imported the libraries would be quicker, but its runs would share
-the hash seed and whatever those libraries drew, read or opened, and so would not be independent trials.
+Once the agent is loaded, and before each answer, it writes a line that says what has been imported, for warm starts.
 """
 
 import asyncio
@@ -26,20 +23,23 @@ from .client import Tools
 from .debugger import TERMINAL
 from .ports import Answer, Message, Request
 from .state_reader import serve_state
+from .warm.messages import encode
+from .warm.needs import NeedsReporter
 
 
-def serve() -> None:
+def serve(modules_known: int = 0) -> None:
     # The agent can neither read a request as its input, nor print something that is taken for an answer.
     requests, answers = os.fdopen(private_input(), "rb"), os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8")
     if TERMINAL in os.environ:
         os.dup2(int(os.environ[TERMINAL]), 0)
     os.dup2(2, 1)
     named = json.loads(requests.readline())
+    needs = NeedsReporter(named["reference"].partition(":")[0].partition(".")[0], modules_known)
     agent = _load(named["reference"], named["pickled"])
     extras = _extras(agent)
     if "state" in named:
         serve_state(_load(named["state"], None), named["channel"])
-    print("loaded", file=answers)
+    answers.write(encode(needs.news()))
     asyncio.set_event_loop(loop := asyncio.new_event_loop())
     context = contextvars.copy_context()
     for line in requests:
@@ -48,7 +48,8 @@ def serve() -> None:
         answer = agent(Request(turn["request"], turn["conversation"], turn["instructions"], history), *extras)
         if inspect.iscoroutine(answer):
             answer, context = context.run(loop.run_until_complete, _with_context(answer))
-        print(json.dumps(_as_answer(answer).model_dump(), ensure_ascii=False), file=answers)
+        said = json.dumps(_as_answer(answer).model_dump(), ensure_ascii=False)
+        answers.write(f"{encode(needs.news())}{said}\n")
 
 
 async def _with_context(answer: Awaitable[Any]) -> tuple[Any, contextvars.Context]:

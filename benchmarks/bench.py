@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ONLY="peers start"`. It prints the rows of the tables in docs/performance.md."""
+"""`make bench`, or `make bench ONLY=peers,start`. It prints the rows of the tables in docs/performance.md."""
 
 import compileall
 import sys
@@ -11,11 +11,13 @@ import production
 import real_state
 import rollouts
 import sizes
+import workers
 
 from kit.project import ROOT
 
 PARTS = {
-    "agents": own_agents.frameworks,
+    "agents": own_agents.pydantic_ai,
+    "langgraph": own_agents.langgraph,
     "peers": harness.against_peers,
     "sweep": own_agents.sweep,
     "state": own_agents.large_state,
@@ -29,6 +31,9 @@ PARTS = {
     "live-agent": own_agents.slow_model,
     "overhead": harness.call_overhead,
     "resume": harness.resume,
+    "killed": workers.killed_worker,
+    "workers": workers.two_against_one,
+    "actions": workers.actions,
     "knee": capacity.knee,
     "stall": capacity.stall,
     "intake": rollouts.intake,
@@ -43,7 +48,10 @@ PARTS = {
 }
 
 if __name__ == "__main__":
+    names = " ".join(sys.argv[1:]).replace(",", " ").split()
+    if unknown := [name for name in names if name not in PARTS]:
+        sys.exit(f"There is no part {unknown[0]}. The parts are {', '.join(PARTS)}.")
     for package in ROOT.glob("*/__init__.py"):
         compileall.compile_dir(package.parent, quiet=1)
-    for name in sys.argv[1:] or PARTS:
+    for name in names or PARTS:
         PARTS[name]()

@@ -13,7 +13,7 @@ from kit.project import DONE, LIVE, ROOT
 from seatrial.agent.ports import ModelReply
 
 WITH_FRAMEWORKS = ROOT / ".venv-examples/bin/seatrial"
-RUNS, PEER_RUNS = 40, 1000
+PEER_RUNS = 1000
 SCENARIOS = 114
 TOOLS = """
 def get_order(state, order_id: str) -> dict:
@@ -33,26 +33,34 @@ def with_agents(project):
     shutil.copy(ROOT / "benchmarks/peers/shop.py", project.path)
 
 
-def frameworks():
-    """Whole durable commands. Each run imports its framework, so a short evaluation shows the rate."""
+def rate_of(name, runs):
+    """Times a whole durable command."""
     with fresh_project() as project:
         with_agents(project)
-        inspect = PEER_RUNS / peer("inspect", PEER_RUNS).seconds
-        for name in ("pydantic_ai", "langgraph"):
-            agent = f"python:with_{name}:answer"
-            rate = RUNS / timed(WITH_FRAMEWORKS, "run", "case.yaml", "--agent", agent, "--trials", RUNS).seconds
-            report(f"{name}, against Inspect", f"{rate:.2f} against {inspect:.1f} runs/s", rate / inspect, at_least=1)
+        agent = f"python:with_{name}:answer"
+        return runs / timed(WITH_FRAMEWORKS, "run", "case.yaml", "--agent", agent, "--trials", runs).seconds
 
 
-def slow_model():
+def pydantic_ai(runs=PEER_RUNS):
+    rate = rate_of("pydantic_ai", runs)
+    for name, what in (("inspect", "Inspect"), ("inspect_bridge", "itself under Inspect's bridge")):
+        theirs = runs / peer(name, runs).seconds
+        report(f"Pydantic AI, against {what}", f"{rate:.1f} against {theirs:.1f} runs/s", rate / theirs, at_least=1)
+
+
+def langgraph(runs=100):
+    rate, theirs = rate_of("langgraph", runs), PEER_RUNS / peer("inspect", PEER_RUNS).seconds
+    report("LangGraph, against Inspect", f"{rate:.1f} against {theirs:.1f} runs/s", rate / theirs, at_least=1)
+
+
+def slow_model(runs=500):
     with fresh_project() as project, scripted_model() as model, mock.patch.dict(os.environ, model.env):
         with_agents(project)
-        model.delay = 1
-        took = seatrial(
-            "run", "case.yaml", "--agent", "python:with_openai:answer", "--trials", 500, "--concurrency", 50
-        )
-        what = "500 runs of a `python:` agent, 1 s turns, 50 at once: share of the ideal"
-        report(what, f"{took.seconds:.1f} s against 50 s", 50 / took.seconds, at_least=0.85)
+        model.delay, ideal = 1, 5 * runs / 50
+        agent = "python:with_openai:answer"
+        took = seatrial("run", "case.yaml", "--agent", agent, "--trials", runs, "--concurrency", 50).seconds
+        what = f"{runs} runs of a `python:` agent, 1 s turns, 50 at once: share of the ideal"
+        report(what, f"{took:.1f} s against {ideal:g} s", ideal / took, at_least=0.85)
 
 
 def sweep():

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,6 +17,7 @@ from pydantic import ValidationError
 
 from ...agent import debugger
 from ...agent.ports import Agent, Answer, Request
+from ...agent.warm.messages import Needs, decode
 from ...common.values import brief
 from ...evidence.events import EndCause
 from ...gateway.endpoints.server import Addresses
@@ -30,6 +33,7 @@ from .private_copy import PrivateCopy
 from .process_state import ProcessState
 from .processes import MAX_OUTPUT, NOT_FOR_AGENTS, Child, Program, Tail, started
 from .state_channel import state_channel
+from .warm_start import WarmProgram, WarmStarts
 
 SHELL = "/bin/sh"
 NOT_RUNNABLE = (126, 127)
@@ -53,6 +57,8 @@ class ExternalAgent:
     logs: Tail
     copy: PrivateCopy | None = None
     state: ProcessState | None = None
+    turn: int = 0
+    """Picks the fork server of a `python:` agent. Successive trials have successive turns."""
 
     @asynccontextmanager
     async def agent(self) -> AsyncIterator[Agent]:
@@ -64,7 +70,8 @@ class ExternalAgent:
 
             async def function(request: Request) -> Answer:
                 host.send(json.dumps(_turn(request)) + "\n", last=False)
-                if (line := await host.read(line=True)) is None:
+                line = await host.read(line=True) if await self._hear_needs(host) else None
+                if line is None:
                     cause = EndCause.HARNESS if self._lacks_a_module(host) else EndCause.AGENT_CRASH
                     raise Halt(cause, f"it {self._failure(host)}")
                 return Answer.model_validate(json.loads(line))
@@ -90,19 +97,41 @@ class ExternalAgent:
                     host.send(
                         json.dumps({"reference": agent.target, "pickled": agent.pickled, **more}) + "\n", last=False
                     )
-                    if await host.read(line=True):
+                    if await self._hear_needs(host):
                         return host
             problem = self._failure(host)
         except TimeoutError:
             problem = f"was still being imported after {LONGEST_IMPORT:g} s"
+        finally:
+            if self._warm_starts:
+                self._warm_starts.stop_waiting()
         named = f"{agent.target} and {more['state']}" if more else agent.target
         raise Halt(EndCause.HARNESS, f"cannot load {named}: it {problem}")
+
+    async def _hear_needs(self, host: Child) -> bool:
+        """Reads what the agent has imported, and returns whether it lived to say so."""
+        line = await host.read(line=True)
+        if line and self._warm_starts:
+            needs = decode(line)
+            assert isinstance(needs, Needs)
+            self._warm_starts.learn(needs)
+        return bool(line)
+
+    @cached_property
+    def _warm_starts(self) -> WarmStarts | None:
+        """Only on Linux is it safe to fork a process that has imported a system's libraries."""
+        agent = self.plan.agent
+        if agent.form != "python" or not agent.declared.warm_start or self.plan.debug or sys.platform != "linux":
+            return None
+        command = python_command(agent.declared, Path(self.plan.directory), "warm.server")
+        return self.connections.warm_starts(agent.digest, self._program(command))
 
     @asynccontextmanager
     async def _started(
         self, command: list[str], variables: dict[str, str], inherits: Sequence[int] = ()
     ) -> AsyncIterator[Child]:
-        program, variables = replace(self._program(command), inherits=inherits), self._of_the_run | variables
+        program = replace(self._on_the_copy(self._program(command)), inherits=inherits)
+        variables = self._of_the_run | variables
         with ExitStack() as stack:
             if self.plan.debug:
                 stack.callback(os.close, terminal := os.dup(0))
@@ -110,7 +139,8 @@ class ExternalAgent:
                     replace(program, inherits=[*inherits, terminal]),
                     variables | {debugger.TERMINAL: str(terminal)},
                 )
-            async with started(program, variables, self.logs, loud=self.plan.debug) as child:
+            warm = WarmProgram(program, self._warm_starts, self.turn) if self._warm_starts else None
+            async with started(warm or program, variables, self.logs, loud=self.plan.debug) as child:
                 yield child
 
     def _failure(self, program: Child) -> str:
@@ -204,11 +234,14 @@ class ExternalAgent:
             "SEATRIAL_TOOLS_URL": urls["tools_url"],
             "SEATRIAL_MCP_URL": urls["mcp_url"],
         }
+        return Program(command, self.plan.directory, env, NOT_FOR_AGENTS)
+
+    def _on_the_copy(self, program: Program) -> Program:
         if self.copy is None:
-            return Program(command, self.plan.directory, env, NOT_FOR_AGENTS)
+            return program
         inherited = {name: value for name, value in os.environ.items() if not NOT_FOR_AGENTS.fullmatch(name)}
-        env |= self.copy.variables(inherited | env)
-        return Program(command, str(self.copy.path_of(self.copy.project)), env, NOT_FOR_AGENTS)
+        env = {**program.env, **self.copy.variables({**inherited, **program.env})}
+        return replace(program, directory=str(self.copy.path_of(self.copy.project)), env=env)
 
 
 def _turn(request: Request) -> dict[str, Any]:

@@ -5,11 +5,11 @@ import os
 import re
 import secrets
 import signal
-from asyncio.subprocess import Process
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Protocol
 
 import psutil
 
@@ -45,6 +45,17 @@ class Tail:
         """A word that lost its beginning is left out, as it may be part of a secret."""
         text = self._data.decode(errors="replace")
         return re.sub(r"^\S*", "[earlier output is left out]", text) if self._cut else text
+
+
+class Process(Protocol):
+    @property
+    def pid(self) -> int: ...
+
+    async def wait(self) -> int: ...
+
+
+class Startable(Protocol):
+    async def start(self, variables: Mapping[str, str], streams: Sequence[int]) -> Process: ...
 
 
 @dataclass(frozen=True)
@@ -99,7 +110,7 @@ class Child:
         self._changed = asyncio.Event()
         self._readers: list[PipeReader] = []
 
-    async def start(self, program: Program, variables: Mapping[str, str], stack: ExitStack, *, loud: bool) -> Process:
+    async def start(self, program: Startable, variables: Mapping[str, str], stack: ExitStack, *, loud: bool) -> Process:
         """Connects the pipes, which `stack` then closes, and starts the program."""
         loop = asyncio.get_running_loop()
         with ExitStack() as theirs:
@@ -166,7 +177,7 @@ class Child:
 
 @asynccontextmanager
 async def started(
-    program: Program, variables: Mapping[str, str], logs: Tail | None = None, *, loud: bool = False
+    program: Startable, variables: Mapping[str, str], logs: Tail | None = None, *, loud: bool = False
 ) -> AsyncIterator[Child]:
     """Starts a program, and kills it on leaving. `logs` gets what it printed, but for the output that was read.
 

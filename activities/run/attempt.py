@@ -1,6 +1,7 @@
 """One attempt at a run: the agent, wired to its model and tools through the journal."""
 
 import asyncio
+import zlib
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -238,8 +239,9 @@ class Attempt:
         access = RunAccess(ports, ports, pass_on, listener, unserved=self._unserved, refused_keys=self._refused_keys)
         addresses = stack.enter_context(self._connections.endpoints.opened(access))
         state = ports.gateway.source if isinstance(ports.gateway.source, ProcessState) else None
+        turn = zlib.crc32(self._case.scenario.id.encode()) + self._log.row.trial
         outside = ExternalAgent(
-            self._plan, addresses, variables(run), self._connections, self.journal, self.logs, copy, state
+            self._plan, addresses, variables(run), self._connections, self.journal, self.logs, copy, state, turn
         )
         agent = await stack.enter_async_context(outside.agent())
 

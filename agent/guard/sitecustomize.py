@@ -39,6 +39,11 @@ def _guard(originals: list[str], alarm: str) -> None:
     sys.addaudithook(refuse_the_originals)
 
 
+def guard_the_originals() -> None:
+    """A forked run calls this itself, since its interpreter started before the run had a copy."""
+    _guard(**json.loads(os.environ["SEATRIAL_ORIGINALS"]))
+
+
 def _give_way() -> None:
     sys.path[:] = [entry for entry in sys.path if entry != str(Path(__file__).parent)]
     this = sys.modules.pop(__name__)
@@ -48,5 +53,5 @@ def _give_way() -> None:
 
 
 if __name__ == "sitecustomize":
-    _guard(**json.loads(os.environ["SEATRIAL_ORIGINALS"]))
+    guard_the_originals()
     _give_way()

@@ -7,9 +7,10 @@ import socket
 import stat
 import sys
 from collections.abc import Callable
-from enum import StrEnum
 from types import FrameType
 from typing import Any, NamedTuple
+
+from ..portable import StrEnum
 
 
 class Outside(StrEnum):

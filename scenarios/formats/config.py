@@ -47,7 +47,7 @@ class NamedAgent(Declared):
     volatile: Many[Regex] = ()
     """Parts of its requests that differ after a restart, such as the time of day."""
     warm_start: bool = added_field(True)
-    """Has no effect, since every run starts cold. It can be deleted."""
+    """Whether a `python:` agent's runs are forked from processes that have imported its libraries."""
     python: Annotated[str, Field(pattern=r"^[^\x00]+$")] | None = added_field()
     """The interpreter of a `python:` or `cmd:` agent, such as .venv/bin/python, which need not have Seatrial."""
 

@@ -114,7 +114,7 @@ else:
     assert (played.verdict, played.ending) == ("pass", "completed"), played.findings
 
 
-def test_each_run_imports_its_libraries_and_no_clone_of_seatrial(project, declare):
+def test_each_run_is_its_own_process_to_a_library_and_imports_no_clone_of_seatrial(project, declare):
     project.write(f"{LIBRARIES}/heavy.py", "import os\nimported_in = os.getpid()")
     project.write("seatrial/__init__.py", "raise SystemExit('a clone in the project')")
     declare("import heavy, os\ndef answer(request):\n    return heavy.imported_in == os.getpid()")

@@ -1,0 +1,56 @@
+"""What a worker, a fork server and a run's process tell each other, as a line of JSON each."""
+
+import json
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a run has imported, in order, and which variables it has set or removed."""
+
+    libraries: list[str]
+    own_modules: list[str]
+    variables: list[str]
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Asks a server to import what it still lacks, and then for a run's process."""
+
+    needs: Needs
+    directory: str
+    variables: dict[str, str]
+    descriptors: list[int]
+    """The numbers that the descriptors sent with the request are to have in that process."""
+
+
+@dataclass(frozen=True)
+class Started:
+    pid: int
+
+
+@dataclass(frozen=True)
+class Unfit:
+    """Importing these modules did something that runs must not share, so this server forks no more."""
+
+    reasons: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Ended:
+    status: int
+
+
+Message = Needs | Fork | Started | Unfit | Ended
+
+
+def encode(message: Message) -> str:
+    return json.dumps([type(message).__name__, message], default=vars) + "\n"
+
+
+def decode(line: str | bytes) -> Message:
+    name, fields = json.loads(line)
+    if name == Fork.__name__:
+        fields["needs"] = Needs(**fields["needs"])
+    kinds: dict[str, type[Message]] = {kind.__name__: kind for kind in (Needs, Fork, Started, Unfit, Ended)}
+    return kinds[name](**fields)

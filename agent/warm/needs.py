@@ -1,0 +1,60 @@
+"""Tells an agent's libraries from its own modules, and reports what a run has imported."""
+
+import os
+import sys
+from importlib.machinery import ModuleSpec
+from itertools import islice
+from pathlib import Path
+
+from .messages import Needs
+
+STANDARD_LIBRARY = f"{Path(os.__file__).parent}/"
+OURS = tuple(f"{Path(__file__).parents[2]}/{part}" for part in ("agent/", "common/", "__init__.py"))
+INSTALLED = ("/site-packages/", "/dist-packages/")
+
+
+class NeedsReporter:
+    """Says, in a run's process, what is new since the last time."""
+
+    def __init__(self, own_package: str, modules_known: int) -> None:
+        self._own_package = own_package
+        self._known = modules_known
+        self._environment = dict(os.environ)
+
+    def news(self) -> Needs:
+        libraries, own = [], []
+        for name, spec in modules_after(self._known):
+            if is_library(spec) and name.partition(".")[0] != self._own_package:
+                libraries.append(name)
+            else:
+                own.append(name)
+        self._known = len(sys.modules)
+        changed = {name for name, _ in self._environment.items() ^ os.environ.items()}
+        return Needs(libraries, own, sorted(changed))
+
+
+def modules_after(known: int) -> list[tuple[str, ModuleSpec]]:
+    """Returns the modules after the first `known`, but for aliases and those that were made by hand."""
+    # Touching a module that was imported before the fork would copy its page of memory.
+    newest = list(islice(reversed(sys.modules.items()), max(len(sys.modules) - known, 0)))
+    found = []
+    for name, module in reversed(newest):
+        try:
+            # Ordinary access would wake a module that loads lazily.
+            spec = object.__getattribute__(module, "__spec__")
+        except AttributeError:
+            continue
+        if isinstance(spec, ModuleSpec) and spec.name == name and (spec.origin or spec.submodule_search_locations):
+            found.append((name, spec))
+    return found
+
+
+def is_library(spec: ModuleSpec) -> bool:
+    if spec.origin in ("built-in", "frozen"):
+        return True
+    places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
+    return all(map(is_library_file, places))
+
+
+def is_library_file(path: str) -> bool:
+    return path.startswith((STANDARD_LIBRARY, *OURS)) or any(folder in path for folder in INSTALLED)
