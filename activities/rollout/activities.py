@@ -50,14 +50,16 @@ class RolloutActivities:
 
     @activity.defn(name="set_weight")
     async def set_weight(self, name: str) -> ChoreResult:
-        """Raises until the router reads back the weight that the rollout calls for."""
-        if error := await self._on(name, lambda rollout: traffic.move_traffic(rollout).fresh().state.router_error):
-            raise ApplicationError(f"the router is failing: {error}", category=BENIGN)
+        """Raises until the router reads back the stage's weight, or the rollout has ended."""
+        state = await self._on(name, lambda rollout: traffic.move_traffic(rollout).fresh().state)
+        if state.router_error and not state.ending:
+            raise ApplicationError(f"the router is failing: {state.router_error}", category=BENIGN)
         return ChoreResult(news=True)
 
     @activity.defn(name="judge_traces")
     async def judge_traces(self, name: str) -> ChoreResult:
-        return ChoreResult(news=await self._chore(name, Chore.TRACES, traces.judge_traces))
+        """Only a workflow from an earlier release asks for this. The watchdog judges the traces."""
+        return ChoreResult()
 
     @activity.defn(name="read_guards")
     async def read_guards(self, name: str) -> ChoreResult:

@@ -8,7 +8,7 @@ from ...common.models import Frozen
 from ...evaluators.rollout.attribution import TOO_LATE, Objection, attributed, objection, objection_to_repeat
 from ...evidence.outcomes import Outcome
 from ...evidence.store.evaluations import Store
-from ...evidence.store.rollout import outcomes
+from ...evidence.store.rollout import news, outcomes
 from ..failures import record_reasons
 from . import outage
 from .outage import Rollback
@@ -41,6 +41,7 @@ def record_outcomes(
         repeats = outcomes.record(
             rollout.store, rollout.id, rollout.plan.versions, batch, run, part_of, now=rollout.now, banning=banning
         )
+        news.tell(rollout.store)
         if violations:
             rollout = _enforce_bans(rollout)
     found: dict[int, Objection] = {}

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from ...common.formatting import timestamp
 from ...evaluators.rollout.decision import calm_since
-from ...evidence.store.rollout import inbox
 from . import guards, rounds, traffic
 from .log import CHART_POINT
 from .messages import Chore, RolloutStep
@@ -36,15 +35,14 @@ def step_of(rollout: StoredRollout) -> RolloutStep:
 
 
 def _due(rollout: StoredRollout, now: float) -> Iterator[Chore]:
+    """The watchdog sets the weight once the rollout has ended, and posts the notices while it is not being weighed."""
     policy, state = rollout.policy, rollout.state
-    if traffic.out_of_step(rollout):
+    if not state.ending and traffic.out_of_step(rollout):
         yield Chore.WEIGHT
-    if policy.notify and rollout.log(unannounced=True):
+    if policy.notify and WEIGHING not in state.troubles and rollout.log(unannounced=True):
         yield Chore.NOTICES
     if state.ending or state.since is None:
         return
-    if policy.traces and inbox.ready(rollout.store, rollout.id, policy.label_deadline):
-        yield Chore.TRACES
     # The lane keeps its own time, so it is only told when a stage begins, or when it has fallen behind.
     if any(guard.name not in state.guards for guard in policy.guards) or guards.next_reading(rollout) < now - 1:
         yield Chore.GUARDS

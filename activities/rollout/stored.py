@@ -18,7 +18,7 @@ from ...evaluators.rollout.state import RolloutState
 from ...evidence.redaction import Redactor
 from ...evidence.store.evaluations import Store
 from ...evidence.store.migrations.later_fields import keep_later_fields
-from ...evidence.store.rollout import bans, rollouts
+from ...evidence.store.rollout import bans, news, rollouts
 from ...gateway.routers.base import Split
 from ...scenarios.formats.profile import Profile
 from ...scenarios.formats.rollout import RolloutPolicy
@@ -171,6 +171,7 @@ class StoredRollout:
         )
         row = rollouts.RolloutRow(plan.policy.id, store.put(plan), route, revision, _as_json(state), now)
         rollouts.begin(store, row, entry.model_dump_json(), by, replace=replacing is not None)
+        news.tell(store)
 
     @staticmethod
     def next_start(store: Store) -> float:
@@ -238,6 +239,7 @@ class StoredRollout:
 
     def mark_finalized(self) -> None:
         rollouts.mark_finalized(self.store, self.id)
+        news.tell(self.store)
 
     def fresh(self) -> "StoredRollout":
         return self.get(self.store, self.id)
@@ -309,6 +311,7 @@ class StoredRollout:
             facts = entry.model_dump(exclude={"at", "evidence"})
             log_event("decision", project=self.store.project, rollout=self.id, **facts)
         changed = _last_read(self.store)[self.id] = replace(self, revision=revision, state=new, stored_state=text)
+        news.tell(self.store)
         return changed
 
 

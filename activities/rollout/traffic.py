@@ -1,6 +1,7 @@
 """Moves traffic, by setting the router to the weight that the rollout's state calls for.
 
-Nothing is decided here. The workflow calls it, and so does any process that learns of a violation or takes a command.
+Nothing is decided here. A process that learns of a violation or takes a command calls it at once. What is left is the
+workflow's while the rollout is open, and the watchdog's once it has ended.
 """
 
 from dataclasses import replace

@@ -41,8 +41,8 @@ class RouteActivities:
 
     @activity.defn(name="look_at_route")
     async def look_at_route(self, name: str) -> RouteStep:
-        """Checks the live version, posts what is new, and tidies up what production has left in the store."""
-        route = await in_thread(lambda: watching.check(StoredRoute.get(self._store, name)))
+        """Posts what is new, tests for drift, and tidies up what production has left in the store."""
+        route = await in_thread(StoredRoute.get, self._store, name)
         await in_thread(route.announce)
         route = await in_thread(watching.do_hourly_work, route)
         for evaluation in await in_thread(traces.past_evaluations, route):

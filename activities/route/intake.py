@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ...evaluators.route.state import RouteState
 from ...evidence.outcomes import Outcome, RouteOutcome
-from ...evidence.store.rollout import outcomes, production
+from ...evidence.store.rollout import news, outcomes, production
 from ..failures import record_reasons
 from ..rollout.intake import IgnoredOutcome, record_outcomes
 from ..rollout.outage import Rollback
@@ -39,6 +39,7 @@ def record_route_outcomes(
             ignored += record_outcomes(rollout, [_in_its_arm(rollout, each) for each in by_owner[rollout.id]], run)
     own = [each.in_arm("control") for each in by_owner[route.owner]]
     outcomes.record(route.store, route.owner, {}, own, run)
+    news.tell(route.store)
     record_reasons(route.store, route.name, own, {})
     ignored += _of_unknown_versions(route, own)
     if violations:

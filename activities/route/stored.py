@@ -13,7 +13,7 @@ from ...evidence.redaction import Redactor
 from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
 from ...evidence.store.migrations.later_fields import keep_later_fields
-from ...evidence.store.rollout import rollouts, routes
+from ...evidence.store.rollout import news, rollouts, routes
 from ...evidence.store.rollout.production import VersionOutcomes
 from ...evidence.store.rollout.rollouts import Steering
 from ..rollout.log import SEATRIAL
@@ -178,6 +178,7 @@ class StoredRoute:
             is_stored = routes.compare_and_set(self.store, row, entries, steering) is not None
             current = self.fresh()
             if is_stored:
+                news.tell(self.store)
                 for event in events:
                     log_event("route", project=self.store.project, route=self.name, **event.model_dump(exclude={"at"}))
                 break

@@ -116,6 +116,8 @@ class LocalRollouts:
                     partial(steering.begin, store, plan, in_file(file), self.by, replace=replace, take_over=take_over)
                 )
                 if not rollout.settled:
+                    if watcher:
+                        await connection.end_if_abandoned(client, store.rollout_queue, [rollout.workflow_id])
                     await steering.ensure_workflow(client, rollout, anew=replace)
                 if watcher is None:
                     await steering.wait_until_admitted(rollout)

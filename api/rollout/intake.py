@@ -19,7 +19,7 @@ from ...evidence.outcomes import Outcome, RouteOutcome
 from ...evidence.store import register
 from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
-from ...evidence.store.rollout import inbox, outcomes, rollouts
+from ...evidence.store.rollout import inbox, news, outcomes, rollouts
 from ...evidence.transcripts.spans import Span, spans_in
 
 __all__ = [
@@ -73,6 +73,7 @@ def take_spans(store: Store, export: Any) -> SpanReceipt:
         routes = [route for route in StoredRoute.all(store) if route.settings.rollout.policy.traces]
         for route in routes:
             inbox.receive(store, route.owner, traces)
+        news.tell(store)
         judged_on = {route.row.traffic for route in routes}
         for rollout in StoredRollout.just_ended(store):
             if rollout.policy.traces and rollout.route not in judged_on:
@@ -105,4 +106,5 @@ def take_copies(rollout: StoredRollout, copies: Sequence[CopiedRequest]) -> int:
     for copy in copies:
         register.add_entry(rollout.store, rounds.prefix(rollout), copy)
     rollouts.note_batch(rollout.store, rollout.id)
+    news.tell(rollout.store)
     return len(copies)

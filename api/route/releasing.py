@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from temporalio.client import Client
+from temporalio.service import RPCError
 
-from ...activities.plan import played_together
+from ...activities.plan import owner_of_workflow, played_together
 from ...activities.route.plans import GateAttempt, current_attempt, progress_of
 from ...activities.route.status import ReleaseStatus
 from ...activities.threads import in_thread
@@ -141,9 +142,10 @@ class LocalRelease(ReleaseUnderWay):
         if report.stopped:
             await self._unpause(report)
         async with connection.connected(store) as client:
-            await route_watch.ensure_workflows(client, route)
             if self.command.detach:
+                await route_watch.ensure_workflows(client, route)
                 return self._report(name)
+            await route_watch.take_over(client, route)
             async with workers.rollout_worker(client, store):
                 await self._work_until_decided(client, name)
                 await self._leave_tidy(client, name)
@@ -169,13 +171,28 @@ class LocalRelease(ReleaseUnderWay):
 
         async def work_on(evaluation: str) -> None:
             work = durable.work_on(client, store, await in_thread(store.evaluation, evaluation))
-            await finishes_before(work, lambda: runs_to_make() != evaluation)
+            waking = asyncio.create_task(self._wake_while_runs_wait(client, name, evaluation))
+            try:
+                await finishes_before(work, lambda: runs_to_make() != evaluation)
+            finally:
+                waking.cancel()
 
         while not _is_over(await in_thread(self.routes.report, self.route, name)):
             if evaluation := await in_thread(runs_to_make):
                 await work_on(evaluation)
             else:
                 await asyncio.sleep(LOCAL_POLL)
+
+    async def _wake_while_runs_wait(self, client: Client, name: str, evaluation: str) -> None:
+        """A takeover ends the evaluation's workflow, and the release would only notice that at its next look."""
+        store = self.routes.store
+        runs = await in_thread(owner_of_workflow, store, evaluation)
+        route = await in_thread(StoredRoute.get, store, self.route)
+        while True:
+            await asyncio.sleep(1)
+            with suppress(RPCError):
+                if not await connection.is_running(client, runs.workflow_id):
+                    await client.get_workflow_handle(route.workflow_id_of(name)).signal("wake")
 
     async def _leave_tidy(self, client: Client, name: str) -> None:
         """This command may be the only worker, so it posts the last notices before it goes."""

@@ -1,14 +1,22 @@
-"""Connects to Temporal, retries through its outages, and checks whether a queue has a worker."""
+"""Connects to Temporal, retries through its outages, and checks whether a queue has a worker.
+
+Every call names a namespace, since Temporal Cloud refuses a namespace's API key the others, even gRPC's health check.
+"""
 
 import asyncio
 import secrets
+import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import cache
 from typing import TypeVar
 
+import psutil
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, DescribeWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
@@ -29,7 +37,10 @@ TRANSIENT_CODES = (
     RPCStatusCode.CANCELLED,
     RPCStatusCode.UNKNOWN,
 )
+"""These mean that Temporal was not reached. Any other code is its answer."""
+REFUSALS = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED)
 OUTAGE_TRIES = 12
+PATIENCE = timedelta(seconds=3)
 
 
 @asynccontextmanager
@@ -60,6 +71,11 @@ async def _connect(settings: ClientConnectConfig) -> Client:
                 interceptors=[search.OptionalAttributes()],
             )
         except (RuntimeError, ValueError) as error:
+            if any(code in str(error) for code in ("PermissionDenied", "Unauthenticated")):
+                advice = "check TEMPORAL_API_KEY and TEMPORAL_NAMESPACE"
+                raise BadInput(
+                    f"Temporal at {settings.get('target_host')} refuses this process; {advice}: {error}"
+                ) from None
             if "not healthy yet" not in str(error) or time.monotonic() > deadline:
                 raise BadInput(f"cannot reach Temporal at {settings.get('target_host')}: {error}") from None
             await asyncio.sleep(0.02)
@@ -75,6 +91,46 @@ async def with_retries(ask: Callable[[], Awaitable[T]]) -> T:
                 raise
             await asyncio.sleep(1)
     return await ask()
+
+
+async def probe(client: Client) -> RPCError | None:
+    """Asks for a workflow that does not exist, which is not billed. Returns the error, unless it is that very one.
+
+    It asks twice before it gives up, since a server that is up also closes its connections now and then.
+    """
+    execution = WorkflowExecution(workflow_id="seatrial/ping")
+    request = DescribeWorkflowExecutionRequest(namespace=client.namespace, execution=execution)
+    failure = None
+    for _ in range(2):
+        try:
+            await client.workflow_service.describe_workflow_execution(request, retry=False, timeout=PATIENCE)
+            return None
+        except RPCError as error:
+            if error.status is RPCStatusCode.NOT_FOUND:
+                return None
+            failure = error
+    return failure
+
+
+async def end_if_abandoned(client: Client, queue: str, workflows: Iterable[str]) -> None:
+    """Terminates these workflows if their queue's workers have all exited, so that the caller can start them anew.
+
+    Temporal would wait for those workers' tasks to time out. A cancelled workflow is left to act on that.
+    """
+    request = DescribeTaskQueueRequest(namespace=client.namespace, task_queue=TaskQueue(name=queue))
+    described = await client.workflow_service.describe_task_queue(request, retry=True)
+    if not all(_has_exited(poller.identity) for poller in described.pollers):
+        return
+    for handle in map(client.get_workflow_handle, workflows):
+        with suppress(RPCError):
+            if not (await handle.describe()).raw_description.workflow_extended_info.cancel_requested:
+                await handle.terminate(reason="another command has taken it over")
+
+
+def _has_exited(worker: str) -> bool:
+    """Temporal knows a worker as PID@HOST."""
+    pid, _, host = worker.partition("@")
+    return host == socket.gethostname() and pid.isdecimal() and not psutil.pid_exists(int(pid))
 
 
 async def is_running(client: Client, workflow_id: str) -> bool:

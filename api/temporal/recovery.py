@@ -13,7 +13,7 @@ from . import connection, durable, schedules
 
 log = logging.getLogger("seatrial")
 
-EVERY = 5.0
+EVERY = 15.0
 """These questions to Temporal are not billed."""
 NEW_FOR = 10.0
 """Whoever created an evaluation this lately is about to start its workflow."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
@@ -15,10 +16,16 @@ from ...activities.route.stored import StoredRoute
 from ...activities.threads import in_thread
 from ...workflows.display import as_line
 from ...workflows.policies import LIVENESS_TIMEOUT
+from ..rollout.steering import ensure_workflow
 from . import connection, search
+
+if TYPE_CHECKING:
+    from .watchdog import Watchdog
 
 PATIENCE = timedelta(seconds=3)
 SHORTEST_REST, CHECK_EVERY = 0.5, 5.0
+IDLE_CHECK = 120.0
+"""With no new evidence, only an alert that has run out can change."""
 REST_FOR_EACH_SECOND = 20
 """Reading a busy route's last day takes a while, and must not take the time that its traces need."""
 
@@ -45,49 +52,69 @@ async def ensure_workflows(client: Client, route: StoredRoute) -> None:
             )
 
 
+async def take_over(client: Client, route: StoredRoute) -> None:
+    """Starts the route's workflows for a local command, and anew if their last worker has gone."""
+    rollout, workflows = route.under_way, list(_shapes(route))
+    if rollout:
+        workflows.append(rollout.workflow_id)
+    await connection.end_if_abandoned(client, route.store.rollout_queue, workflows)
+    if rollout and rollout.state.since:
+        await ensure_workflow(client, rollout)
+    await ensure_workflows(client, route)
+
+
 class RouteWatch:
     """Judges one route's traces, checks its live version on new evidence, and wakes its workflows for news."""
 
-    def __init__(self, client: Client, route: StoredRoute, temporal_answers: Callable[[], bool]) -> None:
-        self.route = route
-        self._client, self._temporal_answers = client, temporal_answers
-        self._ensured = 0.0
-        self._checked_batches: object = None
+    def __init__(self, watchdog: "Watchdog", route: StoredRoute) -> None:
+        self.route, self._watchdog = route, watchdog
+        self._ensured = self._checked = 0.0
+        self._checked_evidence: object = None
         self._shapes: dict[str, object] = {}
 
     @property
     def duties(self) -> tuple[Callable[[], Awaitable[None]], ...]:
         return self.judge_route_traces, self.check_live_version, self.tend_route_workflows
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether it has evidence to check, or a workflow to wake."""
+        has_news = _shapes(self.route) != self._shapes and self._watchdog.can_use_temporal
+        return has_news or _evidence(self.route) != self._checked_evidence
+
     async def judge_route_traces(self) -> None:
-        if not await in_thread(traces.judge_traces, self.route):
-            await asyncio.sleep(SHORTEST_REST)
+        if self._watchdog.last_span is not None:
+            await in_thread(traces.judge_traces, self.route)
 
     async def check_live_version(self) -> None:
         route, began = self.route, time.monotonic()
-        batches = [route.live, route.row.batches, *(rollout.batches for rollout in route.rollouts)]
-        if batches != self._checked_batches:
+        if _evidence(route) != self._checked_evidence or began - self._checked > IDLE_CHECK:
             await in_thread(lambda: watching.check(route.fresh()))
-            self._checked_batches = batches
-        await asyncio.sleep(max(SHORTEST_REST, REST_FOR_EACH_SECOND * (time.monotonic() - began)))
+            self._checked_evidence, self._checked = _evidence(route), began
+            await asyncio.sleep(max(SHORTEST_REST, REST_FOR_EACH_SECOND * (time.monotonic() - began)))
 
     async def tend_route_workflows(self) -> None:
-        route = self.route
-        if not self._temporal_answers():
+        route, client = self.route, self._watchdog.client
+        if not self._watchdog.can_use_temporal:
             await in_thread(route.announce)
             await asyncio.sleep(CHECK_EVERY)
             return
         shapes = _shapes(route)
         with suppress(RPCError):
             if shapes.keys() - self._shapes.keys() or time.monotonic() - self._ensured >= CHECK_EVERY:
-                await ensure_workflows(self._client, await in_thread(route.fresh))
+                if not all([await connection.is_running(client, workflow_id) for workflow_id in shapes]):
+                    await ensure_workflows(client, await in_thread(route.fresh))
                 self._ensured = time.monotonic()
         self._shapes = {name: shape for name, shape in self._shapes.items() if name in shapes}
         for workflow_id, shape in shapes.items():
             if self._shapes.get(workflow_id) != shape:
                 with suppress(RPCError):
-                    await self._client.get_workflow_handle(workflow_id).signal("wake", rpc_timeout=PATIENCE)
+                    await client.get_workflow_handle(workflow_id).signal("wake", rpc_timeout=PATIENCE)
                     self._shapes[workflow_id] = shape
+
+
+def _evidence(route: StoredRoute) -> object:
+    return [route.live, route.row.batches, *(rollout.batches for rollout in route.rollouts)]
 
 
 def _shapes(route: StoredRoute) -> dict[str, object]:

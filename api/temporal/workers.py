@@ -39,7 +39,7 @@ log = logging.getLogger("seatrial")
 GRACE = 20.0
 """How long runs get to finish when a worker is told to stop. Kubernetes allows 30 s by default."""
 ROLLOUT_SLOTS = 500
-KEY_CHECKED_EVERY, PROJECTS_CHECKED_EVERY = 2.0, 1.0
+KEY_CHECKED_EVERY, PROJECTS_CHECKED_EVERY = 10.0, 5.0
 
 
 SANDBOX = SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules("seatrial"))
@@ -77,7 +77,7 @@ async def _work_for(client: Client, store: Store, slots: int, on_start: Callable
 
 
 async def _work_for_other_projects(client: Client, default: Store, slots: int) -> None:
-    """Takes up each project as soon as it has a token. One that fails stops no other, and is tried again."""
+    """Takes up each project within seconds of its first token. One that fails stops no other, and is tried again."""
     working = {default.project}
 
     async def work(project: str) -> None:
@@ -85,7 +85,6 @@ async def _work_for_other_projects(client: Client, default: Store, slots: int) -
             await _work_for(client, await in_thread(default.of_project, project), slots, lambda _: None)
         except Exception as error:
             log.warning("cannot work for the project %s: %s", project, getattr(error, "orig", error))
-            await asyncio.sleep(KEY_CHECKED_EVERY)
             working.discard(project)
 
     async with asyncio.TaskGroup() as tasks:

@@ -13,6 +13,7 @@ from kit.service import QUICK, traffic
 from seatrial.activities.connections import Connections
 from seatrial.activities.rollout import stages
 from seatrial.activities.rollout.stored import StoredRollout
+from seatrial.activities.route import watching
 from seatrial.activities.route.activities import RouteActivities
 from seatrial.activities.route.stored import StoredRoute
 from seatrial.activities.run.runner import EvaluationRunner
@@ -105,6 +106,11 @@ class Route:
                 return await getattr(activities, activity)("support", *arguments)
 
         return asyncio.run(call())
+
+    def look(self):
+        """Does what its watchdog and its workflow would."""
+        watching.check(self.stored)
+        return self.call("look_at_route")
 
     def advance(self, release):
         """Does what its workflow would, up to the first traffic. Returns its status."""

@@ -1,10 +1,16 @@
 """Temporal behind TLS. The development server has none, so nginx stands before it."""
 
+import time
+
 import httpx2
 import pytest
 
 from kit.project import SHOP, until
+from kit.rollouts import alerts_logged, flag_weight
+from kit.service import QUICK, Served, traffic
+from kit.temporal import Workflow
 from kit.tls import Nginx
+from seatrial.activities.rollout.stored import StoredRollout
 from seatrial.api.temporal import embedded
 
 pytestmark = pytest.mark.neighbours
@@ -37,3 +43,34 @@ def test_a_worker_and_a_command_reach_temporal_over_tls(project, proof):
         assert httpx2.get(f"http://{probe}/healthz").status_code == 200
         project.cli("run", scenario, "--detach", "--id", "e", **proven)
         assert project.json("resume", "e", **proven)["verdict"] == "pass"
+
+
+BEYOND_A_NAMESPACE = "grpc.health|OperatorService|GetClusterInfo|ListNamespaces|GetSearchAttributes"
+REFUSE = 'add_header grpc-status 7 always; add_header grpc-message "Request unauthorized." always; return 204;'
+
+
+def test_a_namespaces_key_is_enough_to_restart_a_lost_workflow_and_keep_a_healthy_candidate(project, monkeypatch):
+    (home := project.path / "cluster").mkdir()
+    revoked = project.path / "revoked"
+    with embedded.leased_if_needed(home) as temporal:
+        passed_on = f"if (-f {revoked}) {{ {REFUSE} }} grpc_pass {temporal.address}; grpc_read_timeout 5m;"
+        nginx = Nginx(project, f"location ~ ({BEYOND_A_NAMESPACE}) {{ {REFUSE} }} location / {{ {passed_on} }}")
+        monkeypatch.setenv("TEMPORAL_ADDRESS", f"localhost:{nginx.port}")
+        monkeypatch.setenv("TEMPORAL_TLS_SERVER_CA_CERT_PATH", "tls/ca.crt")
+        monkeypatch.setenv("TEMPORAL_API_KEY", "the-api-key")
+        served = Served(project)
+        served.start(stages=[50, 100], unweighed_timeout="20s")
+        rollout = StoredRollout.get(project.store, "r")
+        served.send(traffic(50))
+        served.reaches(weight=100)
+
+        Workflow(project.store, rollout.workflow_id).terminate()
+        lost = time.time()
+        until(lambda: rollout.fresh().watched > lost + 20 or rollout.fresh().state.ending)
+        assert (flag_weight(project), served.get("/healthz").json()) == (100, {"status": "ok"})
+        assert alerts_logged(rollout) == ["its workflow was lost, and has been started again"]
+
+        revoked.touch()
+        assert "refuses" in until(lambda: served.get("/healthz").json().get("reason"))
+        assert "outage" not in served.process.errors()
+        assert "TEMPORAL_API_KEY" in project.cli("rollout", "start", project.write("r.yaml", QUICK), code=2)

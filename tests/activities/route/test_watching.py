@@ -141,7 +141,7 @@ def test_outside_a_watch_a_violation_pages_and_moves_no_traffic(project, version
     assert 'seatrial_route_alerting{kind="violation",route="support"} 1.0' in client(project).get("/metrics").text
     assert flag_weight(project) == 100
     route.routes.undo("support", None, None)
-    assert route.call("look_at_route").alerts == ()
+    assert route.look().alerts == ()
 
 
 def test_a_burning_budget_undoes_a_watched_release_and_an_ordinary_failure_rate_does_not(
@@ -165,9 +165,9 @@ def test_a_burning_budget_is_announced_once_and_so_is_its_end(project, versions,
         route = live(project, versions, {"notify": hook.url}, monitor={"objective": 0.99})
         route.send(*failing("v2", 100, 400))
         for _ in range(2):
-            assert "the limit is 14.4%" in route.call("look_at_route").alerts[0]
+            assert "the limit is 14.4%" in route.look().alerts[0]
         route.send(*failing("v2", 0, 400))
-        assert route.call("look_at_route").alerts == ()
+        assert route.look().alerts == ()
     assert [each["what"] for each in posted if "route" in each] == ["evaluating", "rolling_out", "alert", "recovered"]
     name = posted[-1]["route"]
     assert posted[-1]["text"].startswith(f"Route {name}: recovered\nthis is over: ")
@@ -216,7 +216,7 @@ def test_every_failed_trace_is_kept_and_only_the_sample_of_the_others(project, e
 
     later = time.time() + 3 * watching.DAY
     monkeypatch.setattr(time, "time", lambda: later)
-    route.call("look_at_route")
+    route.look()
     assert rows(project, tables.outcomes, tables.outcomes.c.rollout == "route/support") == kept.total()
     assert project.store.evaluation(evaluation).finished
     assert list(find_tampering(project.store, evaluation)) == []
@@ -249,7 +249,7 @@ def test_a_day_that_differs_from_the_week_before_raises_an_alert(project, versio
     with project.store.engine.begin() as db:
         db.execute(update(tables.outcomes).values(started=tables.outcomes.c.started - 2 * watching.DAY))
     trace(route, *today, n=15)
-    alerts = route.call("look_at_route").alerts
+    alerts = route.look().alerts
     assert [alert.startswith("v2 has drifted in the last day") for alert in alerts] == [True] * drifted
 
 
