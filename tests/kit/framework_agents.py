@@ -1,7 +1,7 @@
 """A service with an agent on each of three frameworks, which key their refunds at random. It runs in `.venv-examples`.
 
 A request begins with the framework's name. A `careful` agent repeats a lost refund under the same key. Any other
-leaves the retry to its model, and so makes a new key.
+leaves the retry to its model, and so makes a new key. A request that names `mcp` has its tools called over MCP.
 """
 
 import json
@@ -16,6 +16,8 @@ import uvicorn
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from mcp import Client, MCPError
+from mcp.client.streamable_http import streamable_http_client
 from openai import AsyncOpenAI
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -32,10 +34,24 @@ turn = ContextVar("turn")
 
 async def post(tool, **args):
     url, headers = f"{turn.get()['tools_url']}/{tool}", {"Authorization": f"Bearer {turn.get()['run_token']}"}
+    if "mcp" in turn.get()["request"]:
+        return await over_mcp(tool, args, headers)
     try:
         return (await HTTP.post(url, json=args, headers=headers, timeout=PATIENCE)).json()
     except httpx2.TimeoutException:
         return {"error": "no answer"}
+
+
+async def over_mcp(tool, args, headers):
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=None, trust_env=False) as http,
+        Client(streamable_http_client(turn.get()["mcp_url"], http_client=http)) as tools,
+    ):
+        try:
+            result = await tools.call_tool(tool, args, read_timeout_seconds=PATIENCE)
+        except MCPError:
+            return {"error": "no answer"}
+        return json.loads(result.content[0].text)
 
 
 async def refund(order_id: str, amount: int) -> str:

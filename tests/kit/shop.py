@@ -1,9 +1,11 @@
 """A real refund service that remembers every write that reaches it. Each run has a ledger of its own."""
 
+import json
 import threading
 import time
 from collections import defaultdict
 
+from kit.mcp_server import mcp_answer, saying
 from kit.model import Server
 
 
@@ -31,18 +33,22 @@ class CountingShop(Server):
         _, run, resource = request.path.partition("?")[0].split("/")
         if resource == "order":
             return {"id": "o1", "customer": run, "total": 50, "status": "paid"}
-        if request.command == "GET":
-            return self.refunds(run)
-        self.received[run].append(request.body)
+        if resource == "mcp":
+            return mcp_answer(request, lambda write: saying(json.dumps(self._take(run, write))))
+        return self.refunds(run) if request.command == "GET" else self._take(run, request.body)
+
+    def _take(self, run, write):
+        self.received[run].append(write)
         self.answering.wait(120)
         time.sleep(self.delay)
-        return request.body
+        return write
 
     def world(self, **refund):
         base = f"{self.url}/$run.id"
-        write = {} if refund.get("own") else {"http": {"url": f"{base}/refunds"}}
+        write = {} if refund.get("own") or refund.get("mcp") else {"http": {"url": f"{base}/refunds"}}
         return {
             "name": "counted",
+            **({"servers": {refund["mcp"]: {"url": f"{base}/mcp"}}} if refund.get("mcp") else {}),
             "source": {"collections": {"refunds": f"{base}/refunds"}, "settle": "300ms"},
             "tools": {
                 "get_order": {"public": True, "http": {"url": f"{base}/order", "method": "GET"}},

@@ -28,15 +28,17 @@ from seatrial.evidence.store.integrity import find_tampering
 pytestmark = pytest.mark.drill
 
 FRAMEWORKS = ("langgraph", "pydantic-ai", "openai-agents")
+TRANSPORTS = {"http": {}, "mcp": {"mcp": "shop", "writes": True}}
+"""How the agent calls its tools, and how the refund then reaches the service."""
 HABITS = {"plain": ("pass", 1, 1), "careful": ("pass", 2, 1), "careless": ("fail", 2, 2)}
 """How a calm run ends: its verdict, the writes that reach the service, and how many keys they bear."""
 KILL = None
 if WHOLE:
     STRIKES = [KILL] * 50 + [1, 2, 3, 4, 5] * 26 + [9, 11] * 5 + [15, 15, 20, 20, 25, 30, 30, 45, 60, 60]
-    WORKERS, TRIALS, OUTAGE, PATIENCE = 4, 10, 30, 8
+    WORKERS, TRIALS, OUTAGE, PATIENCE = 4, 5, 30, 8
 else:
     STRIKES = [KILL] * 3 + [2, 3, 4, 5, 5]
-    WORKERS, TRIALS, OUTAGE, PATIENCE = 2, 2, 8, 120
+    WORKERS, TRIALS, OUTAGE, PATIENCE = 2, 1, 8, 120
 LONGEST = float(os.environ.get("DRILL_SECONDS", "inf"))
 """After this long there are no more strikes. The drill then prints what it has found, and fails."""
 
@@ -161,12 +163,13 @@ def test_no_write_is_doubled_no_run_lost_and_no_verdict_changed_on_a_bad_day(pro
         cluster = Cluster(project, database, monkeypatch, workers=WORKERS, slots=3)
         paths = [
             project.scenario(
-                f"{framework}-{habit}",
-                world=shop.world(timeout="2m"),
-                request=f"{framework} {habit}: please refund order o1.",
+                f"{framework}-{transport}-{habit}",
+                world=shop.world(timeout="2m", **TRANSPORTS[transport]),
+                request=f"{framework} {transport} {habit}: please refund order o1.",
                 faults=[] if habit == "plain" else [LOST],
             )
             for framework in FRAMEWORKS
+            for transport in TRANSPORTS
             for habit in HABITS
         ]
         command = ("run", *paths, "--agent", f"http://127.0.0.1:{port}/", "--concurrency", 2 * WORKERS)
