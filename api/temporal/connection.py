@@ -1,6 +1,6 @@
 """Connects to Temporal, retries through its outages, and checks whether a queue has a worker.
 
-Every call names a namespace, since Temporal Cloud refuses a namespace's API key the others, even gRPC's health check.
+We depend only on a namespace's calls. Temporal Cloud refuses its API key the others, even gRPC's health check.
 """
 
 import asyncio
