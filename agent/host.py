@@ -21,6 +21,7 @@ from ..common.streams import private_input
 from ..common.values import well_formed
 from .client import Tools
 from .debugger import TERMINAL
+from .model_client import openai_client
 from .ports import Answer, Message, Request
 from .state_reader import serve_state
 from .warm.messages import encode
@@ -72,9 +73,7 @@ def _extras(agent: Callable[..., Any]) -> list[Any]:
     wanted = sum(p.kind < p.KEYWORD_ONLY and (p.default is p.empty or p.default is None) for p in parameters)
     extras: list[Any] = [Tools(asynchronous)] if wanted > 1 else []
     if wanted > 2:
-        import openai
-
-        extras.append(openai.AsyncOpenAI() if asynchronous else openai.OpenAI())
+        extras.append(openai_client(asynchronous))
     return extras
 
 

@@ -5,10 +5,12 @@ import os
 import re
 import secrets
 import signal
+import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 import psutil
@@ -199,6 +201,13 @@ async def started(
 def _end_strays(mark: str, older: set[int]) -> None:
     """Kills descendants that left the process group, finding them by the mark in their environment."""
     for pid in set(psutil.pids()) - older:
-        with suppress(psutil.Error):
-            if (process := psutil.Process(pid)).environ().get(MARK) == mark:
-                process.kill()
+        with suppress(psutil.Error, OSError):
+            if _has_mark(pid, mark):
+                psutil.Process(pid).kill()
+
+
+def _has_mark(pid: int, mark: str) -> bool:
+    if sys.platform != "linux":
+        return psutil.Process(pid).environ().get(MARK) == mark
+    # Each run looks at the process of every later one, and parsing their variables would take ten times as long.
+    return f"{MARK}={mark}\0".encode() in Path(f"/proc/{pid}/environ").read_bytes()

@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ...agent.warm.messages import Ended, Fork, Needs, Started, Unfit, decode, encode
+from ...agent.warm.needs import is_within
 from ...common.timeouts import awake_timeout
 from ...evidence.events import EndCause
 from ...gateway.refusal import Halt
@@ -146,7 +147,7 @@ class WarmStarts:
         self._starting, self._proving = asyncio.Lock(), asyncio.Lock()
 
     def learn(self, needs: Needs) -> None:
-        self._libraries.update(dict.fromkeys(name for name in needs.libraries if not self._is_unfit(name)))
+        self._libraries.update(dict.fromkeys(name for name in needs.libraries if not is_within(name, self._unfit)))
         self._own_modules.update(needs.own_modules)
         self._note_varying(self._set_by_the_agent, needs.variables)
         self._has_learnt = True
@@ -221,12 +222,7 @@ class WarmStarts:
         for name in unfit.reasons.keys() - self._unfit:
             logger.debug("Each run imports %s for itself, since it %s.", name, unfit.reasons[name])
         self._unfit.update(unfit.reasons)
-        self._libraries = {name: None for name in self._libraries if not self._is_unfit(name)}
-
-    def _is_unfit(self, module: str) -> bool:
-        while module and module not in self._unfit:
-            module = module.rpartition(".")[0]
-        return bool(module)
+        self._libraries = {name: None for name in self._libraries if not is_within(name, self._unfit)}
 
     def _note_varying(self, known: set[str], variables: Sequence[str]) -> None:
         """A library that is already imported may have read a variable which is only now known to vary."""

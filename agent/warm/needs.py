@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Container
 from importlib.machinery import ModuleSpec
 from itertools import islice
 from pathlib import Path
@@ -58,3 +59,10 @@ def is_library(spec: ModuleSpec) -> bool:
 
 def is_library_file(path: str) -> bool:
     return path.startswith((STANDARD_LIBRARY, *OURS)) or any(folder in path for folder in INSTALLED)
+
+
+def is_within(module: str, packages: Container[str]) -> bool:
+    """Whether a module, or a package above it, is one of these."""
+    while module and module not in packages:
+        module = module.rpartition(".")[0]
+    return bool(module)

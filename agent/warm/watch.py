@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from .messages import Needs
-from .needs import is_library, is_library_file, modules_after
+from .needs import is_library, is_library_file, is_within, modules_after
 from .redraw import Redraws
 
 WRITES = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
@@ -119,6 +119,14 @@ class ImportWatch:
         if self._importing:
             self.unfit.setdefault(self._importing, reason)
 
+    def _note_dependence(self, name: str, module: object, taken: Iterable[str]) -> None:
+        """Finds in a spoilt server the modules that would otherwise spoil the next, and then the one after that."""
+        # A package may hand out, without importing it again, what one of its modules has defined.
+        homes = [str(getattr(getattr(module, each, None), "__module__", f"{name}.{each}")) for each in taken]
+        for each in (name, *homes):
+            if is_within(each, self.unfit):
+                self._note(f"imports {each}")
+
     def _note_source(self, reason: str) -> None:
         # `logging` notes when it was imported, only to say how much later a line was logged.
         if self._importing is None or sys._getframe(2).f_globals.get("__name__") == "logging":
@@ -164,11 +172,11 @@ class ImportWatch:
             elif self._importing:
                 self._unseeded.append((generator, random.Random.getstate(generator)))
 
-        def noted_import(name: str, *args: Any, **kwargs: Any) -> Any:
-            """Finds in this server the modules that the next one would otherwise be spoilt by."""
-            if self.unfit and (name in self.unfit or name.partition(".")[0] in self.unfit):
-                self._note(f"imports {name}")
-            return import_(name, *args, **kwargs)
+        def noted_import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+            module = import_(name, globals, locals, fromlist, level)
+            if self.unfit:
+                self._note_dependence(getattr(module, "__name__", name) if fromlist else name, module, fromlist or ())
+            return module
 
         def unwatched_search(name: str) -> str | None:
             """The search runs the system's programs, and finds the same in every run."""
