@@ -21,11 +21,15 @@ class NeedsReporter:
         self._own_package = own_package
         self._known = modules_known
         self._environment = dict(os.environ)
+        # A server would not look in a folder that the agent adds to the search path, and might find another version.
+        installed = [f"{folder}/" for folder in sys.path if is_library_file(f"{folder}/")]
+        self._servers_folders = ("built-in", "frozen", STANDARD_LIBRARY, *OURS, *installed)
 
     def news(self) -> Needs:
         libraries, own = [], []
         for name, spec in modules_after(self._known):
-            if is_library(spec) and name.partition(".")[0] != self._own_package:
+            is_found_by_servers = spec.origin is None or spec.origin.startswith(self._servers_folders)
+            if is_library(spec) and is_found_by_servers and name.partition(".")[0] != self._own_package:
                 libraries.append(name)
             else:
                 own.append(name)

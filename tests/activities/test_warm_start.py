@@ -100,6 +100,13 @@ def test_a_generator_that_a_library_seeds_stays_seeded(play):
     assert {run["seeding"][1] for run in runs} == {random.Random(7).random()}
 
 
+def test_a_library_that_the_agent_puts_first_on_the_search_path_is_the_one_it_gets(project, play):
+    project.write("vendored/site-packages/plain.py", f"{COUNTS_FORKS}value = lambda: 'vendored'")
+    first = "import sys\nsys.path.insert(0, 'vendored/site-packages')\n"
+    runs = play(first + REPORTS.format(names=["plain"]), SHARED, trials=2)
+    assert runs == [{"plain": [False, "vendored"]}] * 2
+
+
 def test_warm_starts_can_be_turned_off(play):
     runs = play(REPORTS.format(names=["plain"]), SHARED, trials=2, warm_start=False)
     assert runs == [{"plain": [False, 0]}] * 2
