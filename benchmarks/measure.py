@@ -59,7 +59,9 @@ def seatrial(*args, repeats=1) -> Cost:
 
 @functools.cache
 def peer(name, runs, repeats=1) -> Cost:
-    return timed(PEERS, ROOT / f"benchmarks/peers/with_{name}.py", runs, repeats=repeats)
+    # Inspect writes its log into the working directory.
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        return timed(PEERS, ROOT / f"benchmarks/peers/with_{name}.py", runs, repeats=repeats)
 
 
 def report(what, figures, value, *, at_least=None, at_most=None):
