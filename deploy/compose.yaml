@@ -15,6 +15,8 @@ x-seatrial: &seatrial
     temporal: {condition: service_healthy}
   environment:
     TEMPORAL_ADDRESS: temporal:7233
+    SEATRIAL_PUBLIC_URL: ${SEATRIAL_PUBLIC_URL:-http://localhost:8400}
+    SEATRIAL_CLIENT_SECRET: ${SEATRIAL_CLIENT_SECRET:-}
     SEATRIAL_TEMPORAL_UI: http://localhost:8233
     SEATRIAL_DATABASE_URL: postgresql://seatrial@postgres/seatrial
     PGPASSWORD: ${POSTGRES_PASSWORD:?}

@@ -8,4 +8,7 @@ images:
 configMapGenerator:
   - name: seatrial
     namespace: seatrial
-    literals: [TEMPORAL_ADDRESS=temporal-frontend.temporal:7233, TEMPORAL_NAMESPACE=default]
+    literals:
+      - TEMPORAL_ADDRESS=temporal-frontend.temporal:7233
+      - TEMPORAL_NAMESPACE=default
+      - SEATRIAL_PUBLIC_URL= # the console's address, such as https://seatrial.example.com, for sign-in and notices' links
