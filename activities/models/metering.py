@@ -18,7 +18,7 @@ from ...evidence.store.spend import OPEN_STATES, Amount, Budget
 from ...evidence.verdicts import Mode
 from ...gateway.refusal import Halt
 from ..plan import Plan
-from .prices import Tariff, tariff_in
+from .prices import Tariff, no_list_price, tariff_in
 
 PROVIDER_DIALECTS: dict[str, ReferenceDialect] = {"openai": CHAT, "anthropic": MESSAGES}
 ALLOWANCE, LARGEST_ALLOWANCE = 4096, 262_144
@@ -104,9 +104,8 @@ class Meter:
         """Reserves budget for a request. Returns the amount, and the longest reply in tokens that it covers."""
         caps, price = self.budget.caps, self.price(provider, model)
         if caps.cost is not None and price is None:
-            raise Halt(
-                EndCause.HARNESS, f"a cost cap needs the price of {model!r} in seatrial.yaml, as it has no list price"
-            )
+            lack = no_list_price(self.plan.prices)
+            raise Halt(EndCause.HARNESS, f"a cost cap needs the price of {model!r} in seatrial.yaml, as it has {lack}")
         allowance, least, marked, quiet = wanted, max(least, self.least_reply), 0.0, 0
         while True:
             usage = Usage(input_tokens=math.ceil(size * self.tokens_per_byte), output_tokens=allowance * choices)

@@ -11,7 +11,7 @@ from ...agent.ports import Usage
 from ...common.models import Frozen, RegisterEntry
 from ...evidence.store import register
 from ...evidence.store.evaluations import Store
-from ...scenarios.formats.config import Price, Prices
+from ...scenarios.formats.config import LIST_CURRENCY, Price, Prices
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -54,8 +54,10 @@ class ListPrice(RegisterEntry):
 
 def tariff_of(own: Prices | None, provider: Provider, model: str) -> Tariff | None:
     """Returns today's price, for what is spent or checked before there is an evaluation."""
-    listed = None if _own_tariff(own, model) else _look_up(provider, model)
-    return listed.tariff if listed else _own_tariff(own, model)
+    if _decides_alone(own, model):
+        return _own_tariff(own, model)
+    listed = _look_up(provider, model)
+    return listed.tariff if listed else None
 
 
 def tariff_in(store: Store, evaluation: str, own: Prices | None, provider: Provider, model: str) -> Tariff | None:
@@ -65,7 +67,9 @@ def tariff_in(store: Store, evaluation: str, own: Prices | None, provider: Provi
         entries = register.entries(store, ListPrice, evaluation, oldest_first=True)
         return next((each.tariff for each in entries if (each.provider, each.model) == (provider, model)), None)
 
-    if known := _own_tariff(own, model) or stored():
+    if _decides_alone(own, model):
+        return _own_tariff(own, model)
+    if known := stored():
         return known
     if listed := _look_up(provider, model):
         register.add_entry(store, evaluation, listed)
@@ -76,6 +80,16 @@ def list_prices_used(store: Store, evaluation: str) -> str | None:
     """Returns the version and the date of the list prices that an evaluation has paid, if any."""
     entries = register.entries(store, ListPrice, evaluation, oldest_first=True)
     return ", ".join(dict.fromkeys(each.source for each in entries)) or None
+
+
+def no_list_price(own: Prices | None) -> str:
+    """Returns the words for why a model needs a price of the user's."""
+    return f"no list price in {own.currency}" if own and own.currency != LIST_CURRENCY else "no list price"
+
+
+def _decides_alone(own: Prices | None, model: str) -> bool:
+    """Whether the list has no say, since the user's table names the model or is in another currency."""
+    return own is not None and (model in own.per_million_tokens or own.currency != LIST_CURRENCY)
 
 
 def _own_tariff(own: Prices | None, model: str) -> Tariff | None:
@@ -106,7 +120,10 @@ def _listed_model(provider: Provider, model: str) -> "ModelInfo | None":
     # Under `litellm`, the package reads MAKER/MODEL, or else guesses the maker from the name.
     for seller in [host] if host else ["litellm", provider]:
         with suppress(LookupError):
-            return bundled.find_provider_model(model, None, seller, None)[1]
+            found = bundled.find_provider_model(model, None, seller, None)[1]
+            # What a maker gives away, another host may charge for, and a price of nothing would lift the cap.
+            is_free = not any(vars(found.get_prices(datetime.now(UTC))).values())
+            return None if is_free and not host else found
     return None
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from ...activities.models import local_model
 from ...activities.models.metering import PROVIDER_DIALECTS
-from ...activities.models.prices import tariff_of
+from ...activities.models.prices import no_list_price, tariff_of
 from ...activities.plan import SCRIPT, AgentVersion, EvaluationTemplate, Plan, load_case
 from ...activities.run.preflight import obstacle
 from ...activities.versions import check_digests, suite_digest, tool_digests
@@ -215,7 +215,7 @@ def check_paid_for(model: str, options: Options, config: Config) -> None:
         raise BadInput(f"{model} costs money: give --max-tokens or --max-cost")
     if options.max_cost and tariff_of(config.prices, PROVIDER_DIALECTS[provider].provider, name) is None:
         ways = "put it under prices in seatrial.yaml, or give --max-tokens"
-        raise BadInput(f"--max-cost needs the price of {name!r}, which has no list price; {ways}")
+        raise BadInput(f"--max-cost needs the price of {name!r}, which has {no_list_price(config.prices)}; {ways}")
     if problem := unconfigured(PROVIDER_DIALECTS[provider].provider):
         raise BadInput(f"{model}: {problem}")
 

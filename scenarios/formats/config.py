@@ -84,6 +84,9 @@ class Price(Declared):
         return max(self.of(usage), self.of(usage.model_copy(update={"cache_write_tokens": usage.input_tokens})))
 
 
+LIST_CURRENCY = "USD"
+
+
 class Prices(Declared):
     """The price of each model, and the date on which the prices held."""
 
@@ -91,6 +94,8 @@ class Prices(Declared):
     """The date on which they held."""
     per_million_tokens: dict[str, Price]
     """Each model's price, by its name."""
+    currency: Annotated[str, Field(pattern="^[A-Z]{3}$")] = added_field(LIST_CURRENCY)
+    """The code of their currency. List prices are in `USD`, so with any other, every model needs a price here."""
 
 
 class Options(Declared):

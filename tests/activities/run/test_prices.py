@@ -1,5 +1,6 @@
 """A model with no price of the user's has its list price."""
 
+import json
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -59,3 +60,33 @@ def test_a_worker_that_would_find_another_price_pays_the_evaluations(project, mo
 def test_the_list_is_not_loaded_until_a_price_is_needed():
     script = "import sys, seatrial.api.run.planning; sys.exit('genai_prices' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_dollars_from_the_list_are_not_added_to_another_currency(project, model):
+    prices = {"as_of": "2026-12-01", "currency": "JPY", "per_million_tokens": {"mine": {"input": 400, "output": 1500}}}
+    project.write("seatrial.yaml", {"prices": prices})
+    with pytest.raises(BadInput, match="'gpt-4o', which has no list price in JPY"):
+        project.run(project.scenario(), agent="openai:gpt-4o", max_cost=100)
+    assert project.play(agent="openai:gpt-4o").cost is None
+
+
+def test_a_model_that_its_maker_gives_away_is_not_free_behind_a_gateway(model):
+    assert tariff_of(None, "openai", "google/gemma-3-27b-it") is None
+
+
+def test_rewordings_keep_to_a_cost_cap_by_the_list(project, model):
+    with pytest.raises(BadInput, match="a cap was reached"):
+        project.run(project.scenario(), vary=1, agent="openai:gpt-4o", max_cost=0.0001)
+    assert model.requests == []
+
+
+def test_an_audits_judge_keeps_to_a_cost_cap_by_the_list(project, model):
+    messages = [{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hello."}]
+    project.write("talk.json", json.dumps({"messages": messages}))
+    project.write("rules.yaml", {"rubric": "It is polite."})
+    audit = ("audit", "talk.json", "--rules", "rules.yaml", "--judge-model", "openai:gpt-4o")
+    project.cli(*audit, "--max-cost", 0.0001, code=None)
+    assert model.requests == []
+    project.cli(*audit, "--max-cost", 1, "--id", "e", code=None)
+    assert project.store.evaluation("e").cost == pytest.approx(len(model.requests) * listed(USAGE, "gpt-4o", "openai"))
+    assert model.requests
