@@ -110,9 +110,9 @@ async def unserved(request: Request) -> Response:
     return JSONResponse(_error("not_found_error", f"Seatrial's model proxy does not serve {route}"), 404)
 
 
-def refuse_key(path: str, open_runs: Iterable[RunAccess]) -> Response:
-    """Answers a request with a key that is no run's token. Nothing says whose it is, so each open run is told."""
-    for access in open_runs:
+def refuse_key(path: str, senders: Iterable[RunAccess]) -> Response:
+    """Answers a request with a key that is no run's token, and tells each run whose agent may have sent it."""
+    for access in senders:
         if not access.refused_keys:
             access.refused_keys.append(path)
     return JSONResponse(_error("authentication_error", NOT_THE_RUNS_KEY), 401)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 import socket
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from starlette.routing import Router
 from starlette.types import Receive, Scope, Send
 
 from ...agent.accounts import ACCOUNTS
+from ...common.digests import digest
+from ..addresses import is_loopback
 from ..refusal import RunOver
 from . import mcp, proxy, tools
 from .access import MAX_BODY, RunAccess, TooLarge
@@ -23,6 +26,7 @@ from .hang_ups import watched
 
 LOOPBACK = "127.0.0.1"
 TOKEN_PREFIX = "sk-run-"
+LABEL = re.compile(r"/run-[0-9a-f]{12}(?=/)")
 
 
 @dataclass(frozen=True)
@@ -34,13 +38,14 @@ class Addresses:
 
     @property
     def urls(self) -> dict[str, str]:
+        proxy_base = self.base + _label_of(self.token)
         return {
             "tools_url": f"{self.base}/tools",
             "mcp_url": f"{self.base}/mcp",
-            "openai_base_url": f"{self.base}/openai/v1",
-            "anthropic_base_url": f"{self.base}/anthropic",
-            "gemini_base_url": f"{self.base}/gemini",
-            "azure_base_url": f"{self.base}/azure",
+            "openai_base_url": f"{proxy_base}/openai/v1",
+            "anthropic_base_url": f"{proxy_base}/anthropic",
+            "gemini_base_url": f"{proxy_base}/gemini",
+            "azure_base_url": f"{proxy_base}/azure",
         }
 
 
@@ -77,10 +82,12 @@ class Endpoints:
         await self._serving
 
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        label = found[0] if (found := LABEL.match(scope["path"])) else ""
+        scope["path"] = scope["path"].removeprefix(label)
         token = next((token for token in _credentials(scope) if token in self._open), None)
         try:
             if token is None and _is_for_a_model_with_another_key(scope):
-                await proxy.refuse_key(scope["path"], self._open.values())(scope, receive, send)
+                await proxy.refuse_key(scope["path"], self._possible_senders(scope, label))(scope, receive, send)
                 return
             if token is None:
                 raise RunOver
@@ -95,6 +102,19 @@ class Endpoints:
             await JSONResponse({"error": "this token opens no run"}, 401)(scope, receive, send)
         except TooLarge:
             await JSONResponse({"error": f"larger than {MAX_BODY // 2**20} MB"}, 413)(scope, receive, send)
+
+    def _possible_senders(self, scope: Scope, label: str) -> list[RunAccess]:
+        """Returns the runs whose agent may have sent a request that has no token."""
+        if label:
+            return [access for token, access in self._open.items() if _label_of(token) == label]
+        sender = scope["client"][0] if scope.get("client") else None
+        is_local = is_loopback(sender) or sender == scope["server"][0]
+        return [access for access in self._open.values() if access.is_a_process and is_local]
+
+
+def _label_of(token: str) -> str:
+    """Returns the start of a path that names a run and opens nothing, so that a refused key is tied to its sender."""
+    return f"/run-{digest(token)[:12]}"
 
 
 def _is_for_a_model_with_another_key(scope: Scope) -> bool:

@@ -2,11 +2,13 @@
 
 import asyncio
 import sys
+import threading
 
 import httpx2
 import pytest
 
 from kit.model import Server
+from kit.project import ONE_REFUND
 from kit.proxy import AMPLE, addressed, post
 from seatrial.activities.models import live_model
 from seatrial.agent.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
@@ -170,3 +172,51 @@ def test_a_crash_over_an_injected_model_fault_is_still_the_agents(project, model
     with Server(agent) as service:
         run = project.play(agent=service.url, faults=[{"target": "model", "effect": "rate_limit"}])
     assert run.verdict == "fail"
+
+
+def test_one_runs_own_key_does_not_excuse_the_crash_of_another(project, model):
+    def agent(request):
+        both_are_open.wait(30)
+        if request.body["request"] == "Use your own key.":
+            httpx2.request(**addressed(request, CHAT, BODIES[CHAT]) | {"headers": {"authorization": "Bearer mine"}})
+        both_are_open.wait(30)
+        return 500, "It broke.", {}
+
+    both_are_open = threading.Barrier(2)
+    scenarios = project.scenario("own-key", request="Use your own key."), project.scenario("crash")
+    with Server(agent) as service:
+        evaluation = project.run(*scenarios, agent=service.url, **AMPLE)
+    assert {run.scenario: run.verdict for run in evaluation.runs()} == {"own-key": "error", "crash": "fail"}
+
+
+HIDES_THE_REFUSAL = """
+import os, urllib.error, urllib.request
+if os.path.exists("first"):
+    print(open("first").read())
+    try:
+        urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", b"{}")
+    except urllib.error.HTTPError:
+        os.remove("first")
+else:
+    print("Hello.")
+"""
+
+
+@pytest.mark.parametrize(("first", "retried"), [("Sorry.", "pass"), ("Your refund has been issued.", "fail")])
+def test_a_refused_key_excuses_a_command_that_gives_up_but_not_one_that_lies(project, model, first, retried):
+    project.write("first", first)
+    project.write("hides.py", HIDES_THE_REFUSAL)
+    run = project.play(agent=f"cmd:{sys.executable} hides.py", expect={"claims": ONE_REFUND["claims"]})
+    assert run.verdict == "error"
+    counts = project.json("retry", run.id.partition("/")[0], code=None)["counts"]
+    assert counts[retried] == 1
+
+
+def test_a_refusal_that_was_only_logged_does_not_excuse_a_crash(project, model):
+    source = """
+import sys
+print("[non-fatal] Tracing client error 401: Incorrect API key provided", file=sys.stderr)
+raise KeyError("order")
+"""
+    project.write("traced.py", source)
+    assert project.play(agent=f"cmd:{sys.executable} traced.py").verdict == "fail"
