@@ -104,6 +104,11 @@ class Journal:
             text = re.sub(pattern, "", text)
         return text.replace(self.first_attempt, "")
 
+    def volatile_in(self, text: str) -> list[str]:
+        """Returns the parts of a text that the agent has declared volatile, apart from this attempt's id."""
+        text = self.aliases.outward(text).replace(self.first_attempt, "")
+        return [found[0] for pattern in self._volatile for found in re.finditer(pattern, text) if found[0]]
+
     def recorded_write(self, tool: str, args: Row, key: str) -> str | None:
         """Returns the request of a stored write that differs from this one in its `key` argument at most.
 

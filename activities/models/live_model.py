@@ -85,8 +85,7 @@ class LiveModel:
         request = self._request(prompt)
         if self.shared is None:
             return await self._buy(request)
-        path = f"{request.destination.provider}:{request.destination.path}"
-        return await self.shared.reply(prompt, path, request.body, partial(self._buy, request))
+        return await self.shared.reply(prompt, request.destination, request.body, partial(self._buy, request))
 
     async def _buy(self, request: ModelRequest) -> ModelReply:
         own, relay = request.own, request.relay

@@ -28,6 +28,8 @@ class SharedReply(RegisterEntry):
     """How long the model took."""
     attempt: str
     """The buyer's attempt, whose id is in its conversation's id and so may be in the reply."""
+    quoted: tuple[str, ...] = ()
+    """The words that the reply repeats from the volatile parts of the buyer's request."""
 
 
 def subject_of(evaluation: str, key: str) -> str:

@@ -4,13 +4,15 @@ import json
 import re
 import secrets
 from collections import Counter
+from types import SimpleNamespace
 
 import httpx2
 import pytest
 
+from kit.cluster import Cluster
 from kit.model import USAGE, Server, refunder
 from kit.project import LIVE as LIVE_FLAGS
-from kit.project import codes
+from kit.project import codes, until
 from kit.proxy import post
 from seatrial.agent.dialects import CHAT
 from seatrial.agent.ports import ModelReply
@@ -31,7 +33,7 @@ def conversations(model):
     return [re.sub(r"call_\d+_\d+", "", json.dumps(request["messages"])) for request in model.requests]
 
 
-def test_no_request_is_paid_for_twice_and_each_record_is_whole(project, model, caplog):
+def test_no_request_is_paid_for_twice_and_each_record_is_whole(project, model, caplog, either_database):
     model.delay = 0.05
     evaluation = project.run(project.scenario(), **LIVE)
     runs = list(evaluation.runs())
@@ -65,8 +67,7 @@ def test_an_agent_that_asks_the_same_twice_gets_two_replies_and_its_cases_get_th
     def agent(request):
         answers = [post(request, CHAT, {"messages": []}).json()["choices"][0]["message"]["content"] for _ in range(2)]
         heard.add(tuple(answers))
-        headers = {"authorization": f"Bearer {request.body['run_token']}"}
-        httpx2.post(f"{request.body['tools_url']}/get_order", json={"order_id": "o1"}, headers=headers, timeout=60)
+        read_the_order(request)
         return "Hello."
 
     heard = set()
@@ -116,3 +117,64 @@ def test_an_agent_that_never_repeats_itself_is_swept_and_not_blamed(project, mod
     evaluation = project.run(project.scenario(expect={"never_says": "oops"}), **LIVE | {"agent": agent}, concurrency=1)
     assert (count(project, evaluation, Restarted), evaluation.counts["fail"], evaluation.counts["error"]) == (0, 0, 0)
     assert not any("diverged" in codes(run) for run in evaluation.runs())
+
+
+def echoing_agent(project, model, url):
+    """Its model repeats the last message, and numbers and ids such as `id-3f` are declared volatile."""
+    model.think = lambda messages: ModelReply(text=messages[-1].text)
+    project.write("seatrial.yaml", {"agents": {"mine": {"run": url, "volatile": [r"id-\w+", r"\b\d+\b"]}}})
+    return LIVE | {"agent": "mine"}
+
+
+def read_the_order(request):
+    headers = {"authorization": f"Bearer {request.body['run_token']}"}
+    return httpx2.post(f"{request.body['tools_url']}/get_order", json={"order_id": "o1"}, headers=headers, timeout=60)
+
+
+def reply_to(request, role, text):
+    message = {"role": role, "content": text} | ({"tool_call_id": "c"} if role == "tool" else {})
+    return post(request, CHAT, {"messages": [message]}).json()["choices"][0]["message"]["content"]
+
+
+def test_a_reply_that_quotes_another_runs_volatile_value_is_not_taken(project, model):
+    def agent(request):
+        own_id = f"id-{secrets.token_hex(4)}"
+        are_its_own.append(own_id in reply_to(request, "user", f"Use the key {own_id}."))
+        read_the_order(request)
+        return "Hello."
+
+    are_its_own = []
+    with Server(agent) as service:
+        project.run(project.scenario(expect={"never_says": "oops"}), **echoing_agent(project, model, service.url))
+    assert len(are_its_own) > 1 and all(are_its_own)
+
+
+def test_what_a_fault_changed_in_a_result_is_never_taken_for_volatile(project, model):
+    def agent(request):
+        status = read_the_order(request).status_code
+        verdicts.add((status == 200, reply_to(request, "tool", f"status {status}")))
+        return "Hello."
+
+    verdicts = set()
+    with Server(agent) as service:
+        options = echoing_agent(project, model, service.url)
+        model.think = lambda messages: ModelReply(text="good" if "200" in messages[-1].text else "bad")
+        project.run(project.scenario(expect={"never_says": "oops"}), **options)
+    assert verdicts == {(True, "good"), (False, "bad")}
+
+
+@pytest.mark.slow
+@pytest.mark.postgres
+def test_two_workers_share_replies_and_prices_and_outlive_a_buyer(project, model, postgres, monkeypatch):
+    cluster = Cluster(project, SimpleNamespace(url=postgres), monkeypatch, workers=2, slots=2)
+    model.hold_from = 5
+    flags = ("--agent", "openai:gpt-4o", "--max-cost", 50, "--sweep", "--id", "e", "--detach")
+    project.cli("run", project.scenario(), *flags)
+    until(lambda: len(model.requests) >= 5 and project.store.runs_in_progress("e") == 4)
+    project.kill(cluster.workers[0])
+    model.released.set()
+    until(lambda: project.store.evaluation("e").state != "running", 120)
+    counts = project.store.counts("e")
+    assert counts["pass"] > 30 and not counts.get("error") and not counts.get(None)
+    assert len(model.requests) - len(set(conversations(model))) <= 2
+    assert project.store.evaluation("e").model_calls == len(model.requests)
