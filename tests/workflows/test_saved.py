@@ -27,7 +27,9 @@ from seatrial.api.run.in_process import run_in_process
 from seatrial.api.temporal.workers import SANDBOX, WORKFLOWS
 from seatrial.evidence.store.integrity import find_tampering
 from seatrial.evidence.store.rollout import bans
+from seatrial.web.console.evaluation_pages import evaluation_page
 from seatrial.web.console.pages import Pages
+from seatrial.web.console.rollout_page import rollout_page
 
 SAVED = ROOT / "tests/saved"
 RELEASES = sorted(path.parent for path in SAVED.glob("*/evidence.sql.gz"))
@@ -64,8 +66,8 @@ def test_a_saved_database_opens_whole_and_its_paused_work_goes_on(project, monke
     pages = Pages(store)
     for stored in store.evaluations():
         assert list(find_tampering(store, stored.id)) == []
-        assert stored.id in pages.evaluation(Evaluation(store, stored.id)).content
-    assert "rolled back" in pages.rollout(StoredRollout.get(store, "r")).content
+        assert stored.id in evaluation_page(pages, Evaluation(store, stored.id)).content
+    assert "rolled back" in rollout_page(pages, StoredRollout.get(store, "r")).content
     assert "duplicate_effect" in codes(next(seatrial.evaluation(release / "export.jsonl").runs()))
 
     async def go_on():
@@ -84,13 +86,13 @@ def test_saved_scorecards_rollouts_failures_and_tokens_open_whole(project, monke
     assert {stored.id for stored in store.evaluations()} == {*EXPORTED, "failed"}
     for stored in store.evaluations():
         assert list(find_tampering(store, stored.id)) == []
-        assert stored.id in pages.evaluation(Evaluation(store, stored.id)).content
+        assert stored.id in evaluation_page(pages, Evaluation(store, stored.id)).content
     assert Evaluation(store, "swept").grids
     [scorecard] = Evaluation(store, "gated").scorecards
     assert "few runs so far" in scorecard.model_dump_json()
 
     for name, state in ROLLOUTS.items():
-        assert state.replace("_", " ") in pages.rollout(StoredRollout.get(store, name)).content
+        assert state.replace("_", " ") in rollout_page(pages, StoredRollout.get(store, name)).content
 
     failures = {(failure.state, failure.severity) for failure in open_failures().listed()}
     assert {("triaged", "P0"), ("wont_fix", "P0"), ("duplicate", None)} <= failures

@@ -17,7 +17,11 @@ from ...api.rollout.steering import Command
 from ...api.run.status import get_approval
 from ...common.errors import BadInput, Conflict
 from ..requesters import Operator, Pipeline, Requester, UrgentPipeline
+from .evaluation_pages import evaluation_page
+from .failure_pages import failure_page
 from .pages import Page, Pages, RefusedForm, url
+from .rollout_page import rollout_page
+from .route_pages import route_page
 from .routes import pages_for, respond
 
 router = APIRouter(include_in_schema=False)
@@ -129,7 +133,7 @@ def steer_route(name: str, command: Literal["undo", "abort"], requester: UrgentP
         else:
             routes.abort(name, form.seen, reason)
 
-    return form.carry_out(requester, steer, lambda pages: pages.route(name), url("routes", name))
+    return form.carry_out(requester, steer, lambda pages: route_page(pages, name), url("routes", name))
 
 
 @router.post("/failures/{name}/triage")
@@ -143,7 +147,7 @@ def triage(name: str, requester: Operator, form: Sent) -> Response:
         )
         requester.failures(form["by"] or "the console").change(name, change)
 
-    return form.carry_out(requester, save, lambda pages: pages.failure(name), url("failures", name))
+    return form.carry_out(requester, save, lambda pages: failure_page(pages, name), url("failures", name))
 
 
 @router.post("/failures/{name}/approve")
@@ -151,7 +155,7 @@ def approve_proposal(name: str, requester: Operator, form: Sent) -> Response:
     def approve() -> None:
         requester.failures(form["by"] or "the console").change(name, Approve(seen=_history_seen(form)))
 
-    return form.carry_out(requester, approve, lambda pages: pages.failure(name), url("failures", name))
+    return form.carry_out(requester, approve, lambda pages: failure_page(pages, name), url("failures", name))
 
 
 def _history_seen(form: SentForm) -> int:
@@ -172,11 +176,11 @@ def _steer(name: str, command: Command, requester: Requester, form: SentForm) ->
 
 def _on_rollout(form: SentForm, requester: Requester, name: str, action: Callable[[], object]) -> Response:
     return form.carry_out(
-        requester, action, lambda pages: pages.rollout(get_rollout(requester.store, name)), url("rollouts", name)
+        requester, action, lambda pages: rollout_page(pages, get_rollout(requester.store, name)), url("rollouts", name)
     )
 
 
 def _on_evaluation(form: SentForm, requester: Requester, name: str, action: Callable[[], object]) -> Response:
     return form.carry_out(
-        requester, action, lambda pages: pages.evaluation(pages.stored(name)), url("evaluations", name)
+        requester, action, lambda pages: evaluation_page(pages, pages.stored(name)), url("evaluations", name)
     )

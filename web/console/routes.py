@@ -12,7 +12,12 @@ from ...common.errors import BadInput, NotFound
 from ...evidence.verdicts import Verdict
 from ...scenarios.formats.profile import About
 from ..requesters import Requester, Viewer
+from .evaluation_pages import comparison_page, evaluation_page, run_page, side_by_side_page
+from .failure_pages import failure_page, failures_page
+from .home_page import home_page
 from .pages import Page, Pages, RefusedForm
+from .rollout_page import rollout_page
+from .route_pages import route_page
 
 router = APIRouter(include_in_schema=False)
 
@@ -53,7 +58,7 @@ def home(
     only: Literal["", "running", "pass", "fail", "inconclusive"] = "",
     page: Annotated[int, Query(ge=1, lt=2**31)] = 1,
 ) -> Response:
-    return respond(pages, pages.home(q.strip(), only or None, page))
+    return respond(pages, home_page(pages, q.strip(), only or None, page))
 
 
 @router.get("/console.js")
@@ -65,12 +70,12 @@ def script() -> Response:
 def evaluation(
     name: str, pages: Rendering, verdict: Verdict | None = None, after: Annotated[int, Query(ge=0, lt=2**31)] = 0
 ) -> Response:
-    return respond(pages, pages.evaluation(pages.stored(name), verdict and verdict.value, after))
+    return respond(pages, evaluation_page(pages, pages.stored(name), verdict and verdict.value, after))
 
 
 @router.get("/evaluations/{name}/{number}")
 def run(name: str, number: str, pages: Rendering) -> Response:
-    return respond(pages, pages.run(f"{name}/{number}"))
+    return respond(pages, run_page(pages, f"{name}/{number}"))
 
 
 @router.get("/compare")
@@ -84,30 +89,30 @@ def compare(
     about: About = "requests",
 ) -> Response:
     if scenario:
-        return respond(pages, pages.side_by_side(baseline, candidate, scenario))
+        return respond(pages, side_by_side_page(pages, baseline, candidate, scenario))
     try:
-        return respond(pages, pages.comparison(baseline, candidate, level, margin, about))
+        return respond(pages, comparison_page(pages, baseline, candidate, level, margin, about))
     except (BadInput, NotFound) as refusal:
         typed = {"baseline": [baseline], "candidate": [candidate], "level": [level]}
         pages = replace(pages, refused=RefusedForm("compare", str(refusal), typed))
-        return respond(pages, pages.home(), 404 if isinstance(refusal, NotFound) else 400)
+        return respond(pages, home_page(pages), 404 if isinstance(refusal, NotFound) else 400)
 
 
 @router.get("/rollouts/{name}")
 def rollout(name: str, pages: Rendering) -> Response:
-    return respond(pages, pages.rollout(get_rollout(pages.store, name)))
+    return respond(pages, rollout_page(pages, get_rollout(pages.store, name)))
 
 
 @router.get("/routes/{name}")
 def route(name: str, pages: Rendering) -> Response:
-    return respond(pages, pages.route(name))
+    return respond(pages, route_page(pages, name))
 
 
 @router.get("/failures")
 def registry(pages: Rendering) -> Response:
-    return respond(pages, pages.failures())
+    return respond(pages, failures_page(pages))
 
 
 @router.get("/failures/{name}")
 def failure(name: str, pages: Rendering) -> Response:
-    return respond(pages, pages.failure(name))
+    return respond(pages, failure_page(pages, name))

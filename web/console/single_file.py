@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ...api.run.evaluation import Evaluation
 from ...evaluators.release.comparison import Comparison
 from ...evidence.verdicts import Verdict
+from .evaluation_pages import evaluation_page, run_page
 from .pages import Pages
 
 RUNS = 300
@@ -17,4 +18,4 @@ def one_file(evaluation: Evaluation, comparison: Comparison | None = None) -> It
     pages = Pages(evaluation.store, embedded=frozenset(kept))
     shown = {"paired": comparison, "title": "Against the baseline", "sides": None}
     compared = [pages.section("comparison", **shown)] if comparison else []
-    yield pages.whole(pages.evaluation(evaluation), *compared, *(pages.run(run).content for run in kept))
+    yield pages.whole(evaluation_page(pages, evaluation), *compared, *(run_page(pages, run).content for run in kept))
