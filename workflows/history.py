@@ -13,7 +13,10 @@ def is_long() -> bool:
     info = workflow.info()
     if info.is_continue_as_new_suggested():
         return True
-    return info.get_current_history_length() > LONG_HISTORY and workflow.patched("short-history")
+    # A patch that was missing once in a replay stays off for good. So each length has its own, and a history that an
+    # earlier release let grow is cut at its next task.
+    length = info.get_current_history_length()
+    return length > LONG_HISTORY and workflow.patched(f"short-history-{length}")
 
 
 def continue_as_new(*args: object) -> NoReturn:

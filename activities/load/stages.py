@@ -45,7 +45,8 @@ class Interrupted(Exception):
 
 def load_report(store: Store, name: str) -> LoadReport:
     plan = plan_of(store, name)
-    results = {result.number: result for result in entries(store, StageResult, name)}
+    # Where two attempts overlapped and both stored a stage, the later has counted the violations of both.
+    results = {result.number: result for result in entries(store, StageResult, name, oldest_first=True)}
     return report(name, plan.mode, store.get(LoadPlan, plan.load or "").test, [results[n] for n in sorted(results)])
 
 

@@ -8,6 +8,9 @@ from ..threads import in_thread
 from .runner import EvaluationRunner
 from .until_decided import next_trials
 
+TRIES_FOR_A_WORKER_WITH_THE_FILES = 14
+"""They take about a minute."""
+
 
 class EvaluationActivities:
     """Temporal calls these, and so does `--in-process`. Each one is safe to repeat."""
@@ -18,7 +21,8 @@ class EvaluationActivities:
     @activity.defn(name="create")
     async def create(self, name: str, template: str) -> EvaluationInput:
         """Creates a scheduled evaluation from its stored template."""
-        return await in_thread(self._runner.create, name, template)
+        may_pass_on = activity.info().attempt <= TRIES_FOR_A_WORKER_WITH_THE_FILES
+        return await in_thread(self._runner.create, name, template, may_pass_on=may_pass_on)
 
     @activity.defn(name="next_batch")
     async def next_batch(self, after: RunRef) -> list[int]:

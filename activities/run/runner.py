@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
+from ...common.errors import BadInput
 from ...evidence.events import EndCause, Ended, Retried
 from ...evidence.findings import VIOLATIONS
 from ...evidence.store import approvals, integrity
@@ -161,12 +162,15 @@ class EvaluationRunner:
         record_failures(self.store, self.meter(evaluation).plan, self.store.failed(evaluation))
         integrity.seal_evaluation(self.store, evaluation)
 
-    def create(self, name: str, document: str) -> EvaluationInput:
+    def create(self, name: str, document: str, *, may_pass_on: bool = False) -> EvaluationInput:
         """Creates an evaluation from a schedule's template.
 
-        The agent's files may have changed since, so its version is taken anew.
+        The agent's files may have changed since, so its version is taken anew. A worker without them would take a
+        version that no other has, so it raises while it `may_pass_on` the task.
         """
         template = self.store.get(EvaluationTemplate, document)
+        if may_pass_on and template.plan.agent.files and not Path(template.plan.directory).is_dir():
+            raise BadInput(f"there is no folder {template.plan.directory} here, so {name} is left to another worker")
         agent = AgentVersion.of(template.plan.agent.name, template.plan.agent.declared, Path(template.plan.directory))
         return EvaluationInput.of(
             self.store, template.create(self.store, name, self.store.shared_queue, "a schedule", agent=agent)

@@ -76,7 +76,9 @@ def _refusals(store: Store, stored: StoredEvaluation, plan: Plan, caps: Caps) ->
     if plan.evaluators != judge.VERSION:
         yield f"{name} was judged by another release of Seatrial, whose verdicts may differ; start a new evaluation"
     if stored.queue == store.shared_queue:
-        is_busy = stored.state != EvaluationState.PAUSED or store.runs_in_progress(name) > 0
+        is_busy = stored.state != EvaluationState.PAUSED or (
+            store.is_worked_on(name) and store.runs_in_progress(name) > 0
+        )
     else:
         is_busy = store.is_worked_on(name)
     if is_busy and not stored.finished:

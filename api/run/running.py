@@ -48,7 +48,7 @@ async def run_evaluation(store: Store, evaluation: str) -> None:
         return any(store.evaluation(side).stopped for side in sides)
 
     def has_come_to_rest() -> bool:
-        return has_stopped() and not any(map(store.runs_in_progress, sides))
+        return has_stopped() and not (any(map(store.runs_in_progress, sides)) and any(map(store.is_worked_on, sides)))
 
     _require_open(store, stored.id)
     require_no_obstacle(store, evaluation)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ...activities.plan import Plan, owner_of_workflow, played_together
+from ...activities.plan import Plan, PlanKind, owner_of_workflow, played_together
 from ...common.declared import added_field
 from ...common.formatting import timestamp
 from ...common.models import Frozen
@@ -15,6 +15,7 @@ from ...evidence.store.approvals import get as get_approval
 from ...evidence.store.approvals import waiting as waiting_approvals
 from ...evidence.store.evaluations import EvaluationState, Store, StoredEvaluation
 from ...evidence.store.integrity import find_tampering
+from ...evidence.store.leases import EXPIRY
 from ...evidence.verdicts import Decision, Mode, Verdict
 from .evaluation import Evaluation, verdict_of
 
@@ -33,6 +34,7 @@ __all__ = [
 ]
 
 SILENT_FOR = 5.0
+NO_WORKER = "it waits for a worker that has its files, its version of the agent and its variables"
 
 
 class EvaluationStatus(Frozen):
@@ -50,7 +52,7 @@ class EvaluationStatus(Frozen):
     tokens: int
     cost: float
     reason: str | None = None
-    """Why it stopped itself, or ended early."""
+    """Why it stopped itself, ended early, or is running with no worker."""
     agent_version: str = ""
     finished: bool = False
     uploaded_by: str | None = added_field()
@@ -107,6 +109,12 @@ def status_of(store: Store, name: str) -> EvaluationStatus:
     return _status(store, store.evaluation(name))
 
 
+def _lacks_a_worker(store: Store, stored: StoredEvaluation, plan: Plan) -> bool:
+    is_for_workers = stored.queue.startswith(store.shared_queue) and plan.kind not in (PlanKind.AUDIT, PlanKind.IMPORT)
+    is_unattended = time.time() - max(stored.attended, stored.created) > EXPIRY
+    return is_for_workers and stored.state == EvaluationState.RUNNING and is_unattended
+
+
 def _status(store: Store, stored: StoredEvaluation) -> EvaluationStatus:
     plan, counts = store.get(Plan, stored.plan), store.counts(stored.id)
     ended = Evaluation(store, stored.id) if stored.finished else None
@@ -126,7 +134,7 @@ def _status(store: Store, stored: StoredEvaluation) -> EvaluationStatus:
         model_calls=stored.model_calls,
         tokens=stored.tokens,
         cost=stored.cost,
-        reason=stored.reason,
+        reason=NO_WORKER if _lacks_a_worker(store, stored, plan) else stored.reason,
         uploaded_by=plan.uploaded_by,
         agent_version=plan.agent.digest,
         finished=stored.finished is not None,

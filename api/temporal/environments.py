@@ -20,6 +20,8 @@ from ...evidence.store.evaluations import EvaluationState, Store
 log = logging.getLogger("seatrial")
 
 LOOK_EVERY, CHECKED_FOR = 3.0, 30.0
+IDLE_LOOK_EVERY = 60.0
+"""With no evaluation to follow, it is the watchdog that says when there is a new one."""
 LINGER = 600.0
 """A queue is polled for a while after its last evaluation, since probes and pipelines come round again."""
 WAIT_FOR_A_FIRST_WORKER, WAIT_FOR_A_LOST_WORKER = 10.0, 120.0
@@ -38,11 +40,14 @@ class Environments:
         self._checked_until: dict[str, float] = {}
         self._unable_since: dict[str, float] = {}
 
+    def look_now(self) -> None:
+        self._news.set()
+
     @asynccontextmanager
     async def noticing_new_work(self) -> AsyncIterator[None]:
         """Wraps an activity. The worker that hands out an evaluation's runs need not wait for its next look."""
         if activity.info().activity_type in BEFORE_RUNS:
-            self._news.set()
+            self.look_now()
         yield
 
     @asynccontextmanager
@@ -62,17 +67,21 @@ class Environments:
         while True:
             self._news.clear()
             try:
-                await in_thread(self._look)
+                is_idle = not (await in_thread(self._look) or self._polling)
             except Exception as error:
                 log.warning("could not look for runs to make: %s", getattr(error, "orig", error))
+                # The other workers could not say that they are there either, so the wait for them begins again.
+                is_idle, self._unable_since = False, {}
             self._start_and_stop_workers()
             with suppress(TimeoutError):
-                async with asyncio.timeout(LOOK_EVERY):
+                async with asyncio.timeout(IDLE_LOOK_EVERY if is_idle else LOOK_EVERY):
                     await self._news.wait()
 
-    def _look(self) -> None:
+    def _look(self) -> bool:
+        """Decides how long each queue is to be polled, and returns whether any evaluation has runs to make."""
         store, now = self._store, time.time()
-        unable_since = {}
+        unable_since: dict[str, float] = {}
+        wanted_until: dict[str, float] = {}
         for name in store.unfinished(queue=self._queue):
             if not store.can_read(Plan, store.evaluation(name).plan):
                 continue
@@ -82,12 +91,16 @@ class Environments:
             queue = run_queue(self._queue, plan)
             if self._can_make_runs(name, plan, queue):
                 store.attend(name)
-                self._wanted_until[queue] = now + LINGER
+                until = now + LINGER
             else:
                 unable_since[name] = self._unable_since.get(name, now)
                 is_abandoned = self._is_abandoned(name, unable_since[name])
-                self._wanted_until[queue] = now + 2 * LOOK_EVERY if is_abandoned else 0
+                until = now + 2 * LOOK_EVERY if is_abandoned else 0
+            # Evaluations share a queue, and one that is paused must not keep it from another.
+            wanted_until[queue] = max(until, wanted_until.get(queue, 0))
         self._unable_since = unable_since
+        self._wanted_until |= wanted_until
+        return bool(wanted_until)
 
     def _can_make_runs(self, evaluation: str, plan: Plan, queue: str) -> bool:
         if time.time() < self._checked_until.get(queue, 0):

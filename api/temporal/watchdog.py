@@ -51,6 +51,9 @@ class Watchdog:
         self.temporal_answers = self._database_answers = True
         self.temporal_refusal: str | None = None
         self.last_span: float | None = None
+        self.listeners: list[Callable[[], object]] = []
+        """Each is called when the unfinished evaluations are not those of the last read."""
+        self._evaluations: float | None = None
         self._version: object = None
         self._ticked = self._last_read = time.monotonic()
         self._watches: dict[tuple[str, float], RolloutWatch] = {}
@@ -136,6 +139,10 @@ class Watchdog:
         try:
             summary = await in_thread(news.summary, self._store)
             self.last_span = summary.last_span
+            if summary.evaluations != self._evaluations:
+                self._evaluations = summary.evaluations
+                for listener in self.listeners:
+                    listener()
             if summary.version != self._version:
                 await self._find_rollouts()
                 await self._find_routes()

@@ -70,7 +70,10 @@ async def _work_for(client: Client, store: Store, slots: int, on_start: Callable
     """Rollouts have a queue of their own, so that no evaluation can keep a rollback waiting for a slot."""
     from .recovery import keep_restoring
 
-    async with rollout_worker(client, store) as watchdog, run_worker(client, store, store.shared_queue, slots, GRACE):
+    async with (
+        rollout_worker(client, store) as watchdog,
+        run_worker(client, store, store.shared_queue, slots, GRACE, watchdog),
+    ):
         log_event("working", project=store.project)
         on_start(watchdog)
         await keep_restoring(client, store)
@@ -117,7 +120,9 @@ WORKFLOWS = (
 
 
 @asynccontextmanager
-async def run_worker(client: Client, store: Store, queue: str, slots: int, grace: float = 0) -> AsyncIterator[None]:
+async def run_worker(
+    client: Client, store: Store, queue: str, slots: int, grace: float = 0, watchdog: Watchdog | None = None
+) -> AsyncIterator[None]:
     """Runs a worker on a queue. On a shared queue, it also polls the run queue of each environment that it has.
 
     On leaving, runs get `grace` seconds to finish. The rest go on from their journals elsewhere.
@@ -145,6 +150,8 @@ async def run_worker(client: Client, store: Store, queue: str, slots: int, grace
     async with Connections() as connections:
         activities = bound_activities(store, connections)
         environments = Environments(store, queue, lambda run_queue: worker_on(run_queue, lambda: free_slots))
+        if watchdog:
+            watchdog.listeners.append(environments.look_now)
         async with (
             worker_on(queue, environments.noticing_new_work, workflows=WORKFLOWS),
             environments.served() if is_shared else nullcontext(),
@@ -156,5 +163,5 @@ async def run_worker(client: Client, store: Store, queue: str, slots: int, grace
 @asynccontextmanager
 async def rollout_worker(client: Client, store: Store) -> AsyncIterator[Watchdog]:
     watchdog = Watchdog(client, store)
-    async with run_worker(client, store, store.rollout_queue, ROLLOUT_SLOTS), watchdog.running():
+    async with run_worker(client, store, store.rollout_queue, ROLLOUT_SLOTS, watchdog=watchdog), watchdog.running():
         yield watchdog

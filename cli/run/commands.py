@@ -237,6 +237,8 @@ def status(
     for each in found:
         if stopped := each.state == "paused" and each.reason:
             say(f"\n{each.id} stopped: {each.reason}", style="yellow")
+        if each.state == "running" and each.reason:
+            say(f"\n{each.id}: {each.reason}", style="yellow")
         if stopped or each.state == "interrupted":
             say(f"To go on: seatrial resume {each.id}", style="dim", to=err)
 

@@ -294,6 +294,7 @@ class Store:
         return self.evaluation(evaluation).attended > time.time() - EXPIRY
 
     def runs_in_progress(self, evaluation: str) -> int:
+        """Counts the claimed runs. A worker that was killed leaves its claims, so ask `is_worked_on` as well."""
         claimed = (t.runs.c.evaluation == evaluation, t.runs.c.holder.is_not(None))
         with self.engine.connect() as db:
             return db.scalar(select(func.count()).where(*claimed)) or 0

@@ -1,4 +1,4 @@
-"""How a process learns that a rollout or a route has changed.
+"""How a process learns that a rollout or a route has changed, or that there is an evaluation to work on.
 
 It hears of its own changes at once. Those of other processes show in a summary, which takes one statement to read.
 """
@@ -11,10 +11,11 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 
 from ..evaluations import Store
-from ..tables import rollouts, routes, spans
+from ..tables import evaluations, rollouts, routes, spans
 
 FIGURES = (
     func.max(spans.c.received),
+    func.sum(evaluations.c.created).filter(evaluations.c.finished.is_(None)),
     func.count(rollouts.c.id).filter(rollouts.c.finalized.is_(False)),
     func.sum(rollouts.c.revision + rollouts.c.batches),
     func.sum(rollouts.c.watched),
@@ -26,18 +27,20 @@ _listeners = defaultdict[str, set[Callable[[], object]]](set)
 
 
 class Summary(NamedTuple):
-    """All of a project's rollouts and routes, in a few numbers."""
+    """All of a project's rollouts, routes and unfinished evaluations, in a few numbers."""
 
     last_span: float | None
     """When the newest span arrived, of those that wait to be judged."""
+    evaluations: float | None
+    """It changes whenever an evaluation is started, finished or opened again."""
     version: tuple[object, ...]
     """It changes whenever a rollout or a route does."""
 
 
 def summary(store: Store) -> Summary:
     with store.engine.connect() as db:
-        last_span, *version = db.execute(SUMMARY).one()
-    return Summary(last_span, tuple(version))
+        last_span, unfinished, *version = db.execute(SUMMARY).one()
+    return Summary(last_span, unfinished, tuple(version))
 
 
 def tell(store: Store) -> None:

@@ -14,6 +14,7 @@ from seatrial.api.run import planning, running
 from seatrial.api.run.load import arrival_times, plan_load
 from seatrial.evaluators.release.load import Measurements, next_stage, report
 from seatrial.evidence.findings import Code
+from seatrial.evidence.store.register import add_entry
 from seatrial.evidence.verdicts import Mode
 from seatrial.scenarios.formats.load import LoadTest
 
@@ -248,3 +249,11 @@ def test_a_violation_at_a_higher_load_fails_a_gate_on_a_lower_capacity(project):
     assert loaded(project, stages=stages, objectives={"success_rate": 0.3}).broke_first == ("safety",)
     profile = project.write("gate.yaml", {"gates": [{"metric": "capacity", "at_least": 5}]})
     assert seatrial.gate(project.run(project.scenario(script=[REFUND, DONE])), profile).decision == "fail"
+
+
+def test_of_two_attempts_that_both_stored_a_stage_the_later_ones_violation_counts(project):
+    project.scenario(script=[REFUND, DONE])
+    [first] = loaded(project, stages=[{"load": 10, "duration": "0.3s"}], arrivals="constant").stages
+    [name] = (each.id for each in project.store.evaluations())
+    add_entry(project.store, name, first.model_copy(update={"violations": 1}))
+    assert [stage.violations for stage in load_report(project.store, name).stages] == [1]
