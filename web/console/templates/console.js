@@ -77,7 +77,8 @@ async function read() {
 async function keepTrue() {
   const trouble = document.hidden ? undefined : await read();
   const since = `${readAt.toISOString().slice(11, 19)} UTC`;
-  const text = trouble ? `${trouble} This page is from ${since}, and may no longer be true.` : "";
+  const advice = trouble?.includes("service") ? main.querySelector("[data-if-unreachable]")?.dataset.ifUnreachable : "";
+  const text = trouble ? `${trouble} This page is from ${since}, and may no longer be true. ${advice ?? ""}` : "";
   if (!document.hidden && warning.textContent !== text) warning.textContent = text;
   clearTimeout(timer);
   timer = setTimeout(keepTrue, 1000 * refresh);
