@@ -71,14 +71,17 @@ class Program:
     inherits: Sequence[int] = ()
     """Further descriptors that it gets."""
 
+    def environment(self, variables: Mapping[str, str]) -> dict[str, str]:
+        inherited = {name: value for name, value in os.environ.items() if not self.withheld.fullmatch(name)}
+        return {**inherited, **self.env, **variables}
+
     async def start(self, variables: Mapping[str, str], streams: Sequence[int]) -> Process:
         """Starts it in a session of its own, with these further variables and these three standard streams."""
-        inherited = {name: value for name, value in os.environ.items() if not self.withheld.fullmatch(name)}
         try:
             return await asyncio.create_subprocess_exec(
                 *self.command,
                 cwd=self.directory,
-                env={**inherited, **self.env, **variables},
+                env=self.environment(variables),
                 start_new_session=True,
                 stdin=streams[0],
                 stdout=streams[1],

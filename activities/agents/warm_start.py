@@ -56,7 +56,7 @@ class ForkServer:
 
     def __init__(self, control: socket.socket, process: Process) -> None:
         self.runs = 0
-        self.retired = False
+        self.retired = self.has_failed = False
         self.exit = asyncio.ensure_future(process.wait())
         self._control, self._process = control, process
         self._sent: set[str] = set()
@@ -99,10 +99,14 @@ class ForkServer:
         answer = None
         try:
             writer.write(encode(replace(request, needs=needs)).encode())
-            with suppress(OSError):
-                async with awake_timeout(LONGEST_WAIT):
-                    line = await reader.readline()
-                answer = decode(line) if line else None
+            async with awake_timeout(LONGEST_WAIT):
+                line = await reader.readline()
+            answer = decode(line) if line else None
+        except TimeoutError:
+            # It hangs in an import, and so would never notice that it is retired.
+            await self.kill()
+        except OSError:
+            pass
         finally:
             if not isinstance(answer, Started):
                 writer.close()
@@ -142,7 +146,7 @@ class WarmStarts:
         self._servers: dict[int, ForkServer] = {}
         self._running: set[ForkServer] = set()
         self._setbacks = 0
-        self._begun = self._has_learnt = self._proven = False
+        self._begun = self._has_learnt = self._proven = self._has_patched = False
         self._first_loaded = asyncio.Event()
         self._starting, self._proving = asyncio.Lock(), asyncio.Lock()
 
@@ -151,6 +155,9 @@ class WarmStarts:
         self._own_modules.update(needs.own_modules)
         self._note_varying(self._set_by_the_agent, needs.variables)
         self._has_learnt = True
+        if needs.has_patched and not self._has_patched:
+            logger.debug("Each run starts cold, since the agent patches a library.")
+            self._has_patched = True
 
     def stop_waiting(self) -> None:
         """A run has been loaded, or has failed to be."""
@@ -166,35 +173,38 @@ class WarmStarts:
         with suppress(TimeoutError):
             async with awake_timeout(LONGEST_WAIT):
                 await self._first_loaded.wait()
-        if not self._has_learnt:
+        if not self._has_learnt or self._has_patched:
             return None
         moved = {name: value for name, value in program.env.items() if self._program.env.get(name) != value}
         self._note_varying(self._of_the_run, [*moved, *variables])
-        # A server is told no token or key. The mark is as long as a run's, which is written over it.
-        blank = dict.fromkeys(variables, "") | {MARK: "-" * len(variables[MARK])}
-        request = Fork(self._needs(), program.directory, {**moved, **variables}, [0, 1, 2, *program.inherits])
-        descriptors = [*streams, *program.inherits]
         # One server finds the unfit modules, before the others spend an import on that.
         async with self._proving:
             if not self._proven:
                 self._proven = True
-                return await self._fork(turn % SERVERS, blank, request, descriptors)
-        return await self._fork(turn % SERVERS, blank, request, descriptors)
+                return await self._fork(turn % SERVERS, program, variables, streams)
+        return await self._fork(turn % SERVERS, program, variables, streams)
 
     async def close(self) -> None:
         for server in list(self._running):
             await server.kill()
 
     async def _fork(
-        self, place: int, blank: Mapping[str, str], request: Fork, descriptors: Sequence[int]
+        self, place: int, program: Program, variables: Mapping[str, str], streams: Sequence[int]
     ) -> Forked | None:
+        # A server is told no token or key. The mark is as long as a run's, which is written over it.
+        blank = dict.fromkeys(variables, "") | {MARK: "-" * len(variables[MARK])}
+        environment = program.environment(variables)
         while self._setbacks < MOST_SETBACKS:
             server = await self._server(place, blank)
-            answer = await server.fork(replace(request, needs=self._needs()), descriptors)
+            # A server also serves runs that have other variables than the run for which it was started.
+            varying = {name: environment.get(name) for name in self._of_the_run}
+            request = Fork(self._needs(), program.directory, varying, [0, 1, 2, *program.inherits])
+            answer = await server.fork(request, [*streams, *program.inherits])
             if isinstance(answer, Forked):
                 self._setbacks = 0
                 return answer
-            if not server.retired:
+            if not server.has_failed:
+                server.has_failed = True
                 # A server that is lost, unlike a spoilt one, has shown nothing that the next could avoid.
                 self._setbacks += 1 if answer else MOST_SETBACKS // 2
                 server.retire()

@@ -11,6 +11,8 @@ class Needs:
     libraries: list[str]
     own_modules: list[str]
     variables: list[str]
+    """`PWD` stands for the working directory."""
+    has_patched: bool = False
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Fork:
 
     needs: Needs
     directory: str
-    variables: dict[str, str]
+    variables: dict[str, str | None]
+    """Each variable that differs between runs, with None if this run lacks it."""
     descriptors: list[int]
     """The numbers that the descriptors sent with the request are to have in that process."""
 
@@ -31,7 +34,10 @@ class Started:
 
 @dataclass(frozen=True)
 class Unfit:
-    """Importing these modules did something that runs must not share, so this server forks no more."""
+    """Importing these modules did something that runs must not share, so this server forks no more.
+
+    A server whose libraries have changed on disk says the same, and names no module.
+    """
 
     reasons: dict[str, str]
 

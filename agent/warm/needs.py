@@ -6,8 +6,10 @@ from collections.abc import Container
 from importlib.machinery import ModuleSpec
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from .messages import Needs
+from .patches import has_patched
 
 STANDARD_LIBRARY = f"{Path(os.__file__).parent}/"
 OURS = tuple(f"{Path(__file__).parents[2]}/{part}" for part in ("agent/", "common/", "__init__.py"))
@@ -20,7 +22,11 @@ class NeedsReporter:
     def __init__(self, own_package: str, modules_known: int) -> None:
         self._own_package = own_package
         self._known = modules_known
-        self._environment = dict(os.environ)
+        self._is_cold = modules_known == 0
+        self._own_modules: set[str] = set()
+        self._variables: set[str] = set()
+        # Comparing the environment afterwards would miss a variable that was set only during an import.
+        sys.addaudithook(self._on_audit_event)
         # A server would not look in a folder that the agent adds to the search path, and might find another version.
         installed = [f"{folder}/" for folder in sys.path if is_library_file(f"{folder}/")]
         self._servers_folders = ("built-in", "frozen", STANDARD_LIBRARY, *OURS, *installed)
@@ -34,8 +40,16 @@ class NeedsReporter:
             else:
                 own.append(name)
         self._known = len(sys.modules)
-        changed = {name for name, _ in self._environment.items() ^ os.environ.items()}
-        return Needs(libraries, own, sorted(changed))
+        self._own_modules.update(own)
+        # The search reads every module, which would make a fork copy most of its server's memory.
+        patched = self._is_cold and bool(libraries) and has_patched(self._own_modules)
+        return Needs(libraries, own, sorted(self._variables), patched)
+
+    def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("os.putenv", "os.unsetenv"):
+            self._variables.add(os.fsdecode(arguments[0]))
+        elif event == "os.chdir":
+            self._variables.add("PWD")
 
 
 def modules_after(known: int) -> list[tuple[str, ModuleSpec]]:
@@ -62,7 +76,11 @@ def is_library(spec: ModuleSpec) -> bool:
 
 
 def is_library_file(path: str) -> bool:
-    return path.startswith((STANDARD_LIBRARY, *OURS)) or any(folder in path for folder in INSTALLED)
+    return path.startswith((STANDARD_LIBRARY, *OURS)) or is_installed(path)
+
+
+def is_installed(path: str) -> bool:
+    return any(folder in path for folder in INSTALLED)
 
 
 def is_within(module: str, packages: Container[str]) -> bool:

@@ -60,9 +60,10 @@ class Server:
             line = reader.readline()
         # A run that was cancelled may have sent only a part.
         request = decode(line) if line.endswith(b"\n") else None
-        if isinstance(request, Fork):
+        is_outdated = self._watch.stamps.have_changed()
+        if isinstance(request, Fork) and not is_outdated:
             self._watch.load(request.needs, request.variables)
-        if not isinstance(request, Fork) or self._watch.unfit:
+        if not isinstance(request, Fork) or is_outdated or self._watch.unfit:
             _tell(connection, Unfit(self._watch.unfit))
             connection.close()
         else:
@@ -95,7 +96,10 @@ class Server:
         before = _start_of_search_path()
         os.chdir(request.directory)
         for name, value in request.variables.items():
-            _set_everywhere(name, value)
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                _set_everywhere(name, value)
         after = _start_of_search_path()
         if after != before:
             sys.path[:] = after + [entry for entry in sys.path if entry not in before]

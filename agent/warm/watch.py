@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from .messages import Needs
-from .needs import is_library, is_library_file, is_within, modules_after
+from .needs import is_installed, is_library, is_library_file, is_within, modules_after
 from .redraw import Redraws
+from .stamps import Stamps
 
 WRITES = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 EFFECTS = frozenset(
@@ -60,6 +61,11 @@ class ImportWatch:
     def __init__(self) -> None:
         self.unfit: dict[str, str] = {}
         """Each module that cannot be shared, with the reason."""
+        self.stamps = Stamps()
+        """The folders that libraries are installed in, and each of their files that was imported or read."""
+        for folder in sys.path:
+            if is_installed(f"{folder}/"):
+                self.stamps.add(folder)
         self._importing: str | None = None
         self._own: set[str] = set()
         self._set_by_the_agent: set[str] = set()
@@ -106,6 +112,9 @@ class ImportWatch:
             self._note(f"raises {type(error).__name__}")
         self._redraws.check([sys.modules[each] for each, _ in modules_after(known)])
         self._importing = None
+        for _, spec in modules_after(known):
+            if spec.origin and is_installed(spec.origin):
+                self.stamps.add(spec.origin)
         if _held() != held:
             self.unfit.setdefault(name, "keeps a thread, a file, a socket, shared memory or a reaper of children")
         if not all(is_library(spec) for _, spec in modules_after(known)):
@@ -151,11 +160,13 @@ class ImportWatch:
                 self._refuse(f"writes to {path}")
             if not _is_the_same_in_every_run(path):
                 self._note(f"reads {path}")
+            elif is_installed(path) and "/__pycache__/" not in path:
+                self.stamps.add(path)
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
         get_variable, seed, import_ = type(os.environ).__getitem__, random.Random.seed, builtins.__import__
-        find_library = ctypes.util.find_library
+        list_variables, find_library = type(os.environ).__iter__, ctypes.util.find_library
 
         def noted_variable(environment: Any, name: Any) -> Any:
             variable = os.fsdecode(name)
@@ -164,6 +175,11 @@ class ImportWatch:
             elif variable in self._of_the_run:
                 self._note_source(f"reads {variable}")
             return get_variable(environment, name)
+
+        def noted_listing(environment: Any) -> Any:
+            if self._set_by_the_agent:
+                self._note("lists the variables, some of which the agent sets")
+            return list_variables(environment)
 
         def noted_seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
             seed(generator, a, version)
@@ -199,9 +215,12 @@ class ImportWatch:
                 for owner, name in functions:
                     if hasattr(owner, name):
                         replace(owner, name, Noted(getattr(owner, name), partial(self._note_source, reason)))
+            if "PWD" in self._set_by_the_agent:
+                replace(os, "getcwd", Noted(os.getcwd, partial(self._note, "reads the working directory")))
             for name in SEEDING:
                 replace(random, name, Noted(getattr(random, name), partial(self._note, "seeds the global generator")))
             replace(type(os.environ), "__getitem__", noted_variable)
+            replace(type(os.environ), "__iter__", noted_listing)
             replace(random.Random, "seed", noted_seed)
             replace(builtins, "__import__", noted_import)
             replace(ctypes.util, "find_library", unwatched_search)

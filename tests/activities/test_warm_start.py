@@ -12,6 +12,7 @@ from contextlib import closing
 import pytest
 
 from seatrial.activities.agents import warm_start
+from seatrial.activities.agents.external import ExternalAgent
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each run starts cold")
 
@@ -210,3 +211,80 @@ def answer(request):
 """
     world = {"name": "notes", "tools": {}, "source": {"python": "mine:state"}}
     assert play(agent, SHARED, trials=2, world=world) == [[0, 1], [1, 1]]
+
+
+def test_an_edited_library_is_imported_again(play, monkeypatch):
+    monkeypatch.setattr(warm_start, "SERVERS", 1)
+    agent = """
+versioned = __import__("VERSIONED".lower())  # The digest of the agent does not follow this.
+def answer(request):
+    with open(versioned.__file__, "a") as file:
+        file.write("version += 1\\n" * len(versioned.forks))
+    return [len(versioned.forks), versioned.version]
+"""
+    assert play(agent, {"versioned": "version = 1"}) == [[0, 1], [1, 1], [1, 2]]
+
+
+def test_a_library_sees_what_the_agent_set_before_importing_it(play, monkeypatch):
+    monkeypatch.setattr(warm_start, "SERVERS", 1)
+    libraries = {
+        "prefixed": "names = [name for name in os.environ if name.startswith('MINE_')]",
+        "briefly": "setting = os.getenv('BRIEF')",
+        "placed": "folder = os.path.basename(os.getcwd())",
+    }
+    agent = """
+import os
+os.environ["MINE_A"] = os.environ["BRIEF"] = "set"
+os.makedirs("inner", exist_ok=True)
+os.chdir("inner")
+import prefixed, briefly, placed
+del os.environ["BRIEF"]
+def answer(request):
+    return [prefixed.names, briefly.setting, placed.folder]
+"""
+    assert play(agent, libraries, trials=2) == [[["MINE_A"], "set", "inner"]] * 2
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "import wave\nwave.open = lambda: 'patched'",
+        "import wave, unittest.mock\nwave.open = unittest.mock.Mock(return_value='patched')",
+        "import sys, newer\nsys.modules['wave'] = sys.modules.pop('newer')",
+    ],
+    ids=["function", "mock", "module"],
+)
+def test_a_library_sees_what_the_agent_patched_before_importing_it(play, patch):
+    libraries = {"taking": "from wave import open as value", "newer": "open = lambda: 'patched'"}
+    agent = f"{patch}\nimport taking\ndef answer(request):\n    return [taking.value()]"
+    assert play(agent, libraries, trials=2) == [["patched"]] * 2
+
+
+def test_a_variable_that_only_some_runs_have_is_right_in_each(play, monkeypatch):
+    """So it is in a suite of which only some worlds give the agent a copy of a database."""
+    monkeypatch.setattr(warm_start, "SERVERS", 1)
+    monkeypatch.setattr(warm_start, "RUNS_OF_A_SERVER", 2)
+    monkeypatch.setenv("NOTES", "original")
+    runs = iter([{}, {"NOTES": "first copy", "ONCE": "set"}, {}, {}, {"NOTES": "second copy"}])
+    usual = ExternalAgent._of_the_run.fget
+    monkeypatch.setattr(ExternalAgent, "_of_the_run", property(lambda self: usual(self) | next(runs)))
+    agent = "import os, located\ndef answer(request):\n    return [located.path, os.getenv('ONCE')]"
+    paths, once = zip(*play(agent, {"located": "path = os.environ['NOTES']"}, trials=5), strict=True)
+    assert paths == ("original", "first copy", "original", "original", "second copy")
+    assert once == (None, "set", None, None, None)
+
+
+def test_a_server_that_hangs_is_killed_and_given_up(project, play, monkeypatch):
+    monkeypatch.setattr(warm_start, "IDLE", 3.0)
+    monkeypatch.setattr(warm_start, "LONGEST_WAIT", 3.0)
+    start, servers = warm_start.ForkServer.start, []
+
+    async def start_alone(*arguments):
+        assert all(server.exit.done() for server in servers)
+        servers.append(await start(*arguments))
+        return servers[-1]
+
+    monkeypatch.setattr(warm_start.ForkServer, "start", start_alone)
+    libraries = {"waiting": "import time\nwhile not os.environ['SEATRIAL_RUN_TOKEN']:\n    time.sleep(1)\nvalue = int"}
+    assert play(REPORTS.format(names=["waiting"]), libraries, trials=4) == [{"waiting": [False, 0]}] * 4
+    assert len(servers) == 2
