@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Literal
 
 from ...activities.plan import Plan, PlanKind, owner_of_workflow, played_together
 from ...common.declared import added_field
@@ -34,6 +35,8 @@ __all__ = [
 ]
 
 SILENT_FOR = 5.0
+Tone = Literal["good", "bad", "doubt", "active", "plain"]
+VERDICT_TONES: dict[Decision, Tone] = {Decision.PASS: "good", Decision.FAIL: "bad", Decision.INCONCLUSIVE: "doubt"}
 NO_WORKER = "it waits for a worker that has its files, its version of the agent and its variables"
 
 
@@ -60,6 +63,14 @@ class EvaluationStatus(Frozen):
     """Once it has finished. A load test's is that of its objectives."""
     capacity: str | None = None
     """What a load test found."""
+    gate: Decision | None = None
+    """The gravest of the release decisions that stand on it."""
+    headline: str = ""
+    """A word or two for its state, its verdict and its gates together."""
+    tone: Tone = "plain"
+    """It is good only if every run passed and no gate blocks it."""
+    needs_a_person: str | None = None
+    """What somebody must do before it can go on."""
 
     @property
     def summary(self) -> str:
@@ -89,11 +100,14 @@ def list_evaluations(store: Store) -> list[EvaluationStatus]:
 
 
 def find_evaluations(store: Store, words: str, only: str | None) -> Iterator[EvaluationStatus]:
-    """Yields those with these words in their id or agent, the unfinished first. `only` is a verdict, or `running`."""
+    """Yields those with these words in their id, agent, version or uploader, the unfinished first.
+
+    `only` is a verdict, or `running`.
+    """
     for stored in sorted(store.evaluations(None), key=lambda each: each.finished is not None):
         if only == "running" and stored.finished:
             return
-        known = f"{stored.id} {_agent_of(store, stored.plan)}".casefold() if words else ""
+        known = f"{stored.id} {_names_in(store, stored.plan)}".casefold() if words else ""
         if all(word in known for word in words.casefold().split()):
             status = _status(store, stored)
             if only in (None, "running", status.verdict):
@@ -101,8 +115,9 @@ def find_evaluations(store: Store, words: str, only: str | None) -> Iterator[Eva
 
 
 @lru_cache(maxsize=2**17)
-def _agent_of(store: Store, plan: str) -> str:
-    return store.get(Plan, plan).agent.name
+def _names_in(store: Store, document: str) -> str:
+    plan = store.get(Plan, document)
+    return f"{plan.agent.name} {plan.agent.digest} {plan.uploaded_by or ''}"
 
 
 def status_of(store: Store, name: str) -> EvaluationStatus:
@@ -122,9 +137,15 @@ def _status(store: Store, stored: StoredEvaluation) -> EvaluationStatus:
     attended = owner_of_workflow(store, stored.id).attended if plan.until_decided else stored.attended
     silent = time.time() - max(attended, stored.created) > SILENT_FOR
     abandoned = stored.state == EvaluationState.RUNNING and not stored.queue.startswith(store.shared_queue) and silent
+    state = "interrupted" if abandoned else stored.state
+    verdict = load.verdict if load else ended and verdict_of(counts, finished=True)
+    decisions = {card.decision for card in ended.scorecards} if ended else set()
+    gate = next((each for each in (Decision.FAIL, Decision.INCONCLUSIVE, Decision.PASS) if each in decisions), None)
+    approvals = [] if stored.finished else waiting_approvals(store, stored.id)
+    headline, tone = _headline(state, verdict, gate, awaits_approval=bool(approvals))
     return EvaluationStatus(
         id=stored.id,
-        state="interrupted" if abandoned else stored.state,
+        state=state,
         agent=plan.agent.name,
         mode=plan.mode,
         started=timestamp(stored.created),
@@ -138,6 +159,36 @@ def _status(store: Store, stored: StoredEvaluation) -> EvaluationStatus:
         uploaded_by=plan.uploaded_by,
         agent_version=plan.agent.digest,
         finished=stored.finished is not None,
-        verdict=load.verdict if load else ended and verdict_of(counts, finished=True),
+        verdict=verdict,
         capacity=load.summary if load else None,
+        gate=gate,
+        headline=headline,
+        tone=tone,
+        needs_a_person=_needs_a_person(stored, state, approvals),
     )
+
+
+def _headline(
+    state: str, verdict: Decision | None, gate: Decision | None, *, awaits_approval: bool
+) -> tuple[str, Tone]:
+    if state == EvaluationState.RUNNING:
+        return ("awaiting approval", "doubt") if awaits_approval else (state, "active")
+    if gate is Decision.FAIL:
+        return "blocked", "bad"
+    if verdict is Decision.FAIL:
+        return verdict.value, "bad"
+    if verdict is None or state != EvaluationState.FINISHED:
+        return state, "doubt"
+    if gate is Decision.INCONCLUSIVE:
+        return "gate inconclusive", "doubt"
+    return verdict.value, VERDICT_TONES[verdict]
+
+
+def _needs_a_person(stored: StoredEvaluation, state: str, approvals: list[ApprovalRequest]) -> str | None:
+    if state == "interrupted":
+        return f"The command that ran it has gone. To go on: seatrial resume {stored.id}"
+    if stored.stopped:
+        return f"It has stopped: {stored.reason}. Mend the cause, and then resume it."
+    if approvals:
+        return f"Approve or reject the call of {approvals[0].tool} in run {approvals[0].run}."
+    return None
