@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
+from typing import Literal
 
 from ...activities import release
 from ...activities.rollout.causes import Cause, cause_of_rollback
@@ -77,6 +78,11 @@ class RolloutStatus(Frozen):
     """Whether the candidate may have no traffic again until an operator lifts its ban."""
     models: ModelUse | None = None
     """How many of its traces models have read, and at what cost."""
+    headline: str = ""
+    """Where it stands, in a word or two."""
+    tone: Literal["good", "bad", "doubt", "active", "plain"] = "plain"
+    needs_a_person: str | None = None
+    """What a person must do now."""
 
 
 def by_outcome(left: Iterable[LeftBehind]) -> dict[str, list[LeftBehind]]:
@@ -143,6 +149,7 @@ def rollout_status(
         router_failing=bool(state.router_error),
         banned=bool(state.ending and bans.in_force(rollout.store, policy.candidate)),
         models=models_of(rollout).use() if whole else None,
+        headline=state.phase(policy).replace("_", " "),
     )
 
 
