@@ -14,6 +14,7 @@ import select
 import signal
 import socket
 import sys
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,9 +44,14 @@ class Server:
             poll = select.poll()
             for each in listening:
                 poll.register(each, select.POLLIN)
-            if self._exits.fileno() in dict(poll.poll()):
+            for connection in self._runs.values():
+                poll.register(connection, select.POLLHUP)
+            ready = dict(poll.poll())
+            self._end_abandoned_runs(ready)
+            if self._exits.fileno() in ready:
                 self._exits.recv(4096)
                 self._report_exits()
+            if self._control.fileno() not in ready:
                 continue
             _, descriptors, _, _ = socket.recv_fds(self._control, 1, MOST_DESCRIPTORS)
             if not descriptors:
@@ -78,6 +84,16 @@ class Server:
         for descriptor in descriptors:
             os.close(descriptor)
         return False
+
+    def _end_abandoned_runs(self, hung_up: Container[int]) -> None:
+        """A worker that was killed cannot end its runs, and one that hangs would keep this server alive too."""
+        for pid, connection in list(self._runs.items()):
+            if connection.fileno() in hung_up:
+                os.kill(pid, signal.SIGKILL)
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+                self._runs.pop(pid).close()
 
     def _report_exits(self) -> None:
         while self._runs:

@@ -7,8 +7,10 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 
+import psutil
 import pytest
 
 from seatrial.activities.agents import warm_start
@@ -288,3 +290,25 @@ def test_a_server_that_hangs_is_killed_and_given_up(project, play, monkeypatch):
     libraries = {"waiting": "import time\nwhile not os.environ['SEATRIAL_RUN_TOKEN']:\n    time.sleep(1)\nvalue = int"}
     assert play(REPORTS.format(names=["waiting"]), libraries, trials=4) == [{"waiting": [False, 0]}] * 4
     assert len(servers) == 2
+
+
+def test_a_killed_worker_leaves_no_server_and_no_forked_run(project):
+    agent = """
+import os, time
+def answer(request):
+    if os.path.exists("first"):
+        open("pids", "w").write(f"{os.getpid()} {os.getppid()}")
+        os.kill(int(os.environ["WORKER"]), 9)
+        time.sleep(60)
+    open("first", "w").close()
+"""
+    project.write("mine.py", agent)
+    project.write("seatrial.yaml", {"agents": {"mine": {"run": "python:mine:answer"}}})
+    run = f"seatrial.run({str(project.scenario())!r}, in_process=True, agent='mine', trials=2, concurrency=1)"
+    subprocess.run([sys.executable, "-c", f"import os, seatrial\nos.environ['WORKER'] = str(os.getpid())\n{run}"])
+    deadline = time.monotonic() + 20
+    for pid in map(int, (project.path / "pids").read_text().split()):
+        with suppress(psutil.NoSuchProcess):
+            while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
