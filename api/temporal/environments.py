@@ -57,11 +57,12 @@ class Environments:
         try:
             yield
         finally:
-            tasks = [looking, *self._polling.values()]
-            for task in tasks:
+            looking.cancel()
+            # A second cancellation would cut short a worker's grace.
+            for task in self._polling.values():
                 if not task.cancelling():
                     task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await asyncio.gather(looking, *self._polling.values(), return_exceptions=True)
 
     async def _keep_looking(self) -> None:
         while True:

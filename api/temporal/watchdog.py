@@ -101,8 +101,10 @@ class Watchdog:
                         self._begin(tasks, duty)
                 await asyncio.sleep(BUSY_REST)
                 if not (self._expects_a_trace or any(watch.is_busy for watch in watches)):
+                    # Python 3.11's `wait_for` would lose a cancellation that comes together with a change.
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(changed.wait(), IDLE_REST - BUSY_REST)
+                        async with asyncio.timeout(IDLE_REST - BUSY_REST):
+                            await changed.wait()
 
     @property
     def _expects_a_trace(self) -> bool:

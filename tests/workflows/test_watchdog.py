@@ -20,6 +20,7 @@ from seatrial.activities.rollout.steps import step_of
 from seatrial.activities.rollout.stored import StoredRollout
 from seatrial.api.rollout.intake import take_spans
 from seatrial.api.temporal import connection, watchdog, workers
+from seatrial.evidence.store.rollout import news
 from seatrial.workflows.history import LONG_HISTORY
 from seatrial.workflows.policies import LIVENESS_TIMEOUT
 
@@ -114,3 +115,21 @@ def test_a_start_that_is_repeated_after_a_kill_waits_for_no_timeout(project):
     assert (workflow.events()["workflow_task_timed_out"], alerts_logged(rollout)) == (0, [])
     steer(rollout, "abort")
     project.finish(second, 1)
+
+
+@pytest.mark.slow
+def test_a_watchdog_stops_even_if_news_comes_at_that_very_moment(project):
+    async def stop_after_news(client, turns):
+        async with watchdog.Watchdog(client, project.store).running():
+            await asyncio.sleep(2 * watchdog.BUSY_REST)
+            news.tell(project.store)
+            for _ in range(turns):
+                await asyncio.sleep(0)
+
+    async def run():
+        async with connection.connected(project.store) as client:
+            for turns in range(5):
+                _, stuck = await asyncio.wait([asyncio.create_task(stop_after_news(client, turns))], timeout=10)
+                assert not stuck
+
+    asyncio.run(run())
