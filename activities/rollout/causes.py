@@ -1,14 +1,44 @@
 """Finds what a rollback on evidence goes back to."""
 
 from contextlib import suppress
+from typing import Literal
 
 from ...common.digests import digest
 from ...common.errors import NotFound
+from ...common.formatting import timestamp
 from ...common.models import Frozen
 from ...evaluators.feedback.failures import failure_in
 from ...evidence.store.evaluations import RunId, result_of
+from ...evidence.store.rollout import outcomes
 from ...evidence.store.rollout.bans import Ban
 from .stored import StoredRollout
+
+MOST_TURNS = 50
+
+
+class Turn(Frozen):
+    """One outcome of a conversation."""
+
+    outcome: str
+    started_at: str
+    result: Literal["violation", "failed", "succeeded", "no label"]
+
+
+class UnsafeConversation(Frozen):
+    """What is known of the conversation in which a violation happened."""
+
+    outcome: str
+    conversation: str | None = None
+    tenant: str | None = None
+    task: str | None = None
+    turns: tuple[Turn, ...] = ()
+    """Its latest outcomes, the oldest first."""
+
+    @property
+    def names(self) -> dict[str, str]:
+        """Those that its sender gave, by their kind."""
+        named = {"outcome": self.outcome, "conversation": self.conversation, "tenant": self.tenant, "task": self.task}
+        return {kind: name for kind, name in named.items() if name}
 
 
 class Cause(Frozen):
@@ -31,6 +61,30 @@ def cause_of_violation(rollout: StoredRollout, violation: Ban) -> Cause:
             return Cause(message=message, failure=known.id, rule=broken.title, run=result.id)
     message = f"the sender of the outcome {violation.outcome} marked it as a safety violation"
     return Cause(message=message, failure=rollback_id("safety_violation", rollout))
+
+
+def unsafe_conversation(rollout: StoredRollout) -> UnsafeConversation | None:
+    """Returns the conversation of the candidate's first violation, unless that was in a probe or a shadow run."""
+    violation = rollout.first_violation
+    if violation is None or violation.outcome == violation.run or violation.outcome.startswith(outcomes.SHADOW_PREFIX):
+        return None
+    rows = outcomes.conversation_of(rollout.store, rollout.id, violation.version, violation.outcome)
+    return UnsafeConversation(
+        outcome=violation.outcome,
+        conversation=violation.conversation,
+        tenant=next((row.tenant for row in rows if row.tenant), None),
+        task=next((row.task for row in rows if row.task), None),
+        turns=tuple(map(_turn, rows[-MOST_TURNS:])),
+    )
+
+
+def _turn(row: outcomes.StoredOutcome) -> Turn:
+    started_at = timestamp(row.started)
+    if row.violation:
+        return Turn(outcome=row.id, started_at=started_at, result="violation")
+    if row.success is None:
+        return Turn(outcome=row.id, started_at=started_at, result="no label")
+    return Turn(outcome=row.id, started_at=started_at, result="succeeded" if row.success else "failed")
 
 
 def cause_of_rollback(rollout: StoredRollout) -> Cause | None:

@@ -7,7 +7,7 @@ from functools import partial
 from ...common.errors import BadInput, Conflict
 from ...common.formatting import clock_time
 from ...evaluators.rollout import commands
-from ...evaluators.rollout.state import CommandRefused, RolloutState
+from ...evaluators.rollout.state import CommandRefused, Position, RolloutState
 from ...evidence.store.rollout.rollouts import Steering
 from .messages import Command, SteeringRequest
 from .outage import Rollback, even_without_the_database
@@ -16,7 +16,6 @@ from .stages import EvidenceReader, evaluate_stage, gate_blocks
 from .stored import StoredRollout
 from .traffic import move_traffic, out_of_step
 
-MOVES = ("started", "replaced", "advanced", "paused", "resumed")
 DONE = {"pause": "paused", "resume": "resumed", "promote": "promoted", "abort": "aborted"}
 
 
@@ -47,16 +46,39 @@ def steer(rollout: StoredRollout, command: Command, request: SteeringRequest) ->
 
 def _require_as_seen(rollout: StoredRollout, command: Command, seen: str | None) -> None:
     """A pause or an abort is safe at any stage, so only a rollout that was started anew refuses those."""
-    position = rollout.state.position
-    same_start = seen and seen.partition("-")[0] == position.partition("-")[0]
-    if seen in (None, position) or (same_start and command in ("pause", "abort")):
+    state = rollout.state
+    if seen is None or seen == state.position:
         return
-    last, state = next(entry for entry in reversed(rollout.log().values()) if entry.what in MOVES), rollout.state
+    then, now = Position.parse(seen), Position.parse(state.position)
+    if then.start == now.start and command in ("pause", "abort"):
+        return
     raise Conflict(
-        f"{rollout.id} has changed since you looked, so it was not {DONE[command]}: {last.by} {last.what} it at "
-        f"{clock_time(last.at)}, and it is now {state.phase(rollout.policy).replace('_', ' ')} at "
-        f"{state.live_weight}% ({state.current_reason})"
+        f"{rollout.id} has changed since you looked, so it was not {DONE[command]}: "
+        f"{_what_changed(rollout, then, now)}. The candidate has {state.live_weight}% now ({state.current_reason})"
     )
+
+
+def _what_changed(rollout: StoredRollout, then: Position, now: Position) -> str:
+    state = rollout.state
+    if then.start != now.start:
+        return _last_move(rollout, "started", "replaced")
+    if state.ending:
+        return "it has ended"
+    if state.lowered is not None and then.pause != now.pause:
+        return "its weight was lowered in the router"
+    if then.stage != now.stage:
+        advance = state.unlogged_advance
+        return f"{advance.by} advanced it" if advance else _last_move(rollout, "advanced")
+    if then.pause != now.pause:
+        return _last_move(rollout, "paused", "resumed")
+    return "its stage has passed" if state.cleared else "its stage no longer passes"
+
+
+def _last_move(rollout: StoredRollout, *kinds: str) -> str:
+    for entry in reversed(rollout.log().values()):
+        if entry.what in kinds:
+            return f"{entry.by} {entry.what} it at {clock_time(entry.at)}"
+    return "it has never stood where you saw it"
 
 
 def carry_out(

@@ -34,7 +34,9 @@ def record_outcomes(
     batch = [attributed(policy, state, each) for each in batch]
     violations = [each for each in batch if each.safety_violation and each.arm == "candidate"]
     banning = [
-        rollout.ban(each.version or policy.candidate, f"safety violation in {run or each.id}", each.id, run)
+        rollout.ban(
+            each.version or policy.candidate, f"safety violation in {run or each.id}", each.id, run, each.conversation
+        )
         for each in violations
     ]
     with _taking_traffic_away(rollout, violations):

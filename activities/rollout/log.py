@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
+from ...common.declared import added_field
 from ...common.models import Frozen
 from ...evaluators.rollout.evidence import StageEvidence
-from ...evaluators.rollout.state import RolloutState
+from ...evaluators.rollout.state import NOT_STARTED, Advance, RolloutState
 from ...scenarios.formats.rollout import RolloutPolicy
 
 SEATRIAL = "seatrial"
@@ -21,34 +23,78 @@ class DecisionEntry(Frozen):
     by: str
     reason: str
     weight: int
-    """The weight that an advance asks for. In every other entry it is what the router was known to hold."""
+    """What the router had last read back."""
     evidence: StageEvidence
+    stage: str | None = added_field()
+    """The stage that an advance leads to."""
 
 
-def entries_for(
+def logged_change(
     policy: RolloutPolicy, old: RolloutState, new: RolloutState, by: str, reason: str, now: float
-) -> list[DecisionEntry]:
-    """Returns the log entries for a change of state. `reason` is what a person gave for resuming."""
-    evidence = new.evidence if new.stage == old.stage else new.led_here
-    return [
-        DecisionEntry(
-            at=now,
-            what=what,
-            by=(new.ended_by or by) if what == new.ending else by,
-            reason=why,
-            weight=new.weight(policy) if what == "advanced" else new.live_weight,
-            evidence=evidence,
+) -> tuple[RolloutState, list[DecisionEntry]]:
+    """Returns the state to store, and the log entries for the change. `reason` is what a person gave for resuming.
+
+    An advance or an ending is logged once the router has answered, so that its entry shows the weight that is
+    really there. Until then the state keeps who brought it about.
+    """
+    entries = []
+    has_advanced = new.stage != old.stage
+    if has_advanced:
+        if old.unlogged_advance:
+            entries.append(_advance_entry(policy, old.unlogged_advance, old, now))
+        new = replace(new, unlogged_advance=Advance(by, new.reason))
+    if new.unlogged_advance and (new.since is not None or new.ending):
+        entries.append(_advance_entry(policy, new.unlogged_advance, new, now))
+        new = replace(new, unlogged_advance=None)
+    if new.ending and not old.ending:
+        new = replace(new, ended_by=by)
+
+    events = [*_ending(policy, old, new), *_events(old, new, reason)]
+    if not (entries or events or has_advanced):
+        events = list(_weight_change(policy, old, new)) or _chart_point(old, new)
+    for what, why in events:
+        author = (new.ended_by or by) if what == new.ending else by
+        evidence = new.led_here if has_advanced else new.evidence
+        entries.append(
+            DecisionEntry(at=now, what=what, by=author, reason=why, weight=new.live_weight, evidence=evidence)
         )
-        for what, why in list(_events(policy, old, new, reason)) or _chart_point(old, new)
-    ]
+    return new, entries
 
 
-def _events(policy: RolloutPolicy, old: RolloutState, new: RolloutState, reason: str) -> Iterator[tuple[str, str]]:
-    # An ending is logged once the router has answered, so that its entry shows the weight that is really left.
+def _advance_entry(policy: RolloutPolicy, advance: Advance, state: RolloutState, now: float) -> DecisionEntry:
+    stage = policy.ladder[state.stage]
+    untaken = "" if state.live_weight == stage.weight else f"; the router has not taken {stage.weight}%"
+    return DecisionEntry(
+        at=now,
+        what="advanced",
+        by=advance.by,
+        reason=advance.reason + untaken,
+        weight=state.live_weight,
+        evidence=state.led_here,
+        stage=str(stage),
+    )
+
+
+def _ending(policy: RolloutPolicy, old: RolloutState, new: RolloutState) -> Iterator[tuple[str, str]]:
     if new.ending and new.phase(policy) == new.ending != old.phase(policy):
-        yield new.ending, new.reason
-    if new.stage != old.stage:
-        yield "advanced", new.reason
+        yield new.ending, new.reason + ("; the router has not followed" if new.router_error else "")
+
+
+def _weight_change(policy: RolloutPolicy, old: RolloutState, new: RolloutState) -> Iterator[tuple[str, str]]:
+    """Yields an entry for a change in what the router reads back, where no other entry shows it."""
+    before, after, wanted = old.live_weight, new.live_weight, new.weight(policy)
+    if before == after or old.ending != new.ending:
+        return
+    has_a_stage = new.stage != NOT_STARTED and not new.ending
+    if has_a_stage and after > max(before, wanted):
+        yield "alert", f"somebody else raised its weight in the router from {before}% to {after}%"
+    elif has_a_stage and before > after == wanted:
+        yield "put_back", f"its weight in the router was put back from {before}% to {after}%"
+    else:
+        yield "read_back", f"its weight in the router went from {before}% to {after}%"
+
+
+def _events(old: RolloutState, new: RolloutState, reason: str) -> Iterator[tuple[str, str]]:
     if new.lowered is not None and old.lowered is None:
         yield "alert", new.pause_reason
     elif (new.paused, new.pause_reason) != (old.paused, old.pause_reason):

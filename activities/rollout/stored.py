@@ -24,7 +24,7 @@ from ...scenarios.formats.profile import Profile
 from ...scenarios.formats.rollout import RolloutPolicy
 from ...scenarios.formats.rules import Rules
 from ..plan import EvaluationTemplate
-from .log import CHART_POINT, SEATRIAL, DecisionEntry, entries_for
+from .log import CHART_POINT, SEATRIAL, DecisionEntry, logged_change
 from .trace_models import ModelSample
 
 LONGEST_ECHO = 86400.0
@@ -227,12 +227,23 @@ class StoredRollout:
         """The candidate's first safety violation since this start."""
         return bans.first_violation(self.store, self.id, self.state.began, self.policy.candidate)
 
-    def ban(self, version: str, reason: str, outcome: str = "", run: str | None = None) -> bans.Ban:
+    def ban(
+        self, version: str, reason: str, outcome: str = "", run: str | None = None, conversation: str | None = None
+    ) -> bans.Ban:
         """Returns a ban that goes back to this rollout. It is stored together with its cause."""
-        reason = Redactor(self.store.keys).text(reason)
+        redact = Redactor(self.store.keys).text
         is_an_earlier_one = version != self.policy.candidate and version in self.state.earlier_plans
         plan = self.state.earlier_plans[version] if is_an_earlier_one else self.plan_digest
-        return bans.Ban(version, self.id, self.state.began, plan, reason, outcome, run)
+        return bans.Ban(
+            version,
+            self.id,
+            self.state.began,
+            plan,
+            redact(reason),
+            outcome,
+            run,
+            conversation and redact(conversation),
+        )
 
     def mark_weighed(self, at: float) -> None:
         rollouts.mark_weighed(self.store, self.id, at)
@@ -251,8 +262,7 @@ class StoredRollout:
         current, (by, _, reason) = self, steering or (SEATRIAL, "", "")
         while (new := how(current)) != current.state:
             current._require_known_keys(new)
-            new = replace(new, ended_by=by) if new.ending and not current.state.ending else new
-            entries = entries_for(current.policy, current.state, new, by, reason, time.time())
+            new, entries = logged_change(current.policy, current.state, new, by, reason, time.time())
             if stored := current._commit(new, entries, steering):
                 return stored
             current = self.fresh()

@@ -4,6 +4,7 @@ Nothing is decided here. A process that learns of a violation or takes a command
 workflow's while the rollout is open, and the watchdog's once it has ended.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -68,20 +69,33 @@ def _route_lock(rollout: StoredRollout) -> FileLock:
 
 def _set_weight(rollout: StoredRollout) -> StoredRollout:
     router, state, began = rollout.policy.router.chosen, rollout.state, rollout.now
-    weight, lowered, error = state.weight(rollout.policy), None, None
+    weight, found, error = state.weight(rollout.policy), None, None
     if isinstance(router, Ofrep):
         if is_restored(rollout):
             return rollout.change(partial(_with_lowered_weight, state, 0, RESTORED, began))
         rollout = _keep_stamp(rollout)
     try:
         if isinstance(router, WeightedRouter):
-            lowered = _write_unless_lowered(router, rollout, weight)
+            found = _read(router, rollout, weight)
+            # A rollback is always written, since a router may hold more than the weight, such as a default.
+            if not _is_lowered(state, weight, found) and (found != weight or state.ending):
+                _write(router, rollout, weight)
     except Exception as failure:  # One that nobody foresaw must raise the alert, too.
         error = str(failure) or repr(failure)
-    if lowered is not None:
+    if isinstance(router, WeightedRouter) and not error and _is_lowered(state, weight, found):
+        lowered = int(found or 0)
         cause = f"somebody else lowered its weight in the router from {state.routed}% to {lowered}%"
         return rollout.change(partial(_with_lowered_weight, state, lowered, cause, began))
-    return rollout.change(partial(_with_router_result, state.stage, weight, began, error))
+    # What was found is stored after the write, which must not wait for the database.
+    held = None if found is None else _whole_percent(found, weight)
+    if held is not None and held > weight and not (error or state.ending):
+        rollout = rollout.change(lambda now: _holding(now.state, held))
+    return rollout.change(partial(_with_router_result, state.stage, held if error else weight, began, error))
+
+
+def _whole_percent(found: float, wanted: int) -> int:
+    """Rounds away from the weight that is wanted, so that a difference stays one."""
+    return math.ceil(found) if found > wanted else math.floor(found)
 
 
 def is_restored(rollout: StoredRollout) -> bool:
@@ -105,24 +119,20 @@ def _keep_stamp(rollout: StoredRollout) -> StoredRollout:
     return rollout
 
 
-def _write_unless_lowered(router: WeightedRouter, rollout: StoredRollout, weight: int) -> int | None:
-    """Returns the lower weight that somebody else has set, rounded down. If there is none, it sets `weight`."""
-    state = rollout.state
+def _read(router: WeightedRouter, rollout: StoredRollout, weight: int) -> float | None:
     try:
-        found = router.read(rollout.plan.split)
+        return router.read(rollout.plan.split)
     except OSError:
         # A router that cannot be read may still take a rollback.
         if weight:
             raise
-        found = None
-    # A route that no longer splits between the two versions has been taken over, too.
-    held, ceiling = found or 0, weight if state.lowered is not None else min(weight, state.routed or 0)
-    if held < ceiling:
-        return int(held)
-    # A rollback is always written, since a router may hold more of the candidate than its weight, such as a default.
-    if found != weight or state.ending:
-        _write(router, rollout, weight)
-    return None
+        return None
+
+
+def _is_lowered(state: RolloutState, weight: int, found: float | None) -> bool:
+    """Whether somebody else has taken traffic away. A route that no longer splits has been taken over, too."""
+    expected = weight if state.lowered is not None else min(weight, state.routed or 0)
+    return (found or 0) < expected
 
 
 def _write(router: WeightedRouter, rollout: StoredRollout, weight: int) -> None:
@@ -142,12 +152,22 @@ def _with_lowered_weight(
 
 
 def _with_router_result(
-    stage: int, weight: int, began: float, error: str | None, rollout: StoredRollout
+    stage: int, weight: int | None, began: float, error: str | None, rollout: StoredRollout
 ) -> RolloutState:
-    """Returns the state with the router's result recorded, which also starts the stage's clock."""
+    """Returns the state with the router's result recorded, which also starts the stage's clock.
+
+    `weight` is what the router last read back, if it could be read.
+    """
     state = rollout.state
-    moved = not error and state.live_weight != weight
+    moved = not error and weight is not None and state.live_weight < weight
     # A router that fails may still have taken the weight, so the stage's guards and timeout run meanwhile.
     begins = state.stage == stage != NOT_STARTED and not state.ending and (moved or not state.since)
     state = replace(state, since=began if begins else state.since, router_error=error)
-    return state if error else replace(state, routed=weight, lowered=None)
+    return state if weight is None else _holding(state, weight)
+
+
+def _holding(state: RolloutState, weight: int) -> RolloutState:
+    """Returns the state once the router has read this weight back. A pause for a lowered weight stays."""
+    if state.lowered is not None and not state.ending:
+        state = replace(state, pause_reason="somebody else lowered its weight in the router, and then raised it")
+    return replace(state, routed=weight, lowered=None)

@@ -67,9 +67,9 @@ class LocalRollouts:
     def listed(self) -> list[RolloutStatus]:
         return list_rollouts(self.store)
 
-    def status(self, name: str, weight: int | None = None, revision: str | None = None) -> RolloutStatus:
+    def status(self, name: str, weight: int | None = None, revision: str | None = None, page: int = 1) -> RolloutStatus:
         """The verdict is the one for a controller at this weight and revision, if those are given."""
-        return rollout_status(get_rollout(self.store, name), told=weight, revision=revision)
+        return rollout_status(get_rollout(self.store, name), told=weight, revision=revision, page=page)
 
     def tell_weight(self, name: str, weight: int | None, revision: str | None, by: str | None = None) -> RolloutStatus:
         rollout = controllers.tell_weight(self.store, name, weight, revision, by)
@@ -174,8 +174,8 @@ class RemoteRollouts:
     def listed(self) -> list[RolloutStatus]:
         return self.server.get(dict[str, list[RolloutStatus]], "rollouts")["rollouts"]
 
-    def status(self, name: str, weight: int | None = None, revision: str | None = None) -> RolloutStatus:
-        return self.server.get(RolloutStatus, "rollouts", name, weight=weight, revision=revision)
+    def status(self, name: str, weight: int | None = None, revision: str | None = None, page: int = 1) -> RolloutStatus:
+        return self.server.get(RolloutStatus, "rollouts", name, weight=weight, revision=revision, page=page)
 
     def tell_weight(self, name: str, weight: int | None, revision: str | None) -> RolloutStatus:
         body = {"weight": weight, "revision": revision}

@@ -1,47 +1,33 @@
 """A rollout, as its readers see it."""
 
-import json
 import time
-from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
-from typing import Literal
+from collections.abc import Iterator
 
 from ...activities import release
-from ...activities.rollout.causes import Cause, cause_of_rollback
+from ...activities.rollout.causes import Cause, UnsafeConversation, cause_of_rollback, unsafe_conversation
 from ...activities.rollout.log import CHART_POINT, DecisionEntry
 from ...activities.rollout.outage import read_or_recall_one, unsaved
-from ...activities.rollout.safety import UNWEIGHED_ALERT, WEIGHING
+from ...activities.rollout.safety import WEIGHING
 from ...activities.rollout.stored import StoredRollout
 from ...activities.rollout.trace_models import ModelUse
 from ...activities.rollout.traces import models_of
-from ...common.digests import digest
 from ...common.formatting import timestamp
 from ...common.models import Frozen
+from ...evaluators.rollout.decision import GATE_BLOCKS
 from ...evaluators.rollout.evidence import StageEvidence
 from ...evaluators.rollout.outlook import Outlook, outlook
 from ...evaluators.rollout.state import ShadowComparison
 from ...evidence.failures import KnownFailure
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import bans, outcomes
+from . import left_behind
+from .left_behind import LeftBehind, Selection, by_outcome
+from .standing import UNWATCHED, Tone, alerts_of, doubt_about_weight, is_unwatched, standing_of
 
 __all__ = [
     "DecisionEntry", "RolloutStatus", "StoredRollout",
     "blocking_failures", "by_outcome", "find_rollouts", "get_rollout", "list_rollouts", "rollout_status",
 ]  # fmt: skip
-
-LISTED = 200
-NOT_STORED = "it has been rolled back, but the database cannot store that"
-
-
-class LeftBehind(Frozen):
-    """Work or an effect of the candidate's that a rollback cannot undo, with who must deal with it and by when."""
-
-    outcome: str
-    what: str
-    action: str
-    owner: str
-    deadline: str
-    settled_by: str | None = None
 
 
 class RolloutStatus(Frozen):
@@ -62,7 +48,13 @@ class RolloutStatus(Frozen):
     evidence: StageEvidence
     shadow: ShadowComparison | None
     left_behind: tuple[LeftBehind, ...] = ()
+    """One page of them."""
     left_behind_in_all: int = 0
+    left_behind_overdue: int = 0
+    left_behind_page: int = 1
+    left_behind_pages: int = 1
+    left_behind_together: tuple[Selection, ...] = ()
+    """The sets of outcomes that can be settled at once, over all the pages."""
     decisions: tuple[DecisionEntry, ...] = ()
     outlook: Outlook | None = None
     """What it waits for, for how long, and when it times out."""
@@ -80,15 +72,14 @@ class RolloutStatus(Frozen):
     """How many of its traces models have read, and at what cost."""
     headline: str = ""
     """Where it stands, in a word or two."""
-    tone: Literal["good", "bad", "doubt", "active", "plain"] = "plain"
+    tone: Tone = "plain"
     needs_a_person: str | None = None
     """What a person must do now."""
-
-
-def by_outcome(left: Iterable[LeftBehind]) -> dict[str, list[LeftBehind]]:
-    """Groups what each outcome left, under a name that changes when the outcome reports anything new."""
-    groups = (list(group) for _, group in groupby(left, key=lambda each: each.outcome))
-    return {digest([[each.outcome, each.what] for each in group])[:16]: group for group in groups}
+    weight_in_doubt: str | None = None
+    """Why the router may hold another weight than `weight`."""
+    looked_at: str | None = None
+    """The time of the last look, which reads the router back."""
+    violation: UnsafeConversation | None = None
 
 
 def get_rollout(store: Store, name: str) -> StoredRollout:
@@ -111,20 +102,22 @@ def find_rollouts(store: Store, words: str, only: str | None) -> Iterator[Rollou
 
 def blocking_failures(rollout: StoredRollout) -> list[KnownFailure]:
     """Returns the failures that keep an open rollout from its next stage."""
-    scope = rollout.plan.admitting.profile.scope if rollout.plan.admitting else ()
-    return [] if rollout.state.ending else release.blocking_failures(rollout.store, scope)
+    return [] if rollout.state.ending else release.blocking_failures(rollout.store, _scope(rollout))
+
+
+def _scope(rollout: StoredRollout) -> tuple[str, ...]:
+    return rollout.plan.admitting.profile.scope if rollout.plan.admitting else ()
 
 
 def rollout_status(
-    rollout: StoredRollout, *, whole: bool = True, told: int | None = None, revision: str | None = None
+    rollout: StoredRollout, *, whole: bool = True, told: int | None = None, revision: str | None = None, page: int = 1
 ) -> RolloutStatus:
+    """Without `whole`, it has only what a row of a list shows. `page` is the page of what was left behind."""
     policy, state = rollout.policy, rollout.state
-    log = [entry for entry in rollout.log().values() if entry.what != CHART_POINT] if whole else []
-    stopped, which = whole and state.ending in ("rolled_back", "halted"), (rollout.store, rollout.id, policy.candidate)
-    owner = policy.owner or next((entry.by for entry in log), "")
-    left = _left_behind(rollout, owner, _unsettled(rollout, stopped=stopped) if whole else ())
-    listed = tuple(islice(left, LISTED))
-    return RolloutStatus(
+    ahead = _outlook(rollout)
+    banned = bool(state.ending and bans.in_force(rollout.store, policy.candidate))
+    standing = standing_of(rollout, ahead.blocker if ahead else None, banned=banned)
+    status = RolloutStatus(
         id=rollout.id,
         state=state.phase(policy),
         weight=state.live_weight,
@@ -138,48 +131,53 @@ def rollout_status(
         alerts=alerts_of(rollout),
         evidence=state.evidence,
         shadow=state.shadowed if rollout.plan.shadow else None,
-        left_behind=listed,
-        left_behind_in_all=len(listed) + sum(1 for _ in left),
-        decisions=tuple(log),
-        outlook=outlook(policy, state, time.time()),
+        outlook=ahead,
         settled=rollout.settled,
         position=state.position,
-        cause=cause_of_rollback(rollout) if whole and state.ending else None,
-        dealt_with=tuple(_left_behind(rollout, owner, outcomes.settled(*which, LISTED) if stopped else ())),
         router_failing=bool(state.router_error),
-        banned=bool(state.ending and bans.in_force(rollout.store, policy.candidate)),
-        models=models_of(rollout).use() if whole else None,
-        headline=state.phase(policy).replace("_", " "),
+        banned=banned,
+        headline=standing.headline,
+        tone=standing.tone,
+        needs_a_person=standing.needs_a_person,
+        weight_in_doubt=doubt_about_weight(rollout),
+        looked_at=timestamp(rollout.watched),
     )
+    return _with_details(status, rollout, page) if whole else status
 
 
-def alerts_of(rollout: StoredRollout) -> tuple[str, ...]:
-    """Returns the stored alerts, after the one that no process may be left to store."""
-    silent = time.time() - rollout.watched > UNWEIGHED_ALERT and WEIGHING not in rollout.state.troubles
-    unwatched = ("no worker is watching it: run `seatrial serve`",) if silent and not rollout.settled else ()
-    not_stored = (NOT_STORED,) if rollout.id in unsaved(rollout.store) else ()
-    return not_stored + unwatched + rollout.state.alerts
+def _with_details(status: RolloutStatus, rollout: StoredRollout, page: int) -> RolloutStatus:
+    log = tuple(entry for entry in rollout.log().values() if entry.what != CHART_POINT)
+    owner = rollout.policy.owner or next((entry.by for entry in log), "")
+    left = left_behind.unsettled(rollout, owner)
+    pages = left_behind.in_pages(left)
+    page = min(max(page, 1), len(pages))
+    details = {
+        "decisions": log,
+        "left_behind": tuple(pages[page - 1]),
+        "left_behind_in_all": len(left),
+        "left_behind_overdue": sum(each.overdue for each in left),
+        "left_behind_page": page,
+        "left_behind_pages": len(pages),
+        "left_behind_together": tuple(left_behind.selections(left)),
+        "dealt_with": tuple(left_behind.dealt_with(rollout, owner)),
+        "cause": cause_of_rollback(rollout) if rollout.state.ending else None,
+        "violation": unsafe_conversation(rollout) if rollout.state.ending else None,
+        "models": models_of(rollout).use(),
+    }
+    return status.model_copy(update=details)
 
 
-def _unsettled(rollout: StoredRollout, *, stopped: bool) -> Iterator[outcomes.StoredOutcome]:
-    """A candidate that has been replaced under this id still leaves the writes whose fate is unknown."""
-    store, candidate = rollout.store, rollout.policy.candidate
-    for earlier in (each for each in rollout.state.replaced if each != candidate or not stopped):
-        rows = outcomes.unsettled(store, rollout.id, earlier)
-        yield from (row for row in rows if "commit_unknown" in (row.effects or ""))
-    yield from outcomes.unsettled(store, rollout.id, candidate) if stopped else ()
-
-
-def _left_behind(rollout: StoredRollout, owner: str, rows: Iterable[outcomes.StoredOutcome]) -> Iterator[LeftBehind]:
-    """Yields the candidate's work in flight and its effects, which a rollback cannot undo."""
-    since = rollout.state.ended or rollout.state.began
-    duty = {"owner": owner, "deadline": timestamp(since + rollout.policy.settle_within)}
-    for row in rows:
-        was_never_sampled = rollout.policy.labels == "sampled" and row.started < since - rollout.policy.label_deadline
-        if row.success is None and not row.run and not was_never_sampled:
-            yield LeftBehind(
-                outcome=row.id, what="in flight", action="drain or cancel", settled_by=row.settled_by, **duty
-            )
-        for effect in json.loads(row.effects or "[]"):
-            what = f"{effect['status']}: {effect['tool']} {effect['detail']}".strip()
-            yield LeftBehind(outcome=row.id, what=what, action="reconcile", settled_by=row.settled_by, **duty)
+def _outlook(rollout: StoredRollout) -> Outlook | None:
+    state = rollout.state
+    if state.ending:
+        return None
+    blockers = [UNWATCHED] if is_unwatched(rollout) else []
+    if WEIGHING in state.troubles:
+        blockers.append("its evidence is not being weighed")
+    open_failures = release.open_failures(rollout.store, _scope(rollout))
+    if open_failures:
+        blockers.append(f"{GATE_BLOCKS}: {'; '.join(open_failures)}")
+    last_outcome = outcomes.last_received(rollout.store, rollout.id)
+    if last_outcome is not None and last_outcome < state.began:
+        last_outcome = None
+    return outlook(rollout.policy, state, time.time(), last_outcome, blockers)

@@ -26,6 +26,7 @@ from ...workflows.display import as_line
 from ...workflows.policies import LIVENESS_TIMEOUT
 from ...workflows.rollout import RolloutWorkflow
 from ..temporal import search
+from . import left_behind
 
 __all__ = ["Command", "SteeringRequest", "begin", "ensure_workflow", "lift", "settle", "steer"]
 
@@ -98,7 +99,13 @@ def steer(
 
 def settle(store: Store, name: str, which: Sequence[str], by: str) -> int:
     """Records that the effects of these outcomes, or of all, have been dealt with. Returns how many there were."""
-    rollout, count = StoredRollout.get(store, name), outcomes.settle(store, name, which, by)
+    rollout = StoredRollout.get(store, name)
+    if not which and left_behind.is_live_after_a_violation(rollout):
+        # Its other effects are a live version's ordinary work, which an undo would still have to list.
+        which = list(dict.fromkeys(each.outcome for each in left_behind.unsettled(rollout, owner="")))
+        if not which:
+            return 0
+    count = outcomes.settle(store, name, which, by)
     if count:
         rollout.note("settled", f"the effects of {plural(count, 'outcome')}", by)
     return count

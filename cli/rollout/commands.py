@@ -42,6 +42,7 @@ def status(
     wait: Annotated[bool, Option("--wait", help="Wait for a verdict, and exit with it.")] = False,
     weight: Annotated[int | None, Option(help="The weight that another controller has set.")] = None,
     revision: Annotated[str | None, Option(help="What that controller is rolling out. Another never passes.")] = None,
+    page: Annotated[int, Option(min=1, help="The page of what was left behind.")] = 1,
     verbose: o.Verbose = False,
     as_json: o.AsJson = False,
 ) -> None:
@@ -49,12 +50,12 @@ def status(
     import time
 
     from ...api.project.rollouts import open_rollouts
-    from .report import show_rollout
+    from .report import show_rollout, standing
 
     rollouts = open_rollouts()
     if name is None:
         found = rollouts.listed()
-        rows = ([each.id, each.state, f"{each.weight}%", each.reason] for each in found)
+        rows = ([each.id, standing(each), f"{each.weight}%", "; ".join([each.reason, *each.alerts])] for each in found)
         print_json({"rollouts": found}) if as_json else out.print(
             table("id", "state", "weight", "why", rows=rows) if found else "There are no rollouts yet."
         )
@@ -63,7 +64,7 @@ def status(
         rollouts.tell_weight(name, weight, revision)
     while (verdict := rollouts.status(name, weight, revision).verdict if wait else "pass") == "pending":
         time.sleep(rollouts.poll)
-    show_rollout(rollouts.status(name), as_json=as_json)
+    show_rollout(rollouts.status(name, page=page), as_json=as_json)
     raise typer.Exit(exit_code(verdict))
 
 

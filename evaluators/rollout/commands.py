@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...scenarios.formats.rollout import RolloutPolicy
-from .decision import GateCheck
+from .decision import GATE_BLOCKS, GateCheck
 from .state import NOT_STARTED, CommandRefused, RolloutState
 
 
@@ -43,14 +43,18 @@ def promote(
 ) -> RolloutState:
     """Moves the rollout exactly one stage on. It overrides missing evidence, but never a gate that blocks."""
     _require_open(state)
-    if from_weight not in (None, state.weight(policy)):
-        raise CommandRefused(f"it is at {state.weight(policy)}% now, not at {from_weight}%")
     if state.lowered is not None:
         raise CommandRefused(state.pause_reason)
-    if state.stage == NOT_STARTED or state.since is None or state.router_error:
-        raise CommandRefused("its stage has not begun yet")
+    if state.router_error:
+        raise CommandRefused(f"the router is failing: {state.router_error}")
+    if from_weight not in (None, state.weight(policy)):
+        raise CommandRefused(f"it is at {state.weight(policy)}% now, not at {from_weight}%")
+    if state.stage == NOT_STARTED:
+        raise CommandRefused("its first stage has not begun yet")
+    if state.since is None:
+        raise CommandRefused(f"the router has not yet confirmed {state.weight(policy)}%")
     if blocked := gate():
-        raise CommandRefused(f"the gate blocks: {blocked}")
+        raise CommandRefused(f"{GATE_BLOCKS}: {blocked}")
     how = "approved" if state.cleared else f"promoted over missing evidence ({state.reason})"
     return state.advanced(policy, f"{how}: {reason}", now)
 

@@ -20,6 +20,7 @@ from .state import NOT_STARTED, RolloutState
 SKEWED = 1000.0
 """A true split reaches this in one stage of a thousand."""
 GUARDS, PROBES, TRACES, NOT_ADMITTED = "guards", "probes", "traces", "not admitted"
+GATE_BLOCKS = "the gate blocks"
 UNEQUAL_LABELS = "the arms are not labelled equally often, so their labels are no fair sample"
 MOST_MISSED = 0.25
 """The share of their sample that the models may miss before a stage waits for a person."""
@@ -48,9 +49,7 @@ def decide(
     if against := next(_reasons_to_roll_back(policy, state), None):
         return state.stopped(policy, against, now, faulted=True)
     alert = next(_alerts(policy, state), None)
-    lacking = next(_reasons_to_hold(policy, state, now), None) or (
-        (blocked := gate()) and f"the gate blocks: {blocked}"
-    )
+    lacking = next(_reasons_to_hold(policy, state, now), None) or ((blocked := gate()) and f"{GATE_BLOCKS}: {blocked}")
     if lacking and age > policy.inconclusive_timeout:
         overdue = f"inconclusive after {format_duration(policy.inconclusive_timeout)}"
         if policy.on_timeout == "roll_back":
@@ -107,11 +106,7 @@ def _alerts(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
     yield from _label_alerts(policy, state)
     if worse := [signal.name for signal in state.evidence.signals if signal.standing == "clearly_worse"]:
         yield f"the candidate is clearly worse on {', '.join(worse)}, so the stage will wait for a person"
-    for name, streak in _streaks(policy, state, all_of_them=True):
-        if streak.last == "shared":
-            yield f"{name}: the control shares the breach"
-        elif streak.last == "unknown" and streak.at:
-            yield f"{name}: no data"
+    yield from _unusable_readings(policy, state)
     for kind in state.evidence.too_many_groups:
         yield f"only the first {MOST_GROUPS:,} values of {kind} are compared one by one"
 
@@ -141,16 +136,36 @@ def _label_alerts(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
         yield "most conversations have no label, so no stage can pass; if labels are a sample, set `labels: sampled`"
 
 
-def _reasons_to_hold(policy: RolloutPolicy, state: RolloutState, now: float) -> Iterator[str]:
-    evidence, streaks = state.evidence, _streaks(policy, state, all_of_them=False)
-    if state.router_error:
-        yield "the router has not confirmed the weight"
+def blockers(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
+    """Yields what holds a stage that has begun, and will not end by more of the same traffic."""
+    yield from _flaws_in_the_evidence(policy, state)
+    if _is_no_fair_sample(policy, state):
+        yield UNEQUAL_LABELS
+    yield from _unusable_readings(policy, state)
+
+
+def _unusable_readings(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
+    for name, streak in _streaks(policy, state, all_of_them=True):
+        if streak.last == "shared":
+            yield f"{name}: the control shares the breach"
+        elif streak.last == "unknown" and streak.at:
+            yield f"{name}: no data"
+
+
+def _flaws_in_the_evidence(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
     yield from _unclear_services(state)
     # A source that cannot be read may hold a violation.
     yield from (state.troubles[source] for source in (TRACES, PROBES, GUARDS) if source in state.troubles)
     if _skewed(policy, state):
-        candidates, controls = evidence.candidate_conversations, evidence.control_conversations
+        candidates, controls = state.evidence.candidate_conversations, state.evidence.control_conversations
         yield f"the split is off: {candidates:,} candidate and {controls:,} control conversations"
+
+
+def _reasons_to_hold(policy: RolloutPolicy, state: RolloutState, now: float) -> Iterator[str]:
+    evidence, streaks = state.evidence, _streaks(policy, state, all_of_them=False)
+    if state.router_error:
+        yield "the router has not confirmed the weight"
+    yield from _flaws_in_the_evidence(policy, state)
     # Chance must not end a stage that has passed, and has long waited for a person.
     if _is_no_fair_sample(policy, state) or (_may_be_no_fair_sample(policy, state) and not state.cleared):
         yield UNEQUAL_LABELS

@@ -61,8 +61,8 @@ class Streak:
 
 
 @dataclass(frozen=True)
-class WorseGroup:
-    """A tenant or a task in which the candidate is shown to fail more often, with its totals over all the stages."""
+class ComparedGroup:
+    """A tenant or a task, with each arm's totals over all the stages."""
 
     kind: str
     name: str
@@ -84,10 +84,10 @@ class ComparedSignal:
     standing: SignalStanding
 
     def __str__(self) -> str:
-        candidate, control = (self._figure(mean) for mean in (self.candidate, self.control))
+        candidate, control = (self.figure(mean) for mean in (self.candidate, self.control))
         return f"{self.name} is {candidate} against the control's {control}"
 
-    def _figure(self, mean: float | None) -> str:
+    def figure(self, mean: float | None) -> str:
         if mean is None:
             return "unknown"
         return f"{mean:.1%}" if self.is_flag else f"{mean:,.0f}" if abs(mean) >= 100 else f"{mean:.3g}"
@@ -119,10 +119,13 @@ class StageEvidence:
     candidate_without_label: int = 0
     control_without_label: int = 0
     """How many conversations no longer wait for a label, and have none."""
-    worse_groups: tuple[WorseGroup, ...] = ()
+    worse_groups: tuple[ComparedGroup, ...] = ()
     too_many_groups: tuple[str, ...] = ()
     """`tenant` or `task`, if there are more of them than are compared."""
     signals: tuple[ComparedSignal, ...] = ()
+    groups: tuple[ComparedGroup, ...] = ()
+    """The few tenants and tasks in which the candidate does worst, whether or not that shows anything."""
+    groups_in_all: int = 0
 
     @property
     def candidate_conversations(self) -> int:

@@ -5,12 +5,13 @@ evidence is how much likelier the matches are if its odds of failing are several
 however often it is looked at, and it carries over from stage to stage.
 """
 
+import heapq
 import math
 from typing import NamedTuple
 
 from ...evidence.outcomes import Conversation
 from ...scenarios.formats.rollout import RolloutPolicy
-from .evidence import FailureCount, WorseGroup
+from .evidence import ComparedGroup, FailureCount
 from .matching import MatchedConversations, Unmatched
 from .sequential import LARGEST_LOG
 
@@ -22,6 +23,7 @@ USUAL_GROUPS = 50
 SHARE_OF_ALPHA = 0.25
 """For each kind. The built-in signals have the other half."""
 MOST_NAMED = 5
+MOST_SHOWN = 10
 
 
 class Group(NamedTuple):
@@ -78,9 +80,28 @@ class GroupTally:
                 self._add_to(kind, name, conversation)
 
     @property
-    def worse(self) -> tuple[WorseGroup, ...]:
-        groups = ((kind, name, self._groups[kind][name]) for kind, name in self._worse)
-        return tuple(WorseGroup(kind, name, group.candidate, group.control) for kind, name, group in groups)
+    def worse(self) -> tuple[ComparedGroup, ...]:
+        return tuple(self._compared(kind, name) for kind, name in self._worse)
+
+    @property
+    def worst(self) -> tuple[ComparedGroup, ...]:
+        """Those that are shown to be worse, then those with the most failures over the control's, then the largest."""
+
+        def rank(key: tuple[str, str]) -> tuple[bool, float, int]:
+            group = self._groups[key[0]][key[1]]
+            excess = group.candidate.failed - group.control.rate * group.candidate.of
+            return key in self._worse, excess, group.candidate.of
+
+        keys = ((kind, name) for kind, groups in self._groups.items() for name in groups)
+        return tuple(self._compared(kind, name) for kind, name in heapq.nlargest(MOST_SHOWN, keys, key=rank))
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self._groups.values()))
+
+    def _compared(self, kind: str, name: str) -> ComparedGroup:
+        group = self._groups[kind][name]
+        return ComparedGroup(kind, name, group.candidate, group.control)
 
     def _add_to(self, kind: str, name: str, conversation: Conversation) -> None:
         groups = self._groups[kind]

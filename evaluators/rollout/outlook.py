@@ -1,20 +1,22 @@
 """Says what a rollout waits for, about how long that will take and when it times out."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...common.formatting import clock_time, format_duration, plural, timestamp
 from ...common.models import Frozen
 from ...scenarios.formats.rollout import RolloutPolicy
 from . import sequential
-from .decision import PROBES, calm_since, undecided_signals
-from .evidence import Streak
+from .decision import GATE_BLOCKS, PROBES, blockers, calm_since, undecided_signals
+from .evidence import StageEvidence, Streak
 from .state import NOT_STARTED, RolloutState
 from .tally import comparison_size
 
 ENOUGH_TO_ESTIMATE = 30
 """Below this many conversations, an arm's failure rate says too little, and the usual one is assumed."""
 USUAL_FAILURES = 0.1
+SHORTEST_SILENCE, SILENT_GAPS = 60.0, 20
+"""Traffic has stopped when nothing has come for this many seconds, and for this many of its usual gaps."""
 
 
 class Outlook(Frozen):
@@ -25,46 +27,86 @@ class Outlook(Frozen):
     seconds_left: float | None = None
     """An estimate from the traffic so far. It is None where no estimate can be made."""
     times_out_at: str | None = None
+    blocker: str | None = None
+    """What holds it, however much traffic comes."""
+    last_outcome_at: str | None = None
 
 
-def outlook(policy: RolloutPolicy, state: RolloutState, now: float) -> Outlook | None:
+def outlook(
+    policy: RolloutPolicy,
+    state: RolloutState,
+    now: float,
+    last_outcome: float | None = None,
+    known_blockers: Sequence[str] = (),
+) -> Outlook | None:
+    """`known_blockers` are those that the state does not show, such as a P0 that has just been opened."""
     if state.ending:
         return None
-    if waits_for := _person_or_machine(policy, state):
-        needs, seconds, estimate = waits_for, None, ""
-    else:
-        lacking = dict(_lacking(policy, state, now))
-        seconds = max(lacking.values(), default=math.inf)
-        needs = ", and for ".join(lacking) or f"this to clear: {state.reason}"
-        estimate = f" That should take about {format_duration(math.ceil(seconds))}." if seconds < math.inf else ""
-    deadline, timeout = None, ""
-    if state.since is not None and not state.cleared:
-        at = state.since + policy.inconclusive_timeout
-        deadline, then = timestamp(at), "rolls back" if policy.on_timeout == "roll_back" else "holds and alerts"
-        timeout = (
-            f" It times out in {format_duration(math.ceil(at - now))}, at {clock_time(at)}, and then {then}."
-            if at > now
-            else f" It timed out at {clock_time(at)}."
-        )
+    blocker = "; and ".join(_blockers(policy, state, known_blockers)) or None
+    waits_for = _person_or_machine(policy, state)
+    lacking = {waits_for: math.inf} if waits_for else dict(_lacking(policy, state, now, last_outcome))
+    seconds = math.inf if blocker else max(lacking.values(), default=math.inf)
+    deadline = None if state.since is None or state.cleared else state.since + policy.inconclusive_timeout
+
+    sentences = [f"It is held, since {blocker}."] if blocker else []
+    needs = ", and for ".join(lacking)
+    if needs:
+        sentences.append(f"It also waits for {needs}." if blocker else f"It waits for {needs}.")
+    elif not blocker:
+        sentences.append("It waits for its next look.")
+    if seconds < math.inf:
+        sentences.append(f"That should take about {_rounded_up(seconds)}.")
+    if not state.cleared and _missing_labels(state.evidence, now) not in lacking:
+        sentences.extend(_held_back(state.evidence, now))
+    if last_outcome is not None:
+        sentences.append(f"The last outcome came {_rounded_up(now - last_outcome)} ago.")
+    if deadline is not None:
+        sentences.append(_timeout(policy, deadline, now))
     return Outlook(
-        summary=f"It waits for {needs}.{estimate}{_held_back(state, now)}{timeout}",
-        seconds_left=seconds if estimate else None,
-        times_out_at=deadline,
+        summary=" ".join(sentences),
+        seconds_left=seconds if seconds < math.inf else None,
+        times_out_at=None if deadline is None else timestamp(deadline),
+        blocker=blocker,
+        last_outcome_at=None if last_outcome is None else timestamp(last_outcome),
     )
 
 
-def _held_back(state: RolloutState, now: float) -> str:
-    evidence = state.evidence
-    if not (evidence.unlabelled and evidence.held_until) or state.cleared:
-        return ""
-    left = format_duration(max(math.ceil(evidence.held_until - now), 0))
+def _rounded_up(seconds: float) -> str:
+    return format_duration(max(math.ceil(seconds), 0))
+
+
+def _blockers(policy: RolloutPolicy, state: RolloutState, known: Sequence[str]) -> Iterator[str]:
+    yield from known
+    if state.reason.startswith(GATE_BLOCKS) and not any(each.startswith(GATE_BLOCKS) for each in known):
+        yield state.reason
+    if state.since is not None and not state.cleared:
+        yield from blockers(policy, state)
+
+
+def _timeout(policy: RolloutPolicy, at: float, now: float) -> str:
+    if at <= now:
+        return f"It timed out at {clock_time(at)}."
+    then = "rolls back" if policy.on_timeout == "roll_back" else "holds and alerts"
+    return f"It times out in {_rounded_up(at - now)}, at {clock_time(at)}, and then {then}."
+
+
+def _missing_labels(evidence: StageEvidence, now: float) -> str:
     return (
-        f" A label is missing for {plural(evidence.unlabelled, 'conversation')}, which keeps {evidence.waiting:,} from"
-        f" counting. The oldest is waited for {left} more."
+        f"the missing label of {plural(evidence.unlabelled, 'conversation')}, which keeps {evidence.waiting:,} from "
+        f"counting (the oldest is waited for {_rounded_up((evidence.held_until or now) - now)} more)"
     )
+
+
+def _held_back(evidence: StageEvidence, now: float) -> Iterator[str]:
+    if evidence.unlabelled and evidence.held_until:
+        missing = plural(evidence.unlabelled, "conversation")
+        yield f"A label is missing for {missing}, which keeps {evidence.waiting:,} from counting."
+        yield f"The oldest is waited for {_rounded_up(evidence.held_until - now)} more."
 
 
 def _person_or_machine(policy: RolloutPolicy, state: RolloutState) -> str | None:
+    if state.router_error:
+        return "the router to take the weight"
     if state.paused:
         why = f" ({state.pause_reason})" if state.pause_reason else ""
         return f"a person to resume or abort it, since it is paused{why}"
@@ -74,32 +116,75 @@ def _person_or_machine(policy: RolloutPolicy, state: RolloutState) -> str | None
         return f"{policy.controller} to raise the weight" if policy.controller else "its next look"
     if state.stage == NOT_STARTED:
         return "a worker to admit it"
-    return "the router to take the weight" if state.since is None or state.router_error else None
+    return "the router to take the weight" if state.since is None else None
 
 
-def _lacking(policy: RolloutPolicy, state: RolloutState, now: float) -> Iterator[tuple[str, float]]:
+def _lacking(
+    policy: RolloutPolicy, state: RolloutState, now: float, last_outcome: float | None
+) -> Iterator[tuple[str, float]]:
     """Yields each thing that the stage lacks, with the seconds that it should take, which may be infinite."""
-    evidence, age = state.evidence, now - (state.since or now)
-    if not policy.on_probes_alone and (more := _conversations_needed(policy, state)):
-        seen = evidence.candidate_conversations + evidence.waiting
-        if evidence.candidate_without_label and (more == math.inf or not evidence.candidate.of):
-            labelled = f"{evidence.candidate.of:,} of {evidence.candidate_conversations:,}"
-            yield f"more labels or fewer failures, since it cannot pass on the {labelled} that are labelled", math.inf
-        elif more == math.inf:
-            yield "the candidate to do better, since at its present failure rate it cannot pass", math.inf
-        elif not seen:
-            yield f"about {plural(int(more), 'candidate conversation')}, of which none has been reported", math.inf
-        else:
-            more *= max(evidence.candidate_conversations, 1) / max(evidence.candidate.of, 1)
-            yield f"about {plural(int(more), 'more candidate conversation')}", more * age / seen
+    evidence = state.evidence
+    if not policy.on_probes_alone:
+        yield from _lacking_traffic(policy, state, now, last_outcome)
     if policy.ladder[state.stage].tested:
         yield from ((f"this to clear: {lack}", math.inf) for lack in undecided_signals(policy, evidence))
     periods = {guard.name: guard.every for guard in policy.guards}
     for name, every in (periods | ({PROBES: policy.probes.every} if policy.probes else {})).items():
-        if (missing := policy.promote_after - state.guards.get(name, Streak()).clean) > 0:
-            yield f"{plural(missing, 'more clean reading')} of {name}", missing * every
+        streak = state.guards.get(name, Streak())
+        missing = policy.promote_after - streak.clean
+        if missing > 0:
+            seconds = math.inf if streak.last == "breach" else missing * every
+            yield f"{plural(missing, 'more clean reading')} of {name}", seconds
     if (cooling := calm_since(policy, state) + policy.cooldown - now) > 0:
-        yield f"the cooldown to end in {format_duration(math.ceil(cooling))}", cooling
+        yield f"the cooldown to end in {_rounded_up(cooling)}", cooling
+
+
+def _lacking_traffic(
+    policy: RolloutPolicy, state: RolloutState, now: float, last_outcome: float | None
+) -> Iterator[tuple[str, float]]:
+    evidence = state.evidence
+    needed = _conversations_needed(policy, state)
+    if not needed:
+        return
+    if evidence.candidate_without_label and (needed == math.inf or not evidence.candidate.of):
+        labelled = f"{evidence.candidate.of:,} of {evidence.candidate_conversations:,}"
+        yield f"more labels or fewer failures, since it cannot pass on the {labelled} that are labelled", math.inf
+        return
+    if needed == math.inf:
+        yield "the candidate to do better, since at its present failure rate it cannot pass", math.inf
+        return
+    if not evidence.candidate_conversations and not evidence.waiting:
+        yield f"about {plural(int(needed), 'candidate conversation')}, of which none has been reported", math.inf
+        return
+
+    # Those that wait are of both arms, and have come already. The shadow stage runs each request on both.
+    waiting = evidence.waiting * (state.weight(policy) or 50) / 100
+    for_each_label = max(evidence.candidate_conversations, 1) / max(evidence.candidate.of, 1)
+    more = math.ceil(needed * for_each_label - waiting)
+    if evidence.unlabelled and (more <= 0 or _is_a_label_overdue(policy, evidence)):
+        yield _missing_labels(evidence, now), math.inf
+    elif more <= 0:
+        yield f"{plural(evidence.waiting, 'conversation')} to go quiet", policy.conversation_timeout
+    if more <= 0:
+        return
+
+    wanted = f"about {plural(more, 'more candidate conversation')}"
+    seen = evidence.candidate_conversations + waiting
+    if _has_traffic_stopped(state.since or now, seen, last_outcome or now, now):
+        yield f"{wanted}, but its traffic has stopped", math.inf
+    else:
+        until_they_count = max(policy.conversation_timeout, policy.label_deadline if policy.labels == "sampled" else 0)
+        yield wanted, more * (now - (state.since or now)) / seen + until_they_count
+
+
+def _has_traffic_stopped(since: float, seen: float, last_outcome: float, now: float) -> bool:
+    usual_gap = (last_outcome - since) / seen
+    return now - last_outcome > max(SHORTEST_SILENCE, SILENT_GAPS * usual_gap)
+
+
+def _is_a_label_overdue(policy: RolloutPolicy, evidence: StageEvidence) -> bool:
+    """Some conversations are always under way. One is overdue when most of those behind it have their labels."""
+    return policy.labels == "all" and evidence.unlabelled < evidence.waiting / 2
 
 
 def _conversations_needed(policy: RolloutPolicy, state: RolloutState) -> float:

@@ -1,7 +1,7 @@
 """Defines a rollout's state, and the transitions between states."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ...common.digests import digest
 from ...scenarios.formats.rollout import RolloutPolicy
@@ -29,6 +29,27 @@ class ShadowComparison:
     same_answer: int = 0
     control_cost: float | None = 0.0
     candidate_cost: float | None = 0.0
+
+
+@dataclass(frozen=True)
+class Advance:
+    """Who moved a rollout to its stage, and why."""
+
+    by: str
+    reason: str
+
+
+class Position(NamedTuple):
+    """Where a rollout stands, in parts, so that a refusal can say which of them has changed."""
+
+    start: str
+    stage: str = ""
+    pause: str = ""
+    cleared: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "Position":
+        return cls(*text.split("-", maxsplit=3))
 
 
 @dataclass(frozen=True)
@@ -101,6 +122,8 @@ class RolloutState:
     """When its promotion was taken back."""
     pauses: int = 0
     """How often a person has paused it, which tells one pause from the next."""
+    unlogged_advance: Advance | None = None
+    """Kept for the log entry, which waits for the router's answer."""
 
     @property
     def live_weight(self) -> int:
@@ -120,9 +143,14 @@ class RolloutState:
 
     @property
     def position(self) -> str:
-        """Names where it stands, so that a command can apply to just that. Its first part names this start of it."""
-        standing = [self.stage, self.cleared, self.paused, self.pauses, self.pause_reason]
-        return f"{digest(self.began)[:8]}-{digest(standing)[:8]}"
+        """Names where it stands, so that a command can apply to just that."""
+        parts = Position(
+            start=digest(self.began)[:8],
+            stage=str(self.stage + 1),
+            pause=digest([self.paused, self.pauses, self.pause_reason])[:8],
+            cleared=str(int(self.cleared)),
+        )
+        return "-".join(parts)
 
     @property
     def alerts(self) -> tuple[str, ...]:

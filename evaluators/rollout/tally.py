@@ -242,6 +242,8 @@ class RunningEvidence:
             unlabelled=sum(each.unlabelled for each in waiting),
             held_until=next((at for each in waiting if (at := _closes_at(self._policy, each)) > now), None),
             worse_by=tally.worse_by,
+            groups=tally.groups.worst,
+            groups_in_all=tally.groups.count,
         )
 
     def _checkpoint(self, started: float, tally: StageTally) -> None:

@@ -185,6 +185,7 @@ bans = Table(
     Column("reason", Text, nullable=False),
     Column("created", Double, nullable=False),
     Column("lifted", Double),
+    Column("conversation", String),
 )
 
 spans = Table(

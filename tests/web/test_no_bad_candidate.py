@@ -1,14 +1,25 @@
-"""Whatever is done to rollouts, a version with a violation has no traffic unless an operator has allowed it."""
+"""Whatever is done to rollouts, a version with a violation has no traffic unless an operator has allowed it.
+
+And a rollout's status has the weight that the router holds, or says that it may not.
+"""
 
 import itertools
 import json
 import time
 from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 from openfeature.contrib.tools.flagd.core import FlagdCore
 from openfeature.evaluation_context import EvaluationContext
 from sqlalchemy import delete
@@ -21,7 +32,11 @@ from kit.teams import Team, bearer, client
 from seatrial import BadInput
 from seatrial.activities.rollout import intake, outage, stored, traces
 from seatrial.activities.rollout.stored import StoredRollout
+from seatrial.api.rollout.flags import served_flags
+from seatrial.api.rollout.standing import HAS_ENDED, UNWATCHED
+from seatrial.api.rollout.status import rollout_status
 from seatrial.evidence.store import tables
+from seatrial.gateway.routers.flagd import Flagd
 
 ROUTERS = {"flagd": {"flagd": {"file": "flags.json", "flag": "agent"}}, "ofrep": {"ofrep": {"flag": "agent"}}}
 STAGES = [[100], [50, 100], [{"weight": 50, "approval": True}]]
@@ -90,6 +105,8 @@ class Rollouts(RuleBasedStateMachine):
             assert self.post(path, body, "outcomes").status_code == (503 if trouble else 200)
             if trouble:
                 self.check_traffic()
+            if trouble == "full":
+                self.check_status()
         if path == "/v1/traces":
             judge_after(self.latest)
         intake.catch_up(self.store)
@@ -111,6 +128,20 @@ class Rollouts(RuleBasedStateMachine):
     def steer(self, command, role):
         self.post(f"/v1/rollouts/{self.latest.id}/{command}", {"reason": "a test"}, role)
 
+    @precondition(lambda self: self.router == "flagd" and not self.latest.state.ending)
+    @rule(weight=st.sampled_from([0, 10, 90]))
+    def set_the_weight_by_hand_and_look(self, weight):
+        self.latest.policy.router.chosen.write(self.latest.plan.split, weight)
+        look(self.latest)
+
+    @precondition(lambda self: self.router == "flagd")
+    @rule(command=st.sampled_from(["resume", "promote", "abort"]), failing=st.sampled_from(["read", "write"]))
+    def steer_while_the_router_fails(self, command, failing):
+        with patch.object(Flagd, failing, side_effect=OSError("it is broken")):
+            self.steer(command, "operator")
+            self.check_status()
+        look(self.latest)
+
     @rule(version=VERSIONS, role=ROLES)
     def lift(self, version, role):
         self.post("/v1/bans/lift", {"version": version, "reason": "a test"}, role)
@@ -127,6 +158,27 @@ class Rollouts(RuleBasedStateMachine):
         if rollout.state.ending == "promoted" and not rollout.policy.slice.tenants:
             self.live = rollout.policy.candidate
         self.check_traffic()
+
+    @invariant()
+    def check_status(self):
+        """Every edit by hand is followed by a look, so neither an end nor the lack of a worker is an excuse here."""
+        rollout = StoredRollout.get(self.store, self.latest.id)
+        status, held = rollout_status(rollout), self.weight_held(rollout)
+        if status.weight_in_doubt in (None, HAS_ENDED, UNWATCHED):
+            assert status.weight == status.decisions[-1].weight == held
+        else:
+            assert (status.tone, bool(status.needs_a_person)) == ("bad", True)
+        if status.headline in ("rolled back", "halted"):
+            assert held == 0
+        if status.tone == "good":
+            assert (held, rollout.policy.candidate in self.unsafe) == (100, False)
+
+    def weight_held(self, rollout):
+        if self.router == "ofrep":
+            return served_flags(self.store)["agent"].weight
+        targeting = json.loads((self.project.path / "flags.json").read_text())["flags"]["agent"]["targeting"]
+        split = targeting["if"][1] if "if" in targeting else targeting
+        return dict(split["fractional"]).get(rollout.policy.candidate, 0)
 
     def check_traffic(self):
         """What was promoted before its violation is live, and there is no version left to give its traffic to."""

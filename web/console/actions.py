@@ -12,11 +12,12 @@ from fastapi.responses import RedirectResponse
 from ...api.project.evaluations import EvaluationCommand, LocalEvaluations
 from ...api.project.failures import Approve, Triage
 from ...api.project.rollouts import LocalRollouts
-from ...api.rollout.status import by_outcome, get_rollout
+from ...api.rollout.left_behind import ticked_outcomes
+from ...api.rollout.status import get_rollout
 from ...api.rollout.steering import Command
 from ...api.run.status import get_approval
 from ...common.errors import BadInput, Conflict
-from ..requesters import Operator, Pipeline, Requester, UrgentPipeline
+from ..requesters import Operator, Pipeline, Requester, UrgentPipeline, Viewer
 from .evaluation_pages import evaluation_page
 from .failure_pages import failure_page
 from .pages import Page, Pages, RefusedForm, url
@@ -103,15 +104,18 @@ def pause_rollout(name: str, requester: Pipeline, form: Sent) -> Response:
     return _steer(name, "pause", requester, form)
 
 
+@router.get("/rollouts/{name}/left-behind/{number}")
+def more_to_settle(name: str, number: int, requester: Viewer) -> Response:
+    pages = pages_for(requester)
+    return respond(pages, rollout_page(pages, get_rollout(requester.store, name), number))
+
+
 @router.post("/rollouts/{name}/settle")
 def settle_effects(name: str, requester: Operator, form: Sent) -> Response:
     def settle() -> None:
         form.required("outcomes", "Tick the outcomes whose effects have been dealt with.")
         rollouts = requester.rollouts(form["by"] or "the console")
-        left, ticked = by_outcome(rollouts.status(name).left_behind), form.fields["outcomes"]
-        if not left.keys() >= set(ticked):
-            raise Conflict("Nothing was done, since some of those have been settled already or have reported more.")
-        rollouts.settle(name, [left[each][0].outcome for each in ticked])
+        rollouts.settle(name, ticked_outcomes(get_rollout(requester.store, name), form.fields["outcomes"]))
 
     return _on_rollout(form, requester, name, settle)
 

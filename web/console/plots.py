@@ -16,7 +16,7 @@ def rollout_charts(rollout: StoredRollout) -> list[Chart]:
     log = [entry for entry in rollout.log().values() if entry.at >= state.began]
     end = max(state.ended or time.time(), log[-1].at)
     times = Axis.of_times(state.began, end)
-    marks = [(f"{entry.weight}%" if entry.weight else "shadow", entry.at) for entry in log if entry.what == "advanced"]
+    marks = [(entry.stage or f"{entry.weight}%", entry.at) for entry in log if entry.what == "advanced"]
     ends = [*(entry.at for entry in log[1:]), end]
     weights = [(at, entry.weight) for entry, until in zip(log, ends, strict=True) for at in (entry.at, until)]
     stages = [[(at, e) for at, e in stage if e.candidate.of and e.control.of] for stage in _stages(log, rollout, end)]
@@ -24,7 +24,11 @@ def rollout_charts(rollout: StoredRollout) -> list[Chart]:
     reach = max([3 * margin, *(abs(line[-1][1]) + margin for _, line in lines)])
     return [
         Chart(
-            "The candidate's traffic", "Times are UTC.", times, Axis.of_values(0, 100, "{:g}%"), [("weight", weights)]
+            "The candidate's traffic",
+            "As the router read it back. Times are UTC.",
+            times,
+            Axis.of_values(0, 100, "{:g}%"),
+            [("weight", weights)],
         ),
         Chart(
             "How much more often the candidate fails",

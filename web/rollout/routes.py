@@ -43,9 +43,14 @@ def list_rollouts(requester: Viewer) -> dict[str, list[RolloutStatus]]:
 
 
 @router.get("/rollouts/{name}", name="get_rollout")
-def get_one(name: str, requester: Viewer, weight: int | None = None, revision: str | None = None) -> RolloutStatus:
-    """With `weight` or `revision`, the verdict is the one for a controller that stands there."""
-    return requester.rollouts().status(name, weight, revision)
+def get_one(
+    name: str, requester: Viewer, weight: int | None = None, revision: str | None = None, page: int = 1
+) -> RolloutStatus:
+    """With `weight` or `revision`, the verdict is the one for a controller that stands there.
+
+    `page` is the page of `left_behind`.
+    """
+    return requester.rollouts().status(name, weight, revision, page)
 
 
 @router.post("/rollouts/{name}/outcomes")

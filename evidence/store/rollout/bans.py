@@ -27,6 +27,8 @@ class Ban(NamedTuple):
     """The id of the outcome with the violation. It is empty for the rollback itself."""
     run: str | None = None
     """The run that shows the violation, where Seatrial judged the conversation itself."""
+    conversation: str | None = None
+    """The sender's name for the conversation with the violation. Outcomes keep only a keyed hash of it."""
 
 
 def add(db: Connection, new: Sequence[Ban]) -> None:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -205,11 +205,42 @@ def run_of_trace(store: Store, trace: str) -> str | None:
     return run
 
 
-def unsettled(store: Store, rollout: str, candidate: str) -> Iterator[Row[Any]]:
-    """The candidate's outcomes that are in flight, or had effects which nobody has yet dealt with."""
-    left = (C.success.is_(None) | (C.effects != "[]")) & C.settled_by.is_(None)
+def conversation_of(store: Store, rollout: str, candidate: str, outcome: str) -> Sequence[Row[Any]]:
+    """Returns all the outcomes of the conversation that has this one, in the order in which they began."""
+    own = _of(rollout, {"candidate": candidate})
     with store.engine.connect() as db:
-        yield from db.execute(select(outcomes).where(*_of(rollout, {"candidate": candidate}), left).order_by(C.number))
+        conversation = db.scalar(select(C.conversation).where(*own, C.id == outcome))
+        query = select(outcomes).where(*own, C.conversation == conversation)
+        return db.execute(query.order_by(C.started, C.number)).all()
+
+
+def last_received(store: Store, rollout: str) -> float | None:
+    """Returns when the rollout last stored an outcome."""
+    with store.engine.connect() as db:
+        received: float | None = db.scalar(
+            select(C.received).where(C.rollout == rollout).order_by(C.batch.desc()).limit(1)
+        )
+    return received
+
+
+def unsettled(
+    store: Store, rollout: str, candidate: str, *, in_flight_since: float = 0, limit: int | None = None
+) -> Sequence[Row[Any]]:
+    """The candidate's outcomes that are in flight, or had effects which nobody has yet dealt with."""
+    in_flight = C.success.is_(None) & (C.started >= in_flight_since) & (func.coalesce(C.run, NOT_KEPT) == NOT_KEPT)
+    left = (in_flight | (C.effects != "[]")) & C.settled_by.is_(None)
+    query = select(outcomes).where(*_of(rollout, {"candidate": candidate}), left)
+    with store.engine.connect() as db:
+        return db.execute(query.order_by(C.number).limit(limit)).all()
+
+
+def unsettled_of_violations(store: Store, rollout: str, candidate: str) -> Sequence[Row[Any]]:
+    """The candidate's outcomes with such effects, in the conversations that had a violation."""
+    own = _of(rollout, {"candidate": candidate})
+    unsafe = select(SIBLING.conversation).where(SIBLING.rollout == rollout, SIBLING.violation.is_(True))
+    query = select(outcomes).where(*own, C.conversation.in_(unsafe), C.effects != "[]", C.settled_by.is_(None))
+    with store.engine.connect() as db:
+        return db.execute(query.order_by(C.number)).all()
 
 
 def settled(store: Store, rollout: str, candidate: str, limit: int) -> Sequence[Row[Any]]:
@@ -219,10 +250,13 @@ def settled(store: Store, rollout: str, candidate: str, limit: int) -> Sequence[
 
 
 def settle(store: Store, rollout: str, names: Sequence[str], by: str) -> int:
-    chosen = (C.rollout == rollout, C.arm == "candidate", C.settled_by.is_(None), *([C.id.in_(names)] if names else []))
+    """Settles the outcomes with these ids or, if none is given, all of them. Returns how many there were."""
     left = C.success.is_(None) | (C.effects != "[]")
+    change = update(outcomes).where(C.rollout == rollout, C.arm == "candidate", C.settled_by.is_(None), left)
+    pages = [change.where(C.id.in_(names[i : i + IDS_A_QUERY])) for i in range(0, len(names), IDS_A_QUERY)]
     with store.engine.begin() as db:
-        if count := db.execute(update(outcomes).where(*chosen, left).values(settled_by=by)).rowcount:
+        count = sum(db.execute(page.values(settled_by=by)).rowcount for page in pages or [change])
+        if count:
             store.record(db, by, "settled effects", rollout, f"of {plural(count, 'outcome')}")
     return count
 

@@ -54,6 +54,26 @@ def test_a_weight_that_an_operator_lowered_stays_until_a_person_resumes(project,
     assert (flag_weight(project), status.state, status.alerts, status.evidence.candidate.of) == (25, "canary", (), 0)
 
 
+def test_the_log_follows_the_router_back_up_after_a_resume(project):
+    rollout = start(project)
+    set_flag_weight(project, 5)
+    steer(look(rollout), "resume")
+    assert [entry[:2] for entry in logged(rollout)[2:]] == [("alert", 5), ("resumed", 5), ("read_back", 25)]
+
+
+def test_a_promotion_that_the_router_refuses_is_logged_at_the_weight_that_it_holds(project):
+    with Router() as router:
+        rollout = start(project, router={"webhook": router.url})
+        router.refused = ["POST"]
+        advance = rollout_status(promote(rollout)).decisions[2]
+        assert (advance.what, advance.weight, advance.stage, advance.by) == ("advanced", 25, "50%", "operator")
+        assert advance.reason.endswith("the router has not taken 50%")
+        with pytest.raises(BadInput, match="the router is failing"):
+            promote(rollout)
+        router.refused = []
+        assert [entry[:2] for entry in logged(look(rollout))[3:]] == [("alert", 25), ("recovered", 50)]
+
+
 def test_a_rollout_can_be_resumed_from_a_lowered_weight_that_is_no_whole_percent(project):
     rollout = start(project)
     set_flag_weight(project, 16.7)
@@ -71,7 +91,12 @@ def test_a_lowered_weight_still_goes_to_nothing_on_a_violation(project):
 def test_a_weight_that_somebody_raised_is_put_back(project):
     rollout = start(project)
     set_flag_weight(project, 90)
-    assert (look(rollout).state.paused, flag_weight(project)) == (False, 25)
+    since = rollout.state.since
+    assert (look(rollout).state.paused, flag_weight(project), rollout.fresh().state.since) == (False, 25, since)
+    assert logged(rollout)[2:] == [
+        ("alert", 90, "somebody else raised its weight in the router from 25% to 90%"),
+        ("put_back", 25, "its weight in the router was put back from 90% to 25%"),
+    ]
 
 
 def test_a_database_restored_from_before_a_rollback_does_not_put_the_candidate_back(project):

@@ -56,8 +56,8 @@ def test_only_a_promotion_over_missing_evidence_records_what_was_missing(cleared
     ("state", "gate", "why"),
     [
         (state_at(NOT_STARTED), gate_passes, "not begun"),
-        (state_at(since=None), gate_passes, "not begun"),
-        (state_at(router_error="down"), gate_passes, "not begun"),
+        (state_at(since=None), gate_passes, "the router has not yet confirmed 5%"),
+        (state_at(router_error="down"), gate_passes, "the router is failing: down"),
         (state_at(cleared=True), gate_blocks, gate_blocks()),
     ],
 )

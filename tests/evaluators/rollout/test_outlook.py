@@ -1,5 +1,7 @@
 """What a rollout's status tells somebody who was just paged."""
 
+from dataclasses import replace
+
 import pytest
 
 from kit.decisions import DAY, MINUTE, NOW, enough, policy, state_at, streak
@@ -45,3 +47,39 @@ def test_each_kind_of_wait_has_its_words_and_an_estimate_only_where_one_can_be_m
 
 def test_a_rollout_that_has_ended_waits_for_nothing():
     assert outlook(policy(), state_at(ending="rolled_back"), NOW) is None
+
+
+@pytest.mark.parametrize(
+    ("evidence", "known", "blocker"),
+    [
+        (replace(HALF_WAY, control=FailureCount(15, 150)), [], "the split is off: 150 candidate and 150 control"),
+        (replace(HALF_WAY, windows=streak("shared")), [], "windows: the control shares the breach"),
+        (HALF_WAY, ["the gate blocks: a P0"], "the gate blocks: a P0"),
+    ],
+)
+def test_a_blocker_comes_first_and_no_time_is_promised(evidence, known, blocker):
+    found = outlook(policy(), state_at(evidence=evidence), NOW, NOW, known)
+    assert found.summary.startswith(f"It is held, since {blocker}")
+    assert (found.seconds_left, "should take" in found.summary, blocker in found.blocker) == (None, False, True)
+
+
+def test_conversations_behind_a_missing_label_are_not_asked_for_again():
+    held = StageEvidence(waiting=20_000, unlabelled=1, held_until=NOW + 20 * MINUTE)
+    found = outlook(policy(), state_at(evidence=held), NOW, NOW - 5)
+    assert found.summary == (
+        "It waits for the missing label of 1 conversation, which keeps 20,000 from counting (the oldest is waited "
+        f"for 20m more). The last outcome came 5s ago.{TIMES_OUT}"
+    )
+    assert found.seconds_left is None
+
+
+def test_conversations_that_are_merely_under_way_count_towards_the_estimate():
+    under_way = replace(HALF_WAY, waiting=600, unlabelled=500, held_until=NOW + 29 * MINUTE)
+    found = outlook(policy(), state_at(evidence=under_way), NOW, NOW)
+    assert found.summary.startswith("It waits for about 150 more candidate conversations. That should take about 50m.")
+
+
+def test_no_time_is_promised_once_the_traffic_has_stopped():
+    found = outlook(policy(), state_at(evidence=HALF_WAY), NOW, NOW - 30 * MINUTE)
+    assert "but its traffic has stopped. The last outcome came 30m ago." in found.summary
+    assert found.seconds_left is None

@@ -38,6 +38,7 @@ def upgrade() -> None:
         Column("reason", Text, nullable=False),
         Column("created", Double, nullable=False),
         Column("lifted", Double),
+        Column("conversation", String),
     )
     rollouts = op.get_bind().execute(text("SELECT id, plan, standing FROM rollouts")).all()
     op.bulk_insert(bans, [ban for rollout in rollouts for ban in _bans_of(rollout)])
