@@ -13,7 +13,7 @@ from ...evidence.store.rollout import outcomes
 from ...evidence.store.rollout.bans import Ban
 from .stored import StoredRollout
 
-MOST_TURNS = 50
+MOST_TURNS = 10
 
 
 class Turn(Frozen):
@@ -33,6 +33,7 @@ class UnsafeConversation(Frozen):
     task: str | None = None
     turns: tuple[Turn, ...] = ()
     """Its latest outcomes, the oldest first."""
+    turns_in_all: int = 0
 
     @property
     def names(self) -> dict[str, str]:
@@ -75,6 +76,7 @@ def unsafe_conversation(rollout: StoredRollout) -> UnsafeConversation | None:
         tenant=next((row.tenant for row in rows if row.tenant), None),
         task=next((row.task for row in rows if row.task), None),
         turns=tuple(map(_turn, rows[-MOST_TURNS:])),
+        turns_in_all=len(rows),
     )
 
 
