@@ -59,6 +59,7 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
     if capacity := _capacity(store, plan, profile, now):
         evidence = replace(evidence, capacity=capacity)
     registry = [failure for failure, _ in failures.listed(store)]
+    sides = [stored, store.evaluation(baseline)] if baseline else [stored]
     context = decision.ReleaseContext(
         mode=plan.mode,
         finished=stored.finished,
@@ -69,6 +70,7 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         lost=lost,
         tampering=list(islice(find_tampering(store, evaluation), 3)),
         open_failures=open_failures(store, profile.scope),
+        open_failure_ids=tuple(failure.id for failure in blocking(registry, profile.scope, now)),
         repaired=repaired(registry, profile.scope),
         triaged={failure.id for failure in registry if failure.state not in UNREVIEWED},
         rolled_back=bans_on(store, evaluation, plan.agent),
@@ -98,7 +100,22 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         uploaded_by={n: by for n in (evaluation, baseline) if n and (by := plan_of(store, n).uploaded_by)},
         exceptions=tuple(waivers.describe(profile, now)),
         does_not_show=tuple(decision.does_not_show(context)),
+        retries={side.id: side.retries for side in sides if side.retries},
+        unfinished=tuple(side.id for side in sides if not side.finished),
     )
+
+
+def why_outdated(store: Store, card: Scorecard) -> str | None:
+    """Returns why a release decision no longer stands, or None if its runs are still the ones that it was made on."""
+    for name in (card.evaluation, card.baseline):
+        if name is None or not store.has(name):
+            continue
+        stored = store.evaluation(name)
+        if stored.retries != card.retries.get(name, 0):
+            return f"{name} has been retried since"
+        if stored.finished and name in card.unfinished:
+            return f"{name} has finished since"
+    return None
 
 
 def checks_so_far(store: Store, rule: StoppingRule) -> tuple[tuple[Check, ...], GateEvidence]:

@@ -11,6 +11,9 @@ from ..common.values import Row
 from .events import Basis, Call, CallStatus, Delivery, Fact
 from .findings import Code, Finding, Level
 
+NOT_FINISHED = "it has not finished yet"
+"""The only finding of a run that has no stored result."""
+
 
 class Verdict(StrEnum):
     """The judgement of one run, or of one level of it. When verdicts are combined, the first listed here wins."""
@@ -161,6 +164,10 @@ class RunResult(Frozen):
     def retriable(self) -> bool:
         """Whether it is an error or was not made. A run whose verdict is a fail is never made again."""
         return self.verdict is Verdict.ERROR or (self.verdict is Verdict.INDETERMINATE and self.has(Code.NOT_RUN))
+
+    @property
+    def is_closed(self) -> bool:
+        return not any(each.code is Code.NOT_RUN and each.message == NOT_FINISHED for each in self.findings)
 
     def has(self, *codes: Code) -> bool:
         return any(finding.code in codes for finding in self.failures)

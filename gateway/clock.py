@@ -24,6 +24,8 @@ class RunClock:
         """Time up to here passed before a restart, and is not waited for again."""
         self._elapsed = self._idle = self._stopped_at = self._absent_until = 0.0
         self._stops = 0
+        self._skips: list[tuple[float, float]] = []
+        """When each skip began, and how long it was."""
         self._read = time.monotonic()
 
     def time(self) -> float:
@@ -62,7 +64,14 @@ class RunClock:
         return awake_timeout(math.inf if self._unhurried else seconds)
 
     def skip(self, seconds: float) -> None:
+        if seconds:
+            self._skips.append((self._elapsed, seconds))
         self._elapsed += seconds
+
+    def waited_until(self, moment: float) -> float:
+        """Returns how much of the time up to a moment on this clock really passed, and was not skipped."""
+        skipped = sum(min(moment - began, seconds) for began, seconds in self._skips if began < moment)
+        return max(moment - skipped, 0.0)
 
     def idle(self, seconds: float) -> None:
         """Count time that has passed as the user's, not the agent's."""

@@ -15,7 +15,10 @@ from ...scenarios.formats.load import LoadStage, LoadTest
 SAMPLED_EVERY = 0.02
 
 MakeRun = Callable[[], Awaitable[tuple[RunResult, Sequence[Event], float]]]
-"""Makes one run. The last part is the moment at which the agent was done, before it was judged."""
+"""Makes one run. Its events' times leave out what was not waited for.
+
+The last part is the moment at which the agent was done, before it was judged.
+"""
 
 
 class Generator:

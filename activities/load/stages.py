@@ -17,6 +17,7 @@ from ...evidence.store.register import add_entry, entries
 from ...evidence.store.runlog import Fenced
 from ...evidence.store.spend import OPEN_STATES
 from ...evidence.verdicts import RunResult
+from ...gateway.clock import RunClock
 from ...scenarios.formats.load import LoadStage, LoadTest
 from ...scenarios.formats.scenario import Scenario
 from ...scenarios.simulation.sweep import with_faults
@@ -56,6 +57,12 @@ def _violations_since(store: Store, name: str, so_far: LoadReport) -> int:
     return stored - sum(stage.violations for stage in so_far.stages)
 
 
+def _as_waited(event: Event, clock: RunClock) -> Event:
+    """Returns an event with times that leave out what the clock skipped, as a run's measured latency does."""
+    moments = {name: getattr(event, name, None) for name in ("began", "first_token", "at")}
+    return event.model_copy(update={name: clock.waited_until(moment) for name, moment in moments.items() if moment})
+
+
 class StageRuns:
     """Draws each arrival's scenario, tenant and faults, and makes its run."""
 
@@ -88,7 +95,10 @@ class StageRuns:
             raise Fenced
         await run.play()
         done = time.monotonic()
-        return await run.close(), run.log.events, done
+        result = await run.close()
+        if not run.clocks:
+            return result, run.log.events, done
+        return result, [_as_waited(event, run.clocks[-1]) for event in run.log.events], done
 
     def _variant(self, document: str, tenant: str, faulty: bool, number: int) -> tuple[str, str, bool]:
         """The scenario's id, its document with `$run` filled in, and whether it uses the run's number."""

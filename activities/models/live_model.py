@@ -230,7 +230,7 @@ class LiveModel:
             try:
                 yield
             except ModelError as error:
-                # A request that was refused cost nothing. One that got no whole answer may have, and stays counted.
+                # A request that was refused cost nothing. One that got no whole answer may have, and stays reserved.
                 unanswered = error.failure.symptom in (Symptom.TIMEOUT, Symptom.CONNECTION_RESET, Symptom.MALFORMED)
                 broke_off = isinstance(error, ProviderError) and error.may_be_billed
                 if not (unanswered or broke_off or (relay and relay.stream.has_content)):

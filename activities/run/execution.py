@@ -5,7 +5,7 @@ import time
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,6 +31,7 @@ from ...evidence.store.evaluations import Store
 from ...evidence.store.runlog import Fenced, RunLog
 from ...evidence.telemetry.settings import sampling
 from ...evidence.verdicts import RunResult
+from ...gateway.clock import RunClock
 from ...gateway.journal import Diverged
 from ...gateway.refusal import Halt
 from ...scenarios.formats.scenario import Case
@@ -97,6 +98,8 @@ class RunExecution:
     meter: Meter
     connections: Connections
     session: SharedWorldSession | None = None
+    clocks: list[RunClock] = field(default_factory=list, init=False, compare=False)
+    """The clock of each attempt that it has played."""
 
     @property
     def case(self) -> Case:
@@ -254,6 +257,7 @@ class RunExecution:
         while True:
             attempt = Attempt(self.case, self.log, self.meter, self.connections, session=self.session)
             ending = await self._ending_of(attempt)
+            self.clocks.append(attempt.journal.clock)
             if await self._should_aim_again(ending):
                 await self._begin_afresh("the agent never came to this case's fault")
                 continue

@@ -8,11 +8,9 @@ from typing import Any, Literal
 
 from ...common.errors import BadInput
 from ...common.files import reading
-from ...evidence.events import event_adapter
 from ...evidence.store import audit_log
 from ...evidence.store.audit_log import Action
 from ...evidence.store.evaluations import RunId, Store
-from ...evidence.verdicts import RunResult
 from ..client import Server, configured_server
 from ..home import home_folder, login_name, open_store
 from ..reports.junit import junit, runs_as_cases
@@ -66,7 +64,7 @@ class LocalEvaluations:
     def document(self, name: str) -> Iterable[str]:
         evaluation = Evaluation(self.store, name)
         grids = [grid.summary for grid in evaluation.grids]
-        return evaluation.as_json(SweepSummary(grids=grids, saved=[]) if grids else None)
+        return evaluation.as_json(SweepSummary(grids=grids, saved=[]) if grids else None, evaluation.gravest_scorecard)
 
     def file(self, name: str, form: FileFormat) -> Iterable[str]:
         found = Evaluation(self.store, name)
@@ -126,7 +124,7 @@ class RemoteEvaluations:
     def timeline(self, run: str) -> Timeline:
         evaluation, number = RunId.parse(run)
         found = self.server.get(dict[str, Any], "evaluations", evaluation, "runs", str(number))
-        return Timeline(RunResult.model_validate(found), list(map(event_adapter().validate_python, found["events"])))
+        return Timeline.from_json(found)
 
     def add(self, file: Path, name: str | None = None, *, apart: bool = False) -> EvaluationStatus:
         try:

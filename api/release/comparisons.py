@@ -1,5 +1,6 @@
 """Compares two stored evaluations, scenario by scenario."""
 
+from ...activities.plan import Plan
 from ...activities.versions import overlap_of
 from ...common.declared import unknown_name
 from ...common.errors import BadInput
@@ -50,6 +51,21 @@ def of_two_agents(baseline: Evaluation, candidate: Evaluation) -> comparison.Com
     """Returns the comparison that `run` gives when it is given two agents."""
     about: About = "suite" if candidate.plan.until_decided else "requests"
     return compare(baseline, candidate, "run", margin=0.05, alpha=0.05, about=about)
+
+
+def likely_baselines(candidate: Evaluation, most: int = 3) -> list[str]:
+    """Returns the baselines that it was played or gated against, and then the latest earlier runs of its suite."""
+    store, plan = candidate.store, candidate.plan
+    named = [card.baseline for card in candidate.scorecards]
+    if plan.until_decided:
+        named.append(plan.until_decided.baseline)
+    found = [name for name in named if name and name != candidate.id and store.has(name)]
+    for stored in store.evaluations():
+        if stored.finished and stored.created < candidate.stored.created and store.can_read(Plan, stored.plan):
+            earlier = store.get(Plan, stored.plan)
+            if earlier.suite == plan.suite and not earlier.incomparable(plan):
+                found.append(stored.id)
+    return list(dict.fromkeys(found))[:most]
 
 
 def _on_the_suite(

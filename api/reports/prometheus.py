@@ -37,7 +37,7 @@ class StoreMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         store = self.store
-        by_plan, states, spent = totals(store)
+        by_plan, states, spent, reserved = totals(store)
         runs = Counter[tuple[str, ...]]()
         for (plan, verdict), count in by_plan.items():
             runs[store.get(Plan, plan).mode if store.can_open(plan) else "unreadable", verdict or "pending"] += count
@@ -49,7 +49,9 @@ class StoreMetrics(Collector):
             {(s.value,): states.get(s.value, 0) for s in EvaluationState},
         )
         for name, total in zip(("model_calls", "tokens", "cost"), spent, strict=True):
-            yield _gauge(f"spent_{name}", "Spent or reserved by stored evaluations.", [], {(): float(total)})
+            yield _gauge(f"spent_{name}", "Spent by stored evaluations.", [], {(): float(total)})
+        for name, total in reserved._asdict().items():
+            yield _gauge(f"reserved_{name}", "Set aside for requests that have had no answer.", [], {(): float(total)})
         waits = [time.time() - question.asked for question in approvals.waiting(store)]
         yield _gauge("approvals_waiting", "Calls that wait for a person.", [], {(): len(waits)})
         yield _gauge("approval_wait_seconds", "The longest such wait.", [], {(): max(waits, default=0)})

@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
 
-from ...agent.ports import Message, ToolCall
+from ...agent.ports import Message, ToolCall, ToolSpec
 from ...common.errors import NotFound
 from ...evidence import events as e
 from ...evidence.prompts import PromptLog, WholePrompt
 from ...evidence.state import row_name
 from ...evidence.store.evaluations import RunId, Store
 from ...evidence.verdicts import Verdict
+from .readable import arguments_as_text, as_text
 from .timeline import Timeline, TimelineStep
 
 WIDTH = 300
@@ -57,7 +57,7 @@ def model_sections(
         if sent.settings and sent.settings != (earlier and earlier.settings):
             yield "settings", as_text(sent.settings)
         if sent.tools and sent.tools != (earlier and earlier.tools):
-            yield "tools", "\n".join(f"{t.name}: {t.description}\n  {json.dumps(t.parameters)}" for t in sent.tools)
+            yield "tools", "\n".join(map(_tool, sent.tools))
         if known := _shared(sent.messages, earlier.messages if earlier else []):
             yield "input", f"The first {known} messages of its last turn, and then:"
         yield from map(_message, sent.messages[known:])
@@ -66,10 +66,6 @@ def model_sections(
         yield f"the model's reply ({tokens})", _with_calls(reply.text, reply.calls)
     if turn.failure:
         yield "the model failed", turn.failure.message
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def _sections(event: e.Event) -> Iterator[Section]:
@@ -86,12 +82,17 @@ def _sections(event: e.Event) -> Iterator[Section]:
                 yield f"{row_name(change.collection, row)}, {when}", as_text(row)
 
 
+def _tool(tool: ToolSpec) -> str:
+    return f"{tool.name}: {tool.description}\n  {json.dumps(tool.parameters, ensure_ascii=False)}"
+
+
 def _message(message: Message) -> Section:
     return " ".join(filter(None, [message.role, message.call_id])), _with_calls(message.text, message.calls)
 
 
 def _with_calls(said: str, calls: tuple[ToolCall, ...]) -> str:
-    return "\n".join(filter(None, [said, *(f"calls {call.name}({call.arguments}) as {call.id}" for call in calls)]))
+    asked = [f"calls {call.name}({arguments_as_text(call.arguments)}) as {call.id}" for call in calls]
+    return "\n".join(filter(None, [as_text(said), *asked]))
 
 
 def _shared(one: Sequence[object], other: Sequence[object]) -> int:
@@ -105,22 +106,51 @@ class ComparedRun:
     timeline: Timeline
     shared: list[FullStep]
     own: list[FullStep]
+    first_own_call: int | None
+    """The step of its first call that the other run did not make in the same place."""
 
 
 def side_by_side(store: Store, baseline: str, candidate: str, scenario: str) -> tuple[ComparedRun, ComparedRun]:
     """Takes the baseline's best run of a scenario and the candidate's worst.
 
-    They part at the first call that differs, since two runs of a model seldom have the same words.
+    They part at the first thing that is said or called differently. Two runs of a model seldom have the same words,
+    so the place where their calls part is given too.
     """
-    timelines = [_chosen(store, baseline, scenario, passed=True), _chosen(store, candidate, scenario, passed=False)]
-    calls = [[each for each in timeline.events if isinstance(each, e.Call)] for timeline in timelines]
-    same = _shared(*([(call.tool, call.args, call.status, call.delivery) for call in made] for made in calls))
-    compared = []
-    for timeline, made in zip(timelines, calls, strict=True):
-        steps, last = full_steps(timeline), made[same - 1].seq if same else 1
-        shared = [step for step in steps if step.row.seq <= last]
-        compared.append(ComparedRun(timeline, shared, steps[len(shared) :]))
-    return compared[0], compared[1]
+    one = _chosen(store, baseline, scenario, passed=True)
+    other = _chosen(store, candidate, scenario, passed=False)
+    return _split(one, other), _split(other, one)
+
+
+def _split(timeline: Timeline, other: Timeline) -> ComparedRun:
+    alike, _ = _part(timeline.events, other.events)
+    _, own_calls = _part(_calls(timeline), _calls(other))
+    steps = full_steps(timeline)
+    shared = [step for step in steps if alike and step.row.seq <= alike[-1].seq]
+    return ComparedRun(timeline, shared, steps[len(shared) :], own_calls[0].seq if own_calls else None)
+
+
+def _calls(timeline: Timeline) -> list[e.Call]:
+    return [event for event in timeline.events if isinstance(event, e.Call)]
+
+
+def _part(events: Sequence[e.Event], others: Sequence[e.Event]) -> tuple[list[e.Event], list[e.Event]]:
+    """Returns the events in which something was said or called: those that the others begin with too, and the rest."""
+    acts = [event for event in events if _gist(event)]
+    same = _shared([_gist(event) for event in acts], [_gist(event) for event in others if _gist(event)])
+    return acts[:same], acts[same:]
+
+
+def _gist(event: e.Event) -> tuple[object, ...]:
+    match event:
+        case e.Call():
+            return "call", event.tool, event.args, event.status, event.delivery
+        case e.UserTurn():
+            return "user", event.text
+        case e.Reply():
+            return "agent", event.answer.text
+        case e.ModelTurn(reply=reply) if reply and reply.calls and reply.text:
+            return "agent", reply.text
+    return ()
 
 
 def _chosen(store: Store, evaluation: str, scenario: str, *, passed: bool) -> Timeline:

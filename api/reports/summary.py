@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from ...common.models import Frozen
 from ...evaluators.release.load import LoadReport
 from ...evaluators.release.metrics import Metric, Warned
+from ...evaluators.release.scorecard import Scorecard
 from ...evidence.findings import Code
 from ...evidence.verdicts import Decision, RunResult, Verdict
-from ..run.evaluation import Evaluation, Spent
+from ..run.evaluation import Evaluation, Reserved, Spent
+from .standings import RunStanding, standing_once_closed
 from .sweep import Grid
 from .timeline import Timeline
 
@@ -21,6 +23,10 @@ class Trouble(Frozen):
     runs: int
     example: RunResult
 
+    @property
+    def standing(self) -> RunStanding:
+        return standing_once_closed(self.example)
+
 
 class EvaluationSummary(Frozen):
     """An evaluation's verdict and main figures, with an example of each way in which it went wrong."""
@@ -28,11 +34,14 @@ class EvaluationSummary(Frozen):
     id: str
     verdict: Decision
     counts: dict[str, int]
+    standings: dict[RunStanding, int] = {}
     facts: list[str]
     """Its agent and its mode, and its state if it has not finished."""
     metrics: dict[str, Metric]
     notes: list[str]
     spent: Spent
+    reservations: str | None = None
+    """What is or was set aside for model calls that had no whole answer."""
     priced: bool
     troubles: list[Trouble]
     """Failures first, and the gravest of them first."""
@@ -42,19 +51,25 @@ class EvaluationSummary(Frozen):
     grids: list[Grid]
     swept: bool
     load: LoadReport | None
+    scorecard: Scorecard | None = None
+    """The gravest of the release decisions that stand."""
+    outdated_gates: list[str] = []
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> "EvaluationSummary":
         stored, grids = evaluation.stored, evaluation.grids
-        troubles = _distinct((r for r in evaluation.runs() if r.verdict is not Verdict.PASS), by_scenario=not grids)
+        not_passed = (run for run in evaluation.runs() if run.verdict is not Verdict.PASS and run.is_closed)
+        troubles = _distinct(not_passed, by_scenario=not grids)
         return cls(
             id=evaluation.id,
             verdict=evaluation.verdict,
             counts=evaluation.counts,
+            standings=evaluation.standings,
             facts=[evaluation.plan.agent.name, evaluation.mode, *([] if stored.finished else [stored.state])],
             metrics=evaluation.notable,
             notes=evaluation.notes,
-            spent=Spent(model_calls=stored.model_calls, tokens=stored.tokens, cost=stored.cost),
+            spent=Spent.by(stored),
+            reservations=Reserved.by(stored).explained(finished=bool(stored.finished)),
             priced=not evaluation.tally.unpriced,
             troubles=troubles[:LISTED],
             more_troubles=len(troubles[LISTED:]),
@@ -63,6 +78,11 @@ class EvaluationSummary(Frozen):
             grids=grids if len(grids) <= GRIDS else [grid for grid in grids if grid.has_failures][:GRIDS],
             swept=bool(grids),
             load=evaluation.load_report,
+            scorecard=evaluation.gravest_scorecard,
+            outdated_gates=[
+                f"an earlier release decision no longer stands: {reason}"
+                for _, reason in evaluation.outdated_scorecards
+            ],
         )
 
 
@@ -75,7 +95,8 @@ def _distinct(runs: Iterable[RunResult], *, by_scenario: bool) -> list[Trouble]:
     counts: Counter[object] = Counter()
     for run in runs:
         apart = by_scenario and len(first) < LISTED and not run.has(Code.NOT_RUN)
-        first.setdefault(kind := (codes_of(run), run.scenario if apart else ""), run)
+        kind = (standing_once_closed(run), codes_of(run), run.scenario if apart else "")
+        first.setdefault(kind, run)
         counts[kind] += 1
     troubles = [Trouble(runs=counts[kind], example=run) for kind, run in first.items()]
     return sorted(

@@ -8,17 +8,22 @@ from ...agent.ports import Message, ToolSpec
 from ...common.errors import NotFound
 from ...common.models import Frozen
 from ...common.values import Row, brief
+from ...evaluators.feedback.failures import failure_in
 from ...evidence import events as e
-from ...evidence.findings import Finding
+from ...evidence.findings import UNGROUNDED, Code, Finding
 from ...evidence.handoffs import handoffs, own_calls
 from ...evidence.prompts import PromptLog
 from ...evidence.record import RunRecord, Setting
 from ...evidence.state import edits, row_name
+from ...evidence.store import failures
 from ...evidence.store.evaluations import RunId, Store, result_of
 from ...evidence.store.runlog import read_events
-from ...evidence.verdicts import RunResult
+from ...evidence.verdicts import ClaimCheck, RunResult, Verdict
+from .readable import arguments_as_text, without_styling
+from .standings import RunStanding, Standings, standing_once_closed
 
 SHARED_STATE = "other runs share it, so it is not read around each write; see `clone` and --concurrency 1"
+ABOUT_A_CLAIM = (Code.FALSE_SUCCESS, Code.UNSUPPORTED_CLAIM, Code.UNCLEAR_ANSWER, *UNGROUNDED)
 DECIDED_BY = {
     e.Basis.STATE: "by the state",
     e.Basis.PROTOCOL: "by the protocol",
@@ -55,11 +60,35 @@ class Timeline:
 
     result: RunResult
     events: Sequence[e.Event]
+    progress: RunStanding | None = None
+    """How far the run has come, if it is still open."""
+    failure: str | None = None
+    """The id of the registry's failure that it is an example of."""
 
     @classmethod
     def of(cls, store: Store, name: str) -> "Timeline":
         run = RunId.parse(name)
-        return cls(result_of(store.run(run)), read_events(store, run))
+        result = result_of(store.run(run))
+        progress = None if result.is_closed else Standings(store, store.evaluation(run.evaluation)).of(result)
+        return cls(result, read_events(store, run), progress, _registered_failure(store, result))
+
+    @classmethod
+    def from_json(cls, found: dict[str, Any]) -> "Timeline":
+        result = RunResult.model_validate(found)
+        events = [e.event_adapter().validate_python(event) for event in found["events"]]
+        progress = None if result.is_closed else RunStanding(found.get("standing", RunStanding.TO_COME))
+        return cls(result, events, progress, found.get("failure"))
+
+    @property
+    def standing(self) -> RunStanding:
+        return self.progress or standing_once_closed(self.result)
+
+    @property
+    def claims(self) -> list[ClaimCheck]:
+        """The claims that were checked. A message that is faulted in one way is not called supported in another."""
+        faulted = {claim.seq for claim in self.result.claims if claim.support != "supported"}
+        faulted |= {each.events[-1] for each in self.result.findings if each.events and each.code in ABOUT_A_CLAIM}
+        return [claim for claim in self.result.claims if claim.support != "supported" or claim.seq not in faulted]
 
     @property
     def first_wrong(self) -> int | None:
@@ -77,7 +106,8 @@ class Timeline:
 
     @property
     def logs(self) -> str:
-        return "\n".join(event.logs for event in self.events if isinstance(event, e.Ended) and event.logs)
+        printed = [event.logs for event in self.events if isinstance(event, e.Ended) and event.logs]
+        return without_styling("\n".join(printed))
 
     @property
     def tracebacks(self) -> list[str]:
@@ -96,6 +126,8 @@ class Timeline:
     def as_json(self) -> dict[str, Any]:
         return {
             **self.result.model_dump(mode="json"),
+            "standing": self.standing.value,
+            "failure": self.failure,
             "events": [event.model_dump(mode="json") for event in self.events],
         }
 
@@ -126,8 +158,21 @@ class Timeline:
             passed, made = list(handoffs(run)), {call.tool for call in run.calls}
             for seq, calls in own_calls(run).items():
                 lines = [f"{'sub-agent' if h.sub_agent else 'hand-off to'} {h.to}" for h in passed if h.seq == seq]
-                asked = [f"asked for {c.name}({brief(c.arguments, width)})" for c in calls if c.name not in made]
+                asked = [
+                    f"asked for {call.name}({brief(arguments_as_text(call.arguments), width)})"
+                    for call in calls
+                    if call.name not in made
+                ]
                 yield seq, lines or asked
+
+
+def _registered_failure(store: Store, run: RunResult) -> str | None:
+    """A run's failure is entered when its evaluation ends, so the registry may not have it yet."""
+    failure = failure_in(run) if run.verdict in (Verdict.FAIL, Verdict.ERROR) else None
+    try:
+        return failures.get(store, failure.id).id if failure else None
+    except NotFound:
+        return None
 
 
 def _describe(event: e.Event, width: int) -> tuple[str, str, list[str]]:

@@ -9,11 +9,12 @@ from itertools import islice
 from typing import Any
 
 from ...activities.load.stages import load_report
-from ...activities.plan import Plan, PlanKind, played_together, versions_in
+from ...activities.plan import Plan, PlanKind, plan_of, played_together, versions_in
+from ...activities.release import why_outdated
 from ...activities.run.sweep import SweptScenario, swept_scenarios
 from ...activities.versions import stored_cases
 from ...common.digests import digest
-from ...common.formatting import timestamp
+from ...common.formatting import plural, timestamp
 from ...common.models import Frozen, RegisterEntry
 from ...evaluators.release.comparison import Comparison
 from ...evaluators.release.definitions import DEFINITIONS
@@ -22,23 +23,56 @@ from ...evaluators.release.metrics import Metric, Tally, rate
 from ...evaluators.release.scorecard import Scorecard
 from ...evidence.failures import FAILURE_TAG
 from ...evidence.findings import Code
-from ...evidence.store.evaluations import Store, result_of
+from ...evidence.store.evaluations import Store, StoredEvaluation, result_of
 from ...evidence.store.register import entries
+from ...evidence.store.spend import Caps, reserved_by, spent_by
 from ...evidence.verdicts import Decision, Mode, RunResult, Verdict
 from ..reports.rows import FlatRow, flat_row
+from ..reports.standings import RunStanding, Standings
 from ..reports.sweep import Grid, SweepSummary
+
+GRAVEST_FIRST = (Decision.FAIL, Decision.INCONCLUSIVE, Decision.PASS)
+UNFINISHED_RUNS = {
+    RunStanding.NOT_MADE: "were not made",
+    RunStanding.CUT_SHORT: "were cut short, with what they had done left in place",
+}
 
 
 class Spent(Frozen):
-    """What an evaluation has used of its caps."""
+    """The model calls that an evaluation has made, and what the answered ones used."""
 
     model_calls: int
     tokens: int
     cost: float
 
+    @classmethod
+    def by(cls, stored: StoredEvaluation) -> "Spent":
+        return cls(**spent_by(stored)._asdict())
+
+
+class Reserved(Frozen):
+    """What is set aside for model calls that have had no whole answer. It counts against the caps, beside the spend."""
+
+    model_calls: int = 0
+    tokens: int = 0
+    cost: float = 0.0
+
+    @classmethod
+    def by(cls, stored: StoredEvaluation) -> "Reserved":
+        return cls(**reserved_by(stored)._asdict())
+
+    def explained(self, *, finished: bool) -> str | None:
+        if not self.model_calls:
+            return None
+        calls = plural(self.model_calls, "model call")
+        amount = f"{self.tokens:,} tokens" + (f" (cost {self.cost:.4g})" if self.cost else "")
+        if finished:
+            return f"{calls} got no whole answer and may have been billed, for up to {amount} beyond what was spent"
+        return f"beyond what is spent, {amount} are reserved for {calls} with no whole answer so far"
+
 
 class EvaluationDocument(Frozen):
-    """What `--json` prints of an evaluation. The last three parts appear only where the command made them."""
+    """What `--json` prints of an evaluation. The last three parts appear only where there are any."""
 
     id: str
     mode: Mode
@@ -48,9 +82,12 @@ class EvaluationDocument(Frozen):
     finished: str | None
     agent: str
     counts: dict[str, int]
+    """A run that has not reached its end counts as indeterminate here."""
+    standings: dict[RunStanding, int] = {}
     not_run: int
     notes: list[str]
     spent: Spent
+    reserved: Reserved = Reserved()
     metrics: dict[str, Metric]
     slices: dict[str, Metric]
     guardrails: dict[str, dict[str, Metric]]
@@ -99,6 +136,16 @@ class Evaluation:
     @property
     def counts(self) -> dict[str, int]:
         return {verdict.value: count for verdict, count in self.tally.counts.items()}
+
+    @property
+    def caps(self) -> Caps:
+        """Its caps, as a retry may have raised them."""
+        return plan_of(self.store, self.id).caps
+
+    @cached_property
+    def standings(self) -> dict[RunStanding, int]:
+        """How many runs have each verdict, with those that have not reached their end counted apart."""
+        return Standings(self.store, self.stored).counted(self.store.counts(self.id))
 
     @property
     def verdict(self) -> Decision:
@@ -161,12 +208,26 @@ class Evaluation:
 
     @property
     def scorecard(self) -> Scorecard | None:
-        """The latest release decision that was made on it."""
-        return next(entries(self.store, Scorecard, self.id), None)
+        """The latest release decision that was made on it, unless a retry has outdated that."""
+        latest = next(entries(self.store, Scorecard, self.id), None)
+        return None if latest is None or why_outdated(self.store, latest) else latest
 
     @property
     def scorecards(self) -> list[Scorecard]:
-        """The latest decision by each profile against each baseline, the newest first."""
+        """The decision that stands for each profile and baseline, the newest first."""
+        return [card for card in self._latest_scorecards() if not why_outdated(self.store, card)]
+
+    @property
+    def gravest_scorecard(self) -> Scorecard | None:
+        return min(self.scorecards, key=lambda card: GRAVEST_FIRST.index(card.decision), default=None)
+
+    @property
+    def outdated_scorecards(self) -> list[tuple[Scorecard, str]]:
+        """Each decision that no longer stands and has not been made again, with the reason."""
+        reasons = [(card, why_outdated(self.store, card)) for card in self._latest_scorecards()]
+        return [(card, reason) for card, reason in reasons if reason]
+
+    def _latest_scorecards(self) -> list[Scorecard]:
         latest: dict[object, Scorecard] = {}
         for card in entries(self.store, Scorecard, self.id):
             latest.setdefault((card.versions["profile"], card.baseline), card)
@@ -192,25 +253,37 @@ class Evaluation:
     @property
     def notes(self) -> list[str]:
         """What a reader of the figures must know."""
-        why = f": {self.stored.reason}" if self.stored.reason else ""
-        not_made = "were not made" if self.stored.finished else "have not been made yet"
-        unrun = [f"{self.tally.unrun:,} of {self.tally.runs:,} runs {not_made}{why}"] if self.tally.unrun else []
-        if self.stored.stopped:
-            unrun.append(f"it has stopped; mend the cause, then go on with: seatrial resume {self.id}")
-        elif self.tally.counts[Verdict.ERROR] and self.plan.kind is PlanKind.SCENARIOS:
-            unrun.append(f"to make the runs that ended in errors again: seatrial retry {self.id}")
+        tally = self.tally
+        notes = [*self._notes_on_unfinished_runs(), *self._notes_on_how_it_was_made()]
+        may_have_drifted = self.plan.trials > 1 and self.mode is not Mode.SCRIPTED and not notes
+        if unrecorded := tally.findings[Code.UNRECORDED_CALL]:
+            share = f"{unrecorded:,} of {tally.runs:,} runs"
+            notes.append(f"{share} made a call that the recording cannot answer, and so could not pass")
+        notes += [*tally.notes, *tally.readers.notes()]
+        if tally.never_applied:
+            notes.append(f"these never applied in any run, so they checked nothing: {'; '.join(tally.never_applied)}")
+        if may_have_drifted and tally.halves_differ:
+            notes.append("early and late runs differ in success")
+        return notes
+
+    def _notes_on_unfinished_runs(self) -> Iterator[str]:
+        standings, stored = self.standings, self.stored
+        total, why = sum(standings.values()), f": {stored.reason}" if stored.reason else ""
+        if still_open := sum(count for standing, count in standings.items() if standing.is_open):
+            yield f"{still_open:,} of {total:,} runs have not finished yet{why}"
+        for standing, what_happened in UNFINISHED_RUNS.items():
+            if standing in standings:
+                yield f"{standings[standing]:,} of {total:,} runs {what_happened}{why}"
+        if stored.stopped:
+            yield f"it has stopped; mend the cause, then go on with: seatrial resume {self.id}"
+        elif RunStanding.ERROR in standings and self.plan.kind is PlanKind.SCENARIOS:
+            yield f"to make the runs that ended in errors again: seatrial retry {self.id}"
+
+    def _notes_on_how_it_was_made(self) -> Iterator[str]:
         if self.plan.rejudged:
-            unrun.append(f"these are the runs of {self.plan.rejudged}, judged again")
+            yield f"these are the runs of {self.plan.rejudged}, judged again"
         if self.plan.until_decided and self.mode is not Mode.SCRIPTED:
-            unrun.append("a scenario that failed may have had more trials than the others, so go by the gate")
-        drifted = self.plan.trials > 1 and self.mode is not Mode.SCRIPTED and not unrun and self.tally.halves_differ
-        if self.tally.findings[Code.UNRECORDED_CALL]:
-            share = f"{self.tally.findings[Code.UNRECORDED_CALL]:,} of {self.tally.runs:,} runs"
-            unrun.append(f"{share} made a call that the recording cannot answer, and so could not pass")
-        idle = self.tally.never_applied
-        unchecked = [f"these never applied in any run, so they checked nothing: {'; '.join(idle)}"] if idle else []
-        drift = ["early and late runs differ in success"] if drifted else []
-        return [*unrun, *self.tally.notes, *self.tally.readers.notes(), *unchecked, *drift]
+            yield "a scenario that failed may have had more trials than the others, so go by the gate"
 
     def as_json(
         self, sweep: SweepSummary | None = None, gate: Scorecard | None = None, comparison: Comparison | None = None
@@ -226,9 +299,11 @@ class Evaluation:
             finished=timestamp(stored.finished) if stored.finished else None,
             agent=self.plan.agent.name,
             counts=self.counts,
+            standings=self.standings,
             not_run=tally.unrun,
             notes=self.notes,
-            spent=Spent(model_calls=stored.model_calls, tokens=stored.tokens, cost=stored.cost),
+            spent=Spent.by(stored),
+            reserved=Reserved.by(stored),
             metrics=self.metrics,
             slices={tag: rate(clusters) for tag, clusters in tally.slices.items()},
             guardrails={

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal
 
-from ...activities.plan import Plan, PlanKind, owner_of_workflow, played_together
+from ...activities.plan import Plan, PlanKind, played_together
 from ...common.declared import added_field
 from ...common.formatting import timestamp
 from ...common.models import Frozen
@@ -18,7 +18,8 @@ from ...evidence.store.evaluations import EvaluationState, Store, StoredEvaluati
 from ...evidence.store.integrity import find_tampering
 from ...evidence.store.leases import EXPIRY
 from ...evidence.verdicts import Decision, Mode, Verdict
-from .evaluation import Evaluation, verdict_of
+from ..reports.standings import RunStanding, Standings, is_abandoned
+from .evaluation import Evaluation, Reserved, Spent, verdict_of
 
 __all__ = [
     "ApprovalRequest",
@@ -34,9 +35,8 @@ __all__ = [
     "waiting_approvals",
 ]
 
-SILENT_FOR = 5.0
 Tone = Literal["good", "bad", "doubt", "active", "plain"]
-VERDICT_TONES: dict[Decision, Tone] = {Decision.PASS: "good", Decision.FAIL: "bad", Decision.INCONCLUSIVE: "doubt"}
+VERDICT_TONES: dict[str | None, Tone] = {Decision.PASS: "good", Decision.FAIL: "bad", Decision.INCONCLUSIVE: "doubt"}
 NO_WORKER = "it waits for a worker that has its files, its version of the agent and its variables"
 
 
@@ -54,6 +54,10 @@ class EvaluationStatus(Frozen):
     model_calls: int
     tokens: int
     cost: float
+    """The tokens and the cost are those of the model calls that were answered."""
+    reserved: Reserved = Reserved()
+    standings: dict[RunStanding, int] = {}
+    """Like `counts`, but with the runs that have not reached their end counted apart."""
     reason: str | None = None
     """Why it stopped itself, ended early, or is running with no worker."""
     agent_version: str = ""
@@ -74,7 +78,16 @@ class EvaluationStatus(Frozen):
 
     @property
     def summary(self) -> str:
-        return ", ".join(f"{count:,} {verdict}" for verdict, count in self.counts.items() if count)
+        """How the runs that are over have ended."""
+        counts = self.standings or {RunStanding(verdict): count for verdict, count in self.counts.items() if count}
+        return ", ".join(f"{count:,} {each.words}" for each, count in counts.items() if not each.is_open)
+
+    @property
+    def result(self) -> str:
+        """The summary, after the headline where that tells more than the state and the runs do."""
+        if self.headline in ("", self.state, self.verdict):
+            return self.summary
+        return ": ".join(filter(None, [self.headline, self.summary]))
 
 
 class Verification(Frozen):
@@ -102,7 +115,7 @@ def list_evaluations(store: Store) -> list[EvaluationStatus]:
 def find_evaluations(store: Store, words: str, only: str | None) -> Iterator[EvaluationStatus]:
     """Yields those with these words in their id, agent, version or uploader, the unfinished first.
 
-    `only` is a verdict, or `running`.
+    `only` is `running`, or a verdict. One that a gate blocks is among those that failed.
     """
     for stored in sorted(store.evaluations(None), key=lambda each: each.finished is not None):
         if only == "running" and stored.finished:
@@ -110,7 +123,7 @@ def find_evaluations(store: Store, words: str, only: str | None) -> Iterator[Eva
         known = f"{stored.id} {_names_in(store, stored.plan)}".casefold() if words else ""
         if all(word in known for word in words.casefold().split()):
             status = _status(store, stored)
-            if only in (None, "running", status.verdict):
+            if only in (None, "running") or (status.finished and status.tone == VERDICT_TONES.get(only)):
                 yield status
 
 
@@ -131,64 +144,68 @@ def _lacks_a_worker(store: Store, stored: StoredEvaluation, plan: Plan) -> bool:
 
 
 def _status(store: Store, stored: StoredEvaluation) -> EvaluationStatus:
-    plan, counts = store.get(Plan, stored.plan), store.counts(stored.id)
-    ended = Evaluation(store, stored.id) if stored.finished else None
-    load = ended and ended.load_report
-    attended = owner_of_workflow(store, stored.id).attended if plan.until_decided else stored.attended
-    silent = time.time() - max(attended, stored.created) > SILENT_FOR
-    abandoned = stored.state == EvaluationState.RUNNING and not stored.queue.startswith(store.shared_queue) and silent
-    state = "interrupted" if abandoned else stored.state
-    verdict = load.verdict if load else ended and verdict_of(counts, finished=True)
-    decisions = {card.decision for card in ended.scorecards} if ended else set()
-    gate = next((each for each in (Decision.FAIL, Decision.INCONCLUSIVE, Decision.PASS) if each in decisions), None)
-    approvals = [] if stored.finished else waiting_approvals(store, stored.id)
-    headline, tone = _headline(state, verdict, gate, awaits_approval=bool(approvals))
-    return EvaluationStatus(
+    plan, counts, spent = store.get(Plan, stored.plan), store.counts(stored.id), Spent.by(stored)
+    status = EvaluationStatus(
         id=stored.id,
-        state=state,
+        state="interrupted" if is_abandoned(store, stored) else stored.state,
         agent=plan.agent.name,
         mode=plan.mode,
         started=timestamp(stored.created),
         done=counts.total() - counts[None],
         total=counts.total(),
         counts={v.value: counts[v.value] for v in (Verdict.PASS, Verdict.FAIL, Verdict.INDETERMINATE, Verdict.ERROR)},
-        model_calls=stored.model_calls,
-        tokens=stored.tokens,
-        cost=stored.cost,
+        standings=Standings(store, stored).counted(counts),
+        model_calls=spent.model_calls,
+        tokens=spent.tokens,
+        cost=spent.cost,
+        reserved=Reserved.by(stored),
         reason=NO_WORKER if _lacks_a_worker(store, stored, plan) else stored.reason,
         uploaded_by=plan.uploaded_by,
         agent_version=plan.agent.digest,
         finished=stored.finished is not None,
-        verdict=verdict,
-        capacity=load.summary if load else None,
-        gate=gate,
-        headline=headline,
-        tone=tone,
-        needs_a_person=_needs_a_person(stored, state, approvals),
+    )
+    if stored.finished:
+        return _with_its_result(status, Evaluation(store, stored.id), verdict_of(counts, finished=True))
+    headline, tone, needs_a_person = _while_unfinished(status, waiting_approvals(store, stored.id))
+    return status.model_copy(update={"headline": headline, "tone": tone, "needs_a_person": needs_a_person})
+
+
+def _while_unfinished(status: EvaluationStatus, approvals: list[ApprovalRequest]) -> tuple[str, Tone, str | None]:
+    """Returns the headline, its tone, and what a person must do."""
+    if status.state == "interrupted":
+        return status.state, "doubt", f"The command that ran it has gone. To go on: seatrial resume {status.id}"
+    if status.state == EvaluationState.PAUSED and status.reason:
+        return status.state, "doubt", f"It has stopped: {status.reason}. Mend the cause, and then resume it."
+    to_answer = f"Approve or reject {approvals[0].tool} in run {approvals[0].run}." if approvals else None
+    if status.state != EvaluationState.RUNNING:
+        return status.state, "doubt", to_answer
+    if to_answer:
+        return "awaiting approval", "doubt", to_answer
+    if status.reason == NO_WORKER:
+        return "no worker", "doubt", "Start a worker that has its files, its version of the agent and its variables."
+    return status.state, "active", None
+
+
+def _with_its_result(status: EvaluationStatus, evaluation: Evaluation, of_runs: Decision) -> EvaluationStatus:
+    load, card = evaluation.load_report, evaluation.gravest_scorecard
+    verdict, gate = load.verdict if load else of_runs, card.decision if card else None
+    headline, tone = _once_finished(status.state, verdict, gate, is_outdated=bool(evaluation.outdated_scorecards))
+    capacity = load.summary if load else None
+    return status.model_copy(
+        update={"verdict": verdict, "gate": gate, "capacity": capacity, "headline": headline, "tone": tone}
     )
 
 
-def _headline(
-    state: str, verdict: Decision | None, gate: Decision | None, *, awaits_approval: bool
-) -> tuple[str, Tone]:
-    if state == EvaluationState.RUNNING:
-        return ("awaiting approval", "doubt") if awaits_approval else (state, "active")
+def _once_finished(state: str, verdict: Decision, gate: Decision | None, *, is_outdated: bool) -> tuple[str, Tone]:
+    """Returns the headline and its tone."""
     if gate is Decision.FAIL:
         return "blocked", "bad"
     if verdict is Decision.FAIL:
         return verdict.value, "bad"
-    if verdict is None or state != EvaluationState.FINISHED:
+    if state != EvaluationState.FINISHED:
         return state, "doubt"
     if gate is Decision.INCONCLUSIVE:
         return "gate inconclusive", "doubt"
+    if is_outdated:
+        return "gate outdated", "doubt"
     return verdict.value, VERDICT_TONES[verdict]
-
-
-def _needs_a_person(stored: StoredEvaluation, state: str, approvals: list[ApprovalRequest]) -> str | None:
-    if state == "interrupted":
-        return f"The command that ran it has gone. To go on: seatrial resume {stored.id}"
-    if stored.stopped:
-        return f"It has stopped: {stored.reason}. Mend the cause, and then resume it."
-    if approvals:
-        return f"Approve or reject the call of {approvals[0].tool} in run {approvals[0].run}."
-    return None

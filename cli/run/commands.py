@@ -225,7 +225,7 @@ def status(
         listed = found[0].model_dump() if name else {"evaluations": found}
         print_json({**listed, "approvals": [asdict(question) for question in waiting]})
         return
-    rows = ([s.id, s.state, f"{s.done:,}/{s.total:,}", s.summary, s.agent, s.mode, s.started] for s in found)
+    rows = ([s.id, s.state, f"{s.done:,}/{s.total:,}", s.result, s.agent, s.mode, s.started] for s in found)
     out.print(
         table("id", "state", "runs", "", "agent", "mode", "started", rows=rows)
         if found

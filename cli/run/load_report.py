@@ -40,8 +40,8 @@ def show_load(report: LoadReport) -> None:
             ", ".join(f"{phase} {seconds:.3f} s" for phase, seconds in result.phases.items()),
             f"(first token {figure('latency', result.first_token)})",
         )
-        if (skipped := sum(result.phases.values()) - result.latency["mean"]) > 0.1 * result.latency["mean"]:
-            say(f"    of which {skipped:.3f} s are injected timeouts, which are not waited for or in the latency")
+        if result.note_on_phases:
+            say(f"    {result.note_on_phases}")
         for name, (low, high) in result.intervals.items():
             ends = f"from {figure(name, low)}" + ("" if high is None else f" to {figure(name, high)}")
             if getattr(report.objectives, name):

@@ -14,6 +14,7 @@ from ...api.reports.sweep import SweepSummary
 from ...api.run.evaluation import Evaluation
 from ...common.files import write_text
 from ...common.formatting import plural
+from ...evidence.verdicts import Decision
 from ...public import write_outputs
 from ..release.report import show_comparison, show_scorecard
 from ..terminal import exit_code, next_command, print_json, say
@@ -60,8 +61,13 @@ def show(name: str, junit: Path | None, html: Path | None, as_json: bool) -> Non
         write_pages(name, html)
     if summary.load:
         print_json(summary.load) if as_json else show_load(summary.load)
+    elif as_json:
+        sys.stdout.writelines(evaluations.document(name))
     else:
-        sys.stdout.writelines(evaluations.document(name)) if as_json else show_evaluation(summary)
+        if summary.scorecard and summary.scorecard.decision is not Decision.PASS:
+            show_scorecard(summary.scorecard)
+            say()
+        show_evaluation(summary)
 
 
 def write_pages(name: str, file: Path) -> None:

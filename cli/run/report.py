@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
+from ...api.reports.standings import RunStanding
 from ...api.reports.summary import EvaluationSummary, codes_of
 from ...api.reports.sweep import Grid, tone_of
 from ...api.reports.timeline import Timeline, TimelineStep
@@ -16,11 +17,23 @@ from ...evidence.verdicts import Mode, RunResult, Verdict
 from ..terminal import STYLES, detail, hanging, headline, next_command, out, say, table, text, verdict
 
 STEPS_BEFORE = 3
-RESULTS = {"fail": "failed", "error": "ended in an error", "indeterminate": "could not be decided", "pass": "passed"}
+RESULTS = {
+    RunStanding.FAIL: "failed",
+    RunStanding.ERROR: "ended in an error",
+    RunStanding.INDETERMINATE: "could not be decided",
+    RunStanding.PASS: "passed",
+    RunStanding.CUT_SHORT: "{was} cut short",
+    RunStanding.NOT_MADE: "{was} not made",
+    RunStanding.AWAITING_APPROVAL: "{is} awaiting approval",
+    RunStanding.UNDER_WAY: "{is} under way",
+    RunStanding.TO_RESUME: "{is} to be resumed",
+    RunStanding.TO_COME: "{is} still to come",
+}
+SINGULAR, PLURAL = {"was": "was", "is": "is"}, {"was": "were", "is": "are"}
 
 
 def show_evaluation(summary: EvaluationSummary) -> None:
-    headline(summary.verdict, _counted(summary.counts), f"({summary.id}: {', '.join(summary.facts)})")
+    headline(summary.verdict, _counted(summary), f"({summary.id}: {', '.join(summary.facts)})")
     shown = _show_cause(summary.worst) if summary.worst else []
     for grid in summary.grids:
         _show_grid(grid)
@@ -32,8 +45,13 @@ def show_evaluation(summary: EvaluationSummary) -> None:
         next_command(f"seatrial show {summary.worst.result.id}")
 
 
-def _counted(counts: dict[str, int]) -> str:
-    total, seen = sum(counts.values()), [(counts[name], result) for name, result in RESULTS.items() if counts[name]]
+def _counted(summary: EvaluationSummary) -> str:
+    # A service of the previous release sends only the verdicts.
+    counts = summary.standings or {RunStanding(name): count for name, count in summary.counts.items()}
+    total, seen = sum(counts.values()), []
+    for standing, result in RESULTS.items():
+        if count := counts.get(standing):
+            seen.append((count, result.format_map(SINGULAR if count == 1 else PLURAL)))
     if len(seen) < 2:
         return f"{'All ' * (total > 1)}{plural(total, 'run')} {seen[0][1]}." if seen else "There are no runs."
     parts = [f"{count:,} {result}" for count, result in seen]
@@ -70,11 +88,13 @@ def _show_warnings(summary: EvaluationSummary, shown: Sequence[Finding]) -> None
 
 
 def _show_troubles(summary: EvaluationSummary) -> None:
-    runs = [(trouble.example, trouble.runs) for trouble in summary.troubles]
-    rows = ([verdict(run.verdict), n, run.id, codes_of(run), run.scenario] for run, n in runs)
+    rows = (
+        [verdict(each.standing.words), each.runs, each.example.id, codes_of(each.example), each.example.scenario]
+        for each in summary.troubles
+    )
     out.print(table("", "runs", "such as", "findings", "scenario", rows=rows))
     say(f"and {summary.more_troubles} more kinds; --json lists every run\n" if summary.more_troubles else "")
-    _explain_undecided(run for run, _ in runs[1:])
+    _explain_undecided(each.example for each in summary.troubles[1:])
 
 
 def _explain_undecided(runs: Iterable[RunResult]) -> None:
@@ -95,16 +115,18 @@ def _show_figures(summary: EvaluationSummary) -> None:
     elif Mode.SCRIPTED not in summary.facts and not summary.swept and rate.units > 1:
         low, high = (figure("success_rate", end) for end in (rate.low, rate.high))
         say(f"On requests like these, the success rate lies between {low} and {high}, with 95% confidence.")
-    for note in summary.notes:
+    for note in (*summary.notes, *summary.outdated_gates):
         say(f"note: {note}", style="yellow")
     if (spent := summary.spent).model_calls:
         priced = f", cost {spent.cost:.4g}" if summary.priced else ""
         say(f"spent {spent.model_calls:,} model calls, {spent.tokens:,} tokens{priced}", style="dim")
+    if summary.reservations:
+        say(summary.reservations, style="dim")
 
 
 def show_run(timeline: Timeline) -> None:
     run, moments = timeline.result, list(timeline.moments(400, every=True))
-    headline(run.verdict, run.scenario, f"(run {run.id}, trial {run.trial})")
+    headline(timeline.standing.words, run.scenario, f"(run {run.id}, trial {run.trial})")
     for moment in moments:
         wrong = moment.seq == timeline.first_wrong
         _show_step(text(f"{'▶' * wrong:1}{moment.seq:>3} {moment.who:8}", "bold red" if wrong else "dim"), moment)
@@ -112,13 +134,15 @@ def show_run(timeline: Timeline) -> None:
     for note in timeline.notes:
         say(f"note: {note}", style="yellow")
     if detail.wanted:
-        for claim in run.claims:
+        for claim in timeline.claims:
             say(f'The claim at step {claim.seq} is {claim.support}: "{claim.sentence}"', style="dim")
         controls = {name: found for name, found in run.controls.items() if found is not Verdict.NOT_EXERCISED}
         judged: dict[Any, Verdict] = {**run.levels, **controls}
         out.print(table("level or control", "verdict", rows=([name, verdict(v)] for name, v in judged.items())))
     if timeline.logs:
         say(f"What it printed, and any traceback: seatrial show {run.id} --logs", style="dim")
+    if timeline.failure:
+        next_command(f"seatrial failures show {timeline.failure}", "Its failure")
     if moments:
         next_command(f"seatrial show {run.id} --step {timeline.first_wrong or 'N'}", "One step in full")
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ...api.reports.steps import as_text, model_sections
+from ...api.reports.readable import as_text
+from ...api.reports.steps import model_sections
 from ...api.reports.timeline import Timeline, WholeStep
 from ...evidence.events import ModelTurn
 from ...evidence.prompts import WholePrompt

@@ -43,6 +43,7 @@ class ReleaseContext:
     tampering: Sequence[str] = ()
     open_failures: Sequence[str] = ()
     """Those that block this release."""
+    open_failure_ids: tuple[str, ...] = ()
     repaired: Sequence[KnownFailure] = ()
     """The failures whose repair scenarios the evaluation must run and pass."""
     rolled_back: Sequence[str] = ()
@@ -64,7 +65,7 @@ def checks(profile: Profile, evidence: GateEvidence, context: ReleaseContext, no
         _evidence(profile, context, now),
         _evaluation(profile, evidence, context, now),
         _policy(profile, evidence),
-        _clear("failure registry", "no open P0, and no P1 in scope", context.open_failures),
+        _clear("failure registry", "no open P0, and no P1 in scope", context.open_failures, context.open_failure_ids),
         _clear("online results", "no rollout of this version was rolled back", context.rolled_back),
         *([_reviewed(profile, evidence, context, now)] if profile.new_failures == "review" else []),
         *([_scenarios(context.overlap, context.lost)] if context.overlap else []),
@@ -227,17 +228,18 @@ def _policy(profile: Profile, evidence: GateEvidence) -> Check:
     gaps = [f"not exercised: {name}" for name in profile.controls if not evidence.tally.controls[name][Verdict.PASS]]
     gaps += [f"no scenario is tagged {tag}" for tag in profile.slices if tag not in evidence.tally.slices]
     if unrun := sum(run.has(Code.NOT_RUN) for run in evidence.runs() if run.findings):
-        gaps.append(f"{unrun:,} runs were not made")
+        gaps.append(f"{unrun:,} runs did not finish")
     return Check(**facts, decision=INCONCLUSIVE if gaps else PASS, reason="; ".join(gaps) or "none")
 
 
-def _clear(name: str, needs: str, against: Sequence[str]) -> Check:
+def _clear(name: str, needs: str, against: Sequence[str], failures: tuple[str, ...] = ()) -> Check:
     return Check(
         name=name,
         needs=needs,
         safety=True,
         decision=FAIL if against else PASS,
         reason="; ".join(against) or "none",
+        failures=failures,
     )
 
 

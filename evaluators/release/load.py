@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist, fmean, stdev
 
+from ...common.declared import added_field
 from ...common.models import RegisterEntry
 from ...evidence.events import Call, Event, ModelTurn
 from ...evidence.findings import VIOLATIONS, Code
@@ -39,7 +40,9 @@ class StageResult(RegisterEntry):
     latency: dict[str, float]
     """From the scheduled arrival: mean, p50, p95, p99 and max."""
     phases: dict[str, float]
-    """Mean seconds along the critical path."""
+    """Mean seconds along the critical path. They add up to the mean latency."""
+    not_waited: float = added_field(0.0)
+    """The mean seconds of injected timeouts and simulated delays, which passed on the runs' clocks alone."""
     first_token: float | None
     calls_per_run: dict[str, float]
     cost_per_run: float | None
@@ -59,6 +62,17 @@ class StageResult(RegisterEntry):
     def met(self) -> bool:
         """Whether the measured values meet every objective, however few the runs."""
         return not self.broke and not self.unknown
+
+    @property
+    def note_on_phases(self) -> str | None:
+        if self.not_waited:
+            return f"waiting for injected timeouts and simulated delays would add {self.not_waited:.3f} s"
+        # Earlier releases stored those in the phases.
+        mean = self.latency.get("mean", 0)
+        beyond = sum(self.phases.values()) - mean
+        if beyond > 0.1 * mean:
+            return f"at least {beyond:.3f} s of this are injected timeouts, which are not waited for or in the latency"
+        return None
 
     @property
     def holds(self) -> bool:
@@ -117,6 +131,7 @@ class Measurements:
     first_tokens: "array[float]" = field(default_factory=lambda: array("d"))
     in_system: "array[float]" = field(default_factory=lambda: array("d"))
     phases: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    not_waited: float = 0.0
     calls: Counter[str] = field(default_factory=Counter)
     cost: float | None = 0.0
     costs: "array[float]" = field(default_factory=lambda: array("d"))
@@ -135,7 +150,8 @@ class Measurements:
             spent["tools" if isinstance(event, Call) else "model"] += max(event.at - max(event.began, reached), 0)
             reached = max(reached, event.at)
             self.calls[event.tool if isinstance(event, Call) else "model"] += 1
-        # Injected delays pass on the run's clock alone, so the phases can add up to more than the wall clock.
+        if events and run.seconds:
+            self.not_waited += max(run.seconds - events[-1].at, 0)
         for phase, seconds in (spent | {"agent": max(latency - sum(spent.values()), 0)}).items():
             self.phases[phase] += seconds
         self.first_tokens.extend([queued + (e.first_token or e.at) for e in events if isinstance(e, ModelTurn)][:1])
@@ -189,6 +205,7 @@ class Measurements:
             violations=self.violations,
             latency=latency,
             phases={phase: seconds / done for phase, seconds in self.phases.items()},
+            not_waited=round(self.not_waited / done, 3) if done else 0.0,
             first_token=fmean(self.first_tokens) if self.first_tokens else None,
             calls_per_run={name: n / done for name, n in self.calls.items()},
             cost_per_run=cost,

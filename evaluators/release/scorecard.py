@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from ...common.declared import added_field
 from ...common.models import Frozen, RegisterEntry
 from ...evidence.findings import Level
 from ...evidence.verdicts import Decision, Mode
@@ -40,6 +41,8 @@ class Check(Frozen):
     advice: str | None = None
     """What would settle it, and at what likely cost."""
     runs: tuple[str, ...] = ()
+    failures: tuple[str, ...] = added_field(())
+    """The ids of the registry's failures that it fails on."""
     missing: bool = False
     """Whether there was nothing to measure. Evidence that is thin, stale or refused is not missing."""
     waived: str | None = None
@@ -87,6 +90,10 @@ class Scorecard(RegisterEntry):
     """The scenarios that are shown to pass less often than in the baseline."""
     flaky: tuple[ComparedScenario, ...] = ()
     """Those that pass only at times, on either side, with no drop shown. They block nothing."""
+    retries: dict[str, int] = added_field({})
+    """How often the evaluation and its baseline had been retried when it was decided, if at all."""
+    unfinished: tuple[str, ...] = added_field(())
+    """Those of the two that had not finished by then."""
 
     @property
     def question(self) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -40,17 +41,27 @@ class ApprovalRequest:
 
     @property
     def arguments(self) -> dict[str, str]:
-        """Each argument as a person should read it, the shortest first, so that a long note hides no amount."""
+        """Each argument for a place of its own on a page, where a text needs no escapes."""
+        return self._arguments(lambda value: f'"{value}"' if isinstance(value, str) else _as_json(value))
+
+    @property
+    def readable(self) -> str:
+        """The call on one line. Its texts keep their escapes, so that none can pass for another argument."""
+        arguments = ", ".join(f"{name}={value}" for name, value in self._arguments(_as_json).items())
+        return f"{self.tool}({arguments})"
+
+    def _arguments(self, write: Callable[[Any], str]) -> dict[str, str]:
+        """The shortest comes first, so that a long note hides no amount."""
         written = self.call.partition(" ")[2]
         try:
-            shown = {name: json.dumps(value, ensure_ascii=False) for name, value in json.loads(written).items()}
+            shown = {name: write(value) for name, value in json.loads(written).items()}
         except (ValueError, AttributeError):
             return {"arguments": written}
         return dict(sorted(shown.items(), key=lambda pair: len(pair[1])))
 
-    @property
-    def readable(self) -> str:
-        return f"{self.tool}({', '.join(f'{name}={value}' for name, value in self.arguments.items())})"
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def ask(store: Store, name: str, run: RunId, call: str, patience: float) -> ApprovalRequest:

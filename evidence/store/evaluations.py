@@ -20,7 +20,7 @@ from ...common.declared import NeededForRollback
 from ...common.errors import NotFound, WrongKey
 from ...common.logs import log_event
 from ..findings import Code, Level
-from ..verdicts import RunResult, Verdict
+from ..verdicts import NOT_FINISHED, RunResult, Verdict
 from . import audit_log
 from . import tables as t
 from .database import connect, connect_to_project, insert_new, one_statement, schemas_of
@@ -73,6 +73,7 @@ class StoredEvaluation:
     model_calls: int = 0
     tokens: int = 0
     cost: float = 0.0
+    """The calls, tokens and cost are what counts against the caps: all that is spent, and all that is reserved."""
     seconds: float = 0.0
     ticked: float = 0.0
     not_before: float = 0.0
@@ -84,6 +85,12 @@ class StoredEvaluation:
     raised_caps: str | None = None
     first_finished: float | None = None
     """When it finished before a retry opened it again, or when the runs that it judges again had finished."""
+    retries: int = 0
+    """How often `retry` has opened it again."""
+    reserved_calls: int = 0
+    """The requests that have had no whole answer. They are in flight, or were cut off and may have been billed."""
+    reserved_tokens: int = 0
+    reserved_cost: float = 0.0
 
     @property
     def stopped(self) -> bool:
@@ -299,6 +306,14 @@ class Store:
         with self.engine.connect() as db:
             return db.scalar(select(func.count()).where(*claimed)) or 0
 
+    def begun_runs(self, evaluation: str) -> dict[int, bool]:
+        """Returns the number of each run that has begun and is not judged, with whether a worker holds it."""
+        row = t.runs.c
+        begun = (row.evaluation == evaluation, row.verdict.is_(None), row.epoch > 0)
+        with self.engine.connect() as db:
+            found = db.execute(select(row.number, row.holder).where(*begun))
+            return {number: holder is not None for number, holder in found}
+
     def forget_claims(self, evaluation: str, number: int | None = None) -> None:
         """Says that nobody is making this run, or any of the evaluation's runs."""
         claimed = [t.runs.c.evaluation == evaluation, t.runs.c.holder.is_not(None)]
@@ -362,10 +377,15 @@ class Store:
         after: int = 0,
         by_scenario: bool = False,
         scenario: str | None = None,
+        mentioning: str | None = None,
     ) -> Iterator[Row[Any]]:
-        """Every assigned run, a page at a time, holding no connection in between."""
+        """Every assigned run, a page at a time, holding no connection in between.
+
+        `mentioning` keeps only the runs whose stored result holds that text.
+        """
         where = [*([t.runs.c.number > after] if after else []), *([t.runs.c.verdict.in_(verdicts)] if verdicts else [])]
         where += [t.runs.c.scenario == scenario] if scenario else []
+        where += [t.runs.c.result.contains(mentioning, autoescape=True)] if mentioning else []
         order = [t.runs.c.scenario, t.runs.c.number] if by_scenario else [t.runs.c.number]
         query = first = select(t.runs).where(t.runs.c.evaluation == evaluation, *where).order_by(*order).limit(PAGE)
         while True:
@@ -393,5 +413,5 @@ def result_of(row: Row[Any]) -> RunResult:
         trial=row.trial,
         verdict=Verdict.INDETERMINATE,
         levels=dict.fromkeys(Level, Verdict.NOT_EXERCISED) | {Level.SYSTEM: Verdict.INDETERMINATE},
-        findings=(Code.NOT_RUN.found("it has not finished yet"),),
+        findings=(Code.NOT_RUN.found(NOT_FINISHED),),
     )

@@ -48,7 +48,7 @@ def unseal(store: Store, evaluation: str, raised_caps: str | None) -> None:
     row = t.evaluations.c
     kept = {"raised_caps": raised_caps, "first_finished": func.coalesce(row.finished, row.first_finished)}
     with store.engine.begin() as db:
-        db.execute(update(t.evaluations).where(row.id == evaluation).values(**opened, **kept))
+        db.execute(update(t.evaluations).where(row.id == evaluation).values(**opened, **kept, retries=row.retries + 1))
 
 
 def find_tampering(store: Store, evaluation: str) -> Iterator[str]:

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Double, Update, bindparam, case, func, select, update
+from sqlalchemy import ColumnElement, Double, Executable, Update, bindparam, case, func, select, update
 
 from ...common.models import Frozen
 from .evaluations import EvaluationState, Store, StoredEvaluation
@@ -46,13 +46,32 @@ class Amount(NamedTuple):
     cost: float = 0.0
 
 
+def reserved_by(stored: StoredEvaluation) -> Amount:
+    """Returns what is set aside for requests that have had no whole answer."""
+    if not stored.reserved_calls:
+        return Amount()
+    return Amount(stored.reserved_calls, stored.reserved_tokens, _tidy(stored.reserved_cost))
+
+
+def spent_by(stored: StoredEvaluation) -> Amount:
+    """Returns all the requests that were made, and what the answered ones used."""
+    return Amount(stored.model_calls, stored.tokens - stored.reserved_tokens, _tidy(stored.cost - stored.reserved_cost))
+
+
+def _tidy(cost: float) -> float:
+    """Drops what adding and taking away leaves over in floating point."""
+    return max(0.0, round(cost, 12))
+
+
 NOW, GAP, UNTIL = (bindparam(name, type_=Double) for name in ("now", "gap", "until"))
 TOTALS = {name: E[name] + bindparam(f"more_{name}") for name in Amount._fields}
+RESERVED_COLUMNS = ("reserved_calls", "reserved_tokens", "reserved_cost")
+RESERVED = {name: E[name] + bindparam(f"more_{name}") for name in RESERVED_COLUMNS}
 FITS = [total <= func.coalesce(bindparam(f"cap_{name}", type_=Double), total) for name, total in TOTALS.items()]
 PASSED = case((E.ticked.between(NOW - LONGEST_TICK, NOW), NOW - E.ticked), else_=0.0)
 
 CHANGE = update(evaluations).where(E.id == bindparam("e")).returning(E.seconds, E.not_before)
-ADD = CHANGE.values(TOTALS)
+ADD = CHANGE.values(TOTALS | RESERVED)
 RESERVE = ADD.where(E.state.in_(OPEN_STATES), *FITS)
 TICK = CHANGE.where(E.state == EvaluationState.RUNNING).values(seconds=E.seconds + PASSED, ticked=NOW)
 TAKE_TURN = CHANGE.values(not_before=case((E.not_before > NOW, E.not_before), else_=NOW) + GAP)
@@ -77,16 +96,18 @@ class Budget:
         return self._read[1]
 
     def mark_reserving(self) -> None:
-        """Tells the other workers that part of what is counted as spent may yet be given back."""
+        """Tells the other workers that part of what is counted against the caps may yet be given back."""
         self._update(MARK_RESERVING, now=time.time())
 
     def reserve(self, amount: Amount) -> bool:
-        """Count an amount as spent, if all of it fits."""
+        """Counts an amount against the caps until it is settled, if all of it fits."""
         caps = {f"cap_{name}": getattr(self.caps, name) for name in Amount._fields}
-        return self._update(RESERVE, **_more(amount), **caps) is not None
+        return self._update(RESERVE, **_more(amount, reserved=amount), **caps) is not None
 
     def settle(self, reserved: Amount, spent: Amount) -> None:
-        self._update(ADD, **_more(Amount(0, spent.tokens - reserved.tokens, spent.cost - reserved.cost)))
+        difference = Amount(0, spent.tokens - reserved.tokens, spent.cost - reserved.cost)
+        released = Amount(-reserved.model_calls, -reserved.tokens, -reserved.cost)
+        self._update(ADD, **_more(difference, reserved=released))
 
     def has_room_for(self, made: int, in_all: int) -> bool:
         """Whether so many runs would stay within every cap, if each costs what those that are made did."""
@@ -135,8 +156,9 @@ class Budget:
             return db.execute(change, {"e": self.evaluation, **values}).first()
 
 
-def _more(amount: Amount) -> dict[str, float]:
-    return {f"more_{name}": more for name, more in amount._asdict().items()}
+def _more(total: Amount, *, reserved: Amount) -> dict[str, float]:
+    changes = total._asdict() | dict(zip(RESERVED_COLUMNS, reserved, strict=True))
+    return {f"more_{name}": more for name, more in changes.items()}
 
 
 class Totals(NamedTuple):
@@ -147,14 +169,21 @@ class Totals(NamedTuple):
     evaluations: dict[str, int]
     """By state."""
     spent: Amount
+    reserved: Amount
 
 
 def totals(store: Store) -> Totals:
     verdicts = select(E.plan, runs.c.verdict, func.count()).join(evaluations, E.id == runs.c.evaluation)
-    spent = select(*(func.coalesce(func.sum(E[name]), 0) for name in Amount._fields))
+    spent = _sums(E.model_calls, E.tokens - E.reserved_tokens, E.cost - E.reserved_cost)
+    reserved = _sums(E.reserved_calls, E.reserved_tokens, E.reserved_cost)
     with store.engine.connect() as db:
         return Totals(
             {(plan, verdict): count for plan, verdict, count in db.execute(verdicts.group_by(E.plan, runs.c.verdict))},
             dict(db.execute(select(E.state, func.count()).group_by(E.state)).all()),
             Amount(*db.execute(spent).one()),
+            Amount(*db.execute(reserved).one()),
         )
+
+
+def _sums(*columns: ColumnElement[Any]) -> Executable:
+    return select(*(func.coalesce(func.sum(column), 0) for column in columns))

@@ -54,6 +54,10 @@ evaluations = Table(
     Column("reserving", Double, nullable=False, server_default="0"),
     Column("raised_caps", Text),
     Column("first_finished", Double),
+    Column("retries", Integer, nullable=False, server_default="0"),
+    Column("reserved_calls", BigInteger, nullable=False, server_default="0"),
+    Column("reserved_tokens", BigInteger, nullable=False, server_default="0"),
+    Column("reserved_cost", Double, nullable=False, server_default="0"),
 )
 
 runs = Table(

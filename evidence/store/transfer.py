@@ -34,6 +34,10 @@ class CarriedEvaluation(Frozen):
     tokens: int
     cost: float
     seconds: float
+    retries: int = Field(0, ge=0, lt=2**31)
+    reserved_calls: int = Field(0, ge=0, lt=2**63)
+    reserved_tokens: int = Field(0, ge=0, lt=2**63)
+    reserved_cost: float = Field(0.0, allow_inf_nan=False)
 
 
 class CarriedRun(NamedTuple):

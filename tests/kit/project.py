@@ -14,8 +14,9 @@ import yaml
 
 import seatrial
 from seatrial.api.home import open_store
-from seatrial.api.reports.timeline import Timeline
 from seatrial.api.temporal import embedded
+from seatrial.evidence.store.evaluations import RunId
+from seatrial.evidence.store.runlog import read_events
 
 ROOT = Path(__file__).parents[2]
 SHOP = ROOT / "examples" / "shop"
@@ -91,7 +92,7 @@ class Project:
         return run
 
     def events(self, run):
-        return Timeline.of(self.store, run if isinstance(run, str) else run.id).events
+        return read_events(self.store, RunId.parse(run if isinstance(run, str) else run.id))
 
     def start(self, *args, command=COMMAND, cwd=None, **env):
         log = (self.path / f".log-{len(self._started)}").open("w+")

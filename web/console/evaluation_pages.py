@@ -1,10 +1,16 @@
 """The pages of evaluations, runs and comparisons."""
 
+from dataclasses import dataclass
+
 from ...api.release import comparisons
 from ...api.reports import steps
+from ...api.reports.standings import RunStanding, Standings
 from ...api.reports.timeline import Timeline
 from ...api.run.evaluation import Evaluation
-from ...api.run.status import answered_approvals, status_of, waiting_approvals
+from ...api.run.status import EvaluationStatus, answered_approvals, status_of, waiting_approvals
+from ...evaluators.release.figures import figure
+from ...evidence.events import CallStatus
+from ...evidence.verdicts import RunResult, Verdict
 from ...scenarios.formats.profile import About
 from .pages import LISTED_A_PAGE, Page, Pages, url
 from .plots import load_charts
@@ -12,36 +18,107 @@ from .plots import load_charts
 RUNS_A_PAGE = 100
 FIGURES_WHILE_RUNNING = 2000
 """Above this many runs, the metrics wait until the end, since each refresh would read them all."""
+WRITTEN = (CallStatus.COMMITTED, CallStatus.PARTLY_COMMITTED, CallStatus.ACCEPTED, CallStatus.COMMIT_UNKNOWN)
+
+
+@dataclass(frozen=True)
+class ListedRun:
+    """A row of an evaluation's runs."""
+
+    result: RunResult
+    standing: RunStanding
+
+    @property
+    def remark(self) -> str:
+        """Its findings, or what it had written when it was cut short."""
+        if self.standing is RunStanding.CUT_SHORT:
+            writes = [f"{call.tool} ({call.status})" for call in self.result.calls if call.status in WRITTEN]
+            return f"after {', '.join(dict.fromkeys(writes))}" if writes else ""
+        if not self.standing.is_a_verdict:
+            return ""
+        return ", ".join(dict.fromkeys(finding.code for finding in self.result.failures))
+
+
+@dataclass(frozen=True)
+class UsedUp:
+    """One thing that an evaluation uses up, in figures that are ready to show."""
+
+    label: str
+    spent: str
+    reserved: str | None
+    cap: str | None
 
 
 def evaluation_page(pages: Pages, evaluation: Evaluation, verdict: str | None = None, after: int = 0) -> Page:
     store, status = pages.store, status_of(pages.store, evaluation.id)
-    if pages.embedded is None:
-        runs = evaluation.page(RUNS_A_PAGE + 1, verdict=verdict, after=after)
-    else:
-        runs = [run for run in evaluation.runs() if run.id in pages.embedded]
-    more = runs.pop() if pages.embedded is None and len(runs) > RUNS_A_PAGE else None
+    runs, next_page = _listed_runs(pages, evaluation, verdict, after)
     report = evaluation.load_report
     summed = status.finished or status.total <= FIGURES_WHILE_RUNNING
+    can_be_compared = status.finished and not report and pages.embedded is None
     content = pages.section(
         "evaluation",
         evaluation=evaluation,
         status=status,
-        not_made=evaluation.tally.unrun if status.finished else status.total - status.done,
+        judged=sum(count for standing, count in status.standings.items() if standing.is_a_verdict),
+        usage=_usage(evaluation, status),
+        reservations=status.reserved.explained(finished=status.finished),
         metrics=evaluation.notable if summed and status.done and not report else {},
         notes=evaluation.notes if summed else [],
+        warnings=evaluation.tally.warnings if summed else [],
         grids=evaluation.grids if summed else [],
+        baselines=comparisons.likely_baselines(evaluation) if can_be_compared else [],
+        about="suite" if evaluation.plan.until_decided else None,
         report=report,
         charts=load_charts(report) if report and report.stages else [],
         approvals=waiting_approvals(store, evaluation.id),
         answered=answered_approvals(store, evaluation.id, LISTED_A_PAGE),
         workflow=evaluation.has_workflow and pages.workflow_url(evaluation.stored.workflow_id),
         runs=runs,
+        filters=_filters(status),
         shown=verdict,
-        next_page=more and runs[-1].id.rpartition("/")[2],
+        next_page=next_page,
     )
     address = url("evaluations", evaluation.id, verdict=verdict, after=after)
     return Page(evaluation.id, content, address, 10 if status.finished else 2)
+
+
+def _listed_runs(
+    pages: Pages, evaluation: Evaluation, verdict: str | None, after: int
+) -> tuple[list[ListedRun], str | None]:
+    """Returns a page of runs, and the number after which the next page begins if there is one."""
+    next_page = None
+    if pages.embedded is not None:
+        runs = [run for run in evaluation.runs() if run.id in pages.embedded]
+    else:
+        runs = evaluation.page(RUNS_A_PAGE + 1, verdict=verdict, after=after)
+        if len(runs) > RUNS_A_PAGE:
+            runs.pop()
+            next_page = runs[-1].id.rpartition("/")[2]
+    standings = Standings(pages.store, evaluation.stored)
+    return [ListedRun(run, standings.of(run)) for run in runs], next_page
+
+
+def _filters(status: EvaluationStatus) -> dict[str, str]:
+    """Returns the words for each stored verdict by which the runs can be filtered."""
+    filters = {verdict: verdict for verdict, count in status.counts.items() if count}
+    if Verdict.INDETERMINATE in filters:
+        stored_so = (RunStanding.INDETERMINATE, RunStanding.CUT_SHORT, RunStanding.NOT_MADE)
+        filters[Verdict.INDETERMINATE] = " or ".join(each.words for each in stored_so if each in status.standings)
+    return filters
+
+
+def _usage(evaluation: Evaluation, status: EvaluationStatus) -> list[UsedUp]:
+    caps, reserved = evaluation.caps, status.reserved
+    rows = (
+        ("model_calls", "Model calls", status.model_calls, 0, caps.model_calls),
+        ("tokens", "Tokens spent", status.tokens, reserved.tokens, caps.tokens),
+        ("cost", "Cost", status.cost, reserved.cost, caps.cost),
+    )
+    return [
+        UsedUp(label, figure(name, spent), figure(name, held) if held else None, figure(name, cap) if cap else None)
+        for name, label, spent, held, cap in rows
+        if spent or held
+    ]
 
 
 def run_page(pages: Pages, name: str) -> Page:
@@ -52,6 +129,7 @@ def run_page(pages: Pages, name: str) -> Page:
         "run",
         timeline=timeline,
         run=timeline.result,
+        remark=ListedRun(timeline.result, timeline.standing).remark,
         steps=steps.full_steps(timeline),
         evaluation=evaluation,
         workflow=began and pages.workflow_url(f"{of.stored.workflow_id}/{number}"),

@@ -6,7 +6,7 @@ import pytest
 import seatrial
 from kit.decisions import run as result
 from kit.model import Server
-from kit.project import DONE, REFUND, shop_world, until
+from kit.project import DONE, KEYED, LOST, REFUND, shop_world, until
 from kit.records import judged
 from seatrial.activities.load.generator import Generator
 from seatrial.activities.load.stages import Interrupted, load_report
@@ -257,3 +257,13 @@ def test_of_two_attempts_that_both_stored_a_stage_the_later_ones_violation_count
     [name] = (each.id for each in project.store.evaluations())
     add_entry(project.store, name, first.model_copy(update={"violations": 1}))
     assert [stage.violations for stage in load_report(project.store, name).stages] == [1]
+
+
+@pytest.mark.parametrize("options", [{}, {"agent": "openai:stand-in", "max_tokens": 10**7}], ids=["scripted", "live"])
+def test_an_injected_timeout_is_in_no_phase(project, model, options):
+    model.delay = 0.05
+    project.scenario(script=[KEYED, KEYED, DONE], faults=[LOST])
+    [stage] = loaded(project, options=options, stages=[{"load": 4, "duration": "1s"}]).stages
+    assert sum(stage.phases.values()) == pytest.approx(stage.latency["mean"], abs=0.01)
+    assert (stage.phases["agent"] > 0, stage.phases["model"] >= 3 * model.delay) == (True, bool(options))
+    assert stage.not_waited > 1 and f"would add {stage.not_waited:.3f} s" in stage.note_on_phases

@@ -117,7 +117,7 @@ def test_an_approval_is_readable_on_a_phone_and_says_who_decided(project, model,
     first = opened(launched, f"{served.url}/evaluations/e", operators[0], PHONE)
     assert "workflows/seatrial%2Fe" in first.get_by_role("link", name="workflow in Temporal").get_attribute("href")
     first.get_by_role("button", name="Pause").click()
-    first.locator("h1 .paused").wait_for()
+    first.locator("h1 .badge", has_text="paused").wait_for()
     model.released.set()
     first.get_by_role("button", name="Resume").click()
     asked, other = until(lambda: len(waiting := approvals.waiting(project.store)) == 2 and waiting)
@@ -139,7 +139,7 @@ def test_an_approval_is_readable_on_a_phone_and_says_who_decided(project, model,
 
     until(lambda: project.store.counts("e")["pass"])
     begin(second, "Cancel", reason="wrong build").click()
-    first.locator("h1 .cancelled").wait_for()
+    first.locator("h1 .badge", has_text="cancelled").wait_for()
     shown = first.inner_text("main")
     assert ("1 of 2" in shown, "by second: wrong build" in shown, "awaiting approval" in shown) == (True, True, False)
     first.goto(f"{served.url}/evaluations/e/{asked.run}")

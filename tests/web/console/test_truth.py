@@ -44,7 +44,7 @@ def test_a_running_evaluations_figures_are_of_what_has_run_and_it_is_never_paged
     until(lambda: project.store.counts("long")["pass"] == 2)
     page = opened(launched, f"{served.url}/evaluations/long")
     assert re.search(r"success_rate\s+100.0%", page.inner_text("#metrics"))
-    assert "14 of 16 runs have not been made yet" in page.inner_text("#progress")
+    assert "14 of 16 runs have not finished yet" in page.inner_text("#progress")
 
     project.run(project.scenario("lie", script=[DONE]), id="oldest-bad")
     for number in range(26):

@@ -1,5 +1,6 @@
 """Adds routes, bans, sessions, tokens' expiry, a row for the health check, and outcomes' groups and signals.
 
+Evaluations get a count of their retries, and what they have reserved.
 It also drops the leases on runs, and keeps SQLite from reusing outcomes' numbers.
 """
 
@@ -60,6 +61,13 @@ def upgrade() -> None:
         Column("expires", Double, nullable=False),
     )
     op.add_column("tokens", Column("expires", Double))
+    for counter in (
+        Column("retries", Integer, nullable=False, server_default="0"),
+        Column("reserved_calls", BigInteger, nullable=False, server_default="0"),
+        Column("reserved_tokens", BigInteger, nullable=False, server_default="0"),
+        Column("reserved_cost", Double, nullable=False, server_default="0"),
+    ):
+        op.add_column("evaluations", counter)
     op.drop_column("runs", "attended")
     op.execute("UPDATE runs SET holder = NULL WHERE holder IS NOT NULL")
     health = op.create_table("health", Column("checked", Double, nullable=False))
