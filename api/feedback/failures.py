@@ -1,5 +1,6 @@
 """Move a failure through its states. Each step takes its evidence, and checks it."""
 
+import shlex
 import time
 from collections.abc import Sequence
 from typing import Any, cast, get_args
@@ -9,10 +10,11 @@ from ...activities.rollout.rounds import prefix
 from ...activities.rollout.stored import StoredRollout
 from ...common.declared import unknown_name
 from ...common.errors import BadInput
-from ...evaluators.feedback.failures import UNFIXED, blocking
+from ...evaluators.feedback.failures import blocking, has_lapsed, is_open
 from ...evaluators.release.scorecard import Scorecard
 from ...evidence.failures import KnownFailure, Priority, Sighting, source_of
 from ...evidence.findings import Code, Layer
+from ...evidence.redaction import Redactor
 from ...evidence.store import failures
 from ...evidence.store.evaluations import Store
 from ...evidence.store.integrity import find_tampering
@@ -20,7 +22,8 @@ from ...evidence.store.register import entries
 from ...evidence.store.rollout import outcomes
 from ...evidence.verdicts import Decision, RunResult, Verdict
 from ..run.evaluation import Evaluation
-from .waivers import propose_lowering, refuse_if_changed
+from ..run.status import Tone
+from .waivers import WAIVERS, propose_lowering, refuse_if_changed, why_triage_ends_waiver
 
 NEXT = {
     "observed": "seatrial failures triage {id} --severity P1 --owner NAME",
@@ -32,6 +35,8 @@ NEXT = {
     "gate_passed": "roll the fix out; seatrial failures advance {id} --rollout ID",
     "canary": "once the rollout is promoted, its owner runs: seatrial failures close {id}",
 }
+AFTER_A_LAPSE = "seatrial failures triage {id} to take it up, or seatrial failures wont-fix {id} to set it aside again"
+TONES: dict[str, Tone] = {"closed": "good", "canary": "active", "reopened": "bad"}
 
 
 class CountedFailure(KnownFailure):
@@ -41,17 +46,50 @@ class CountedFailure(KnownFailure):
     in_production: bool = False
     blocks_releases: bool = False
     """For a P1, those whose profile has no `scope`, or one that shares a tag with it."""
+    lapsed: bool = False
+    """Whether it is a won't-fix that no longer holds."""
+    headline: str = ""
+    """Its state in words, which tell a won't-fix that has lapsed from one that holds."""
+    tone: Tone = "plain"
+    needs_a_person: str | None = None
 
 
 def list_failures(store: Store) -> list[CountedFailure]:
     """Returns what blocks releases first, then what is open and was seen in production, and then the gravest."""
-    live, counted = failures.seen_in_production(store), failures.listed(store)
-    blockers = {each.id for each in blocking([each for each, _ in counted], (), time.time())}
-    found = [
-        CountedFailure(**dict(each), count=n, in_production=each.id in live, blocks_releases=each.id in blockers)
-        for each, n in counted
-    ]
-    return sorted(found, key=lambda f: (not f.blocks_releases, f.state not in UNFIXED, not f.in_production))
+    live, counted, now = failures.seen_in_production(store), failures.listed(store), time.time()
+    blockers = {each.id for each in blocking([each for each, _ in counted], (), now)}
+    found = []
+    for failure, count in counted:
+        headline, tone = _headline(failure, now)
+        found.append(
+            CountedFailure(
+                **dict(failure),
+                count=count,
+                in_production=failure.id in live,
+                blocks_releases=failure.id in blockers,
+                lapsed=has_lapsed(failure, now),
+                headline=headline,
+                tone=tone,
+                needs_a_person=_needs_a_person(failure, now),
+            )
+        )
+    return sorted(found, key=lambda each: (not each.blocks_releases, not is_open(each, now), not each.in_production))
+
+
+def _headline(failure: KnownFailure, now: float) -> tuple[str, Tone]:
+    if has_lapsed(failure, now):
+        return "won't-fix lapsed", "doubt"
+    if failure.state == "wont_fix":
+        return "won't fix", "plain"
+    return failure.state.replace("_", " "), TONES.get(failure.state, "plain")
+
+
+def _needs_a_person(failure: KnownFailure, now: float) -> str | None:
+    if failure.proposal:
+        return f"{failure.proposal.by} proposed to {failure.proposal.what}. Somebody else must approve or decline."
+    if has_lapsed(failure, now):
+        return "Its won't-fix has lapsed. Take it up, or set it aside again."
+    return None
 
 
 def get_failure(store: Store, name: str) -> tuple[KnownFailure, list[Sighting]]:
@@ -62,11 +100,21 @@ def next_step(failure: KnownFailure) -> str:
     if failure.proposal:
         who, what = failure.proposal.by, failure.proposal.what
         return f"to {what}, somebody other than {who} runs: seatrial failures approve {failure.id}"
+    if has_lapsed(failure, time.time()):
+        return AFTER_A_LAPSE.format(id=failure.id)
     return NEXT.get("triaged" if failure.state == "reopened" else failure.state, "").format(id=failure.id)
 
 
 def triage(
-    store: Store, name: str, by: str, severity: str, owner: str, layers: Sequence[str], seen: int | None = None
+    store: Store,
+    name: str,
+    by: str,
+    severity: str,
+    owner: str,
+    layers: Sequence[str],
+    seen: int | None = None,
+    *,
+    take_up: bool = False,
 ) -> KnownFailure:
     for what, given, valid in (("severity", [severity.upper()], Priority), ("layer", layers, Layer)):
         if wrong := [word for word in given if word not in get_args(valid)]:
@@ -77,13 +125,17 @@ def triage(
 
     def triaged(failure: KnownFailure) -> KnownFailure:
         refuse_if_changed(failure, seen)
-        state = "triaged" if failure.state in ("observed", "wont_fix", "duplicate") else failure.state
-        changes: dict[str, Any] = {"owner": owner, "layers": layers or failure.layers}
+        changes: dict[str, Any] = {"owner": owner.strip(), "layers": layers or failure.layers}
         if failure.severity == "P0" and priority != "P0":
-            proposal = propose_lowering(by, priority)
+            proposal = changes["proposal"] = propose_lowering(by, priority)
             evidence = f"P0, owned by {owner}; proposed to {proposal.what}"
-            return failure.moved(state, by, evidence, proposal=proposal, **changes)
-        return failure.moved(state, by, f"{priority}, owned by {owner}", severity=priority, **changes)
+        else:
+            changes["severity"] = priority
+            evidence = f"{priority}, owned by {owner}"
+        if why := why_triage_ends_waiver(failure, priority, take_up=take_up):
+            evidence += f"; that ends its {WAIVERS[failure.state]}, since {why}"
+        state = "triaged" if why or failure.state == "observed" else failure.state
+        return failure.moved(state, by, evidence, **changes)
 
     return failures.change(store, name, triaged, by)
 
@@ -163,7 +215,9 @@ def advance_by_rollout(store: Store, name: str, by: str, rollout_id: str) -> Kno
     return failures.change(store, name, in_canary, by)
 
 
-def close(store: Store, name: str, by: str) -> KnownFailure:
+def close(store: Store, name: str, by: str, team: str | None = None) -> KnownFailure:
+    """Closes a failure as its owner, or for the team that owns it. The history says who spoke for the team."""
+
     def closed(failure: KnownFailure) -> KnownFailure:
         if failure.state != "canary" or failure.rollout is None:
             raise _stuck(failure, "only a finished canary of its fix closes it, and a rollback closes nothing")
@@ -184,11 +238,19 @@ def close(store: Store, name: str, by: str) -> KnownFailure:
                 raise _stuck(
                     failure, f"{each.id} left unknown effects; reconcile them, then: seatrial rollout settle {each.id}"
                 )
-        if by != failure.owner:
-            raise _stuck(failure, f"only its owner, {failure.owner}, closes it")
-        return failure.moved("closed", by, f"{rollout.id} was promoted")
+        if not _is_owner(store, failure, team or by):
+            for_a_team = f"if that is your team, add --for {shlex.quote(failure.owner or '')}"
+            raise _stuck(failure, f"only its owner, {failure.owner}, closes it; {for_a_team}")
+        on_behalf = f"; closed for {team}" if team else ""
+        return failure.moved("closed", by, f"{rollout.id} was promoted{on_behalf}")
 
     return failures.change(store, name, closed, by)
+
+
+def _is_owner(store: Store, failure: KnownFailure, name: str) -> bool:
+    """An owner such as an email address was redacted when it was stored."""
+    as_stored = Redactor(store.keys).text(name.strip())
+    return as_stored.casefold() == (failure.owner or "").casefold()
 
 
 def _stuck(failure: KnownFailure, why: str) -> BadInput:

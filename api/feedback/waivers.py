@@ -5,11 +5,14 @@ import time
 from ...common.digests import digest
 from ...common.errors import BadInput, Conflict
 from ...common.formatting import clock_time, format_duration, timestamp
-from ...evaluators.feedback.failures import UNFIXED
+from ...evaluators.feedback.failures import UNFIXED, has_lapsed
 from ...evidence.failures import KnownFailure, Priority, Proposal
 from ...evidence.store import failures
 from ...evidence.store.evaluations import Store
 from ...scenarios.formats.profile import LONGEST_WAIVER
+
+WAIVERS = {"wont_fix": "won't-fix", "duplicate": "mark as a duplicate"}
+"""The states that take a failure out of the way, with their names in a sentence."""
 
 
 def wont_fix(store: Store, name: str, by: str, reason: str, until: float) -> KnownFailure:
@@ -62,6 +65,41 @@ def duplicate(store: Store, name: str, by: str, of: str) -> KnownFailure:
         return failure.moved("duplicate", by, f"of {of}")
 
     return failures.change(store, name, marked, by)
+
+
+def why_triage_ends_waiver(failure: KnownFailure, severity: Priority, *, take_up: bool) -> str | None:
+    """A won't-fix or a duplicate outlasts a new owner. It was decided for one severity, and not for a graver one."""
+    if failure.state not in WAIVERS:
+        return None
+    if has_lapsed(failure, time.time()):
+        return "it had lapsed"
+    if take_up:
+        return "it was taken up again"
+    if severity in ("P0", "P1") and severity < (failure.severity or "P9"):
+        return f"it was raised to {severity}"
+    return None
+
+
+def waiver_in_words(failure: KnownFailure) -> str | None:
+    """Says how its won't-fix or its mark as a duplicate stands, also where the latest change has ended that."""
+    if failure.duplicate_of:
+        return f"It is a duplicate of {failure.duplicate_of}."
+    if failure.state == "wont_fix":
+        return _wont_fix_in_words(failure, time.time())
+    states = [change.state for change in failure.history[-2:]]
+    if failure.state == "triaged" and len(states) == 2 and states[0] in WAIVERS:
+        return f"Its {WAIVERS[states[0]]} has ended, so it is open again."
+    return None
+
+
+def _wont_fix_in_words(failure: KnownFailure, now: float) -> str:
+    expires = failure.expires or 0
+    if not has_lapsed(failure, now):
+        return f"It is set aside until {clock_time(expires)}."
+    if expires <= now:
+        return f"Its won't-fix lapsed at {clock_time(expires)}, so it is open again."
+    limits = f"one lasts at most {format_duration(LONGEST_WAIVER)}, and that of a P0 needs a second person"
+    return f"Its won't-fix does not hold, so it is open: {limits}."
 
 
 def refuse_if_changed(failure: KnownFailure, seen: int | None) -> None:

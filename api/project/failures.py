@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from pydantic import ConfigDict
 
-from ...common.declared import Declared, Duration, Many
+from ...common.declared import Declared, Duration, Many, added_field
 from ...common.errors import NotFound
 from ...evidence.failures import KnownFailure, StoredReport
 from ...evidence.store import audit_log
@@ -51,6 +51,8 @@ class Triage(FailureChange):
     severity: str
     owner: str
     layers: Many[str] = ()
+    take_up: bool = added_field(default=False)
+    """Whether to end its won't-fix, or its mark as a duplicate."""
     seen: int | None = None
     """The length of its `history` when the sender saw it. The change is refused if that has grown."""
 
@@ -68,6 +70,9 @@ class Close(FailureChange):
     """The owner's word that a failure's fix has been promoted."""
 
     route = "close"
+
+    owner: str | None = added_field()
+    """Its owner, where that is a team for which the sender speaks."""
 
 
 class WontFix(FailureChange):
@@ -138,7 +143,9 @@ class LocalFailures:
             case _ if audit_log.is_repeat(store.engine):
                 return failures.get_failure(store, name)[0]
             case Triage():
-                return failures.triage(store, name, by, change.severity, change.owner, change.layers, change.seen)
+                return failures.triage(
+                    store, name, by, change.severity, change.owner, change.layers, change.seen, take_up=change.take_up
+                )
             case Advance(evaluation=str(evaluation)):
                 return failures.advance_by_evaluation(name, by, Evaluation(store, evaluation))
             case Advance():
@@ -149,7 +156,9 @@ class LocalFailures:
                 return waivers.duplicate(store, name, by, change.of)
             case Approve():
                 return waivers.approve(store, name, by, change.seen)
-        return failures.close(store, name, by)
+            case Close():
+                return failures.close(store, name, by, change.owner)
+        raise TypeError(f"{type(change).__name__} is no change to a failure")
 
 
 @dataclass(frozen=True)

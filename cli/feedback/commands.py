@@ -19,7 +19,7 @@ registry = typer.Typer(
 )
 app.add_typer(registry, name="failures")
 
-FailureId = Annotated[str, Argument(metavar="FAILURE", help="A failure's id.")]
+FailureId = Annotated[str, Argument(metavar="FAILURE", callback=o.pasted, help="A failure's id.")]
 
 
 @registry.command("list")
@@ -37,7 +37,7 @@ def list_(
         [
             f.id,
             f"{f.severity} blocks" if f.blocks_releases else f.severity or "",
-            f.state,
+            f"{f.state} (lapsed)" if f.lapsed else f.state,
             f"{f.count:,}",
             f.title,
             f.owner or "",
@@ -88,7 +88,9 @@ def report(
         Path | None, Option(metavar="FILE", help="The conversation or its trace, in any form that `audit` reads.")
     ] = None,
     rules: Annotated[Path | None, Option(metavar="FILE", help="Audit rules for that conversation.")] = None,
-    trace: Annotated[str | None, Option(metavar="ID", help="In place of a file, a trace that a rollout has.")] = None,
+    trace: Annotated[
+        str | None, Option(metavar="ID", callback=o.pasted, help="In place of a file, a trace that a rollout has.")
+    ] = None,
     run: Annotated[str | None, Option(metavar="ID/N", help="In place of a file, a stored run.")] = None,
     version: Annotated[str | None, Option(metavar="NAME", help="The version of the agent that failed.")] = None,
     reference: Annotated[str | None, Option(metavar="TEXT", help="Where to read more, such as a ticket.")] = None,
@@ -125,14 +127,16 @@ def report(
 def triage(
     name: FailureId,
     severity: Annotated[str, Option(help="P0 to P3. An open P0, or a P1 in scope, blocks releases.")],
-    owner: Annotated[str, Option(help="Who will fix it, and alone may close it.")],
+    owner: Annotated[str, Option(help="The person or the team that will fix it and close it.")],
     layer: Annotated[list[str] | None, Option(help="Where its root cause lies.")] = None,
+    take_up: Annotated[bool, Option("--take-up", help="End its won't-fix, or its mark as a duplicate.")] = False,
     by: o.By = None,
 ) -> None:
     """Give a failure its severity and owner. Lowering a P0 waits for `approve`."""
     from ...api.project.failures import Triage, open_failures
 
-    _tell_or_wait(open_failures(by).change(name, Triage(severity=severity, owner=owner, layers=tuple(layer or ()))))
+    change = Triage(severity=severity, owner=owner, layers=tuple(layer or ()), take_up=take_up)
+    _tell_or_wait(open_failures(by).change(name, change))
 
 
 @registry.command()
@@ -164,8 +168,10 @@ def scenario(
 @registry.command()
 def advance(
     name: FailureId,
-    evaluation: Annotated[str | None, Option(metavar="ID", help="Shows it reproduced, fixed, or past a gate.")] = None,
-    rollout: Annotated[str | None, Option(metavar="ID", help="Gives the fix traffic.")] = None,
+    evaluation: Annotated[
+        str | None, Option(metavar="ID", callback=o.pasted, help="Shows it reproduced, fixed, or past a gate.")
+    ] = None,
+    rollout: Annotated[str | None, Option(metavar="ID", callback=o.pasted, help="Gives the fix traffic.")] = None,
     by: o.By = None,
 ) -> None:
     """Move a failure on, as far as this evidence takes it."""
@@ -181,11 +187,15 @@ def advance(
 
 
 @registry.command()
-def close(name: FailureId, by: o.By = None) -> None:
+def close(
+    name: FailureId,
+    owner: Annotated[str | None, Option("--for", metavar="TEAM", help="Its owner, if that is your team.")] = None,
+    by: o.By = None,
+) -> None:
     """Close a failure as its owner, once its fix has been promoted."""
     from ...api.project.failures import Close, open_failures
 
-    _tell(open_failures(by).change(name, Close()))
+    _tell(open_failures(by).change(name, Close(owner=owner)))
 
 
 @registry.command("wont-fix")
@@ -212,7 +222,7 @@ def approve(name: FailureId, by: o.By = None) -> None:
 @registry.command()
 def duplicate(
     name: FailureId,
-    of: Annotated[str, Option(metavar="FAILURE", help="An open one that is at least as severe.")],
+    of: Annotated[str, Option(metavar="FAILURE", callback=o.pasted, help="An open one that is at least as severe.")],
     by: o.By = None,
 ) -> None:
     """Mark a failure as another one."""
@@ -230,11 +240,13 @@ def _tell_or_wait(failure: "KnownFailure") -> None:
 
 def _tell(failure: "KnownFailure") -> None:
     from ...api.feedback.failures import next_step
+    from ...api.feedback.waivers import waiver_in_words
 
-    say(
-        verdict(failure.state),
-        f"{failure.id}: {failure.title}" + (f"\nNext: {step}" if (step := next_step(failure)) else ""),
-    )
+    say(verdict(failure.state), f"{failure.id}: {failure.title}")
+    if waiver := waiver_in_words(failure):
+        say(waiver)
+    if step := next_step(failure):
+        say(f"Next: {step}")
 
 
 @app.command()
@@ -273,7 +285,7 @@ def drift(
 
 @app.command()
 def burn(
-    name: Annotated[str, Argument(metavar="ID", help="A rollout or an evaluation.")],
+    name: Annotated[str, Argument(metavar="ID", callback=o.pasted, help="A rollout or an evaluation.")],
     objective: Annotated[float, Option(help="The success rate that is promised.")] = 0.99,
     window: Annotated[str, Option(help="The long window. The short one is a twelfth of it.")] = "1h",
     limit: Annotated[float, Option(help="The burn that fails, if both windows reach it.")] = 14.4,

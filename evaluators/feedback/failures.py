@@ -80,8 +80,16 @@ def standing_of(failure: KnownFailure, by_id: Mapping[str, KnownFailure]) -> Kno
 
 def blocks(failure: KnownFailure, scope: Collection[str], now: float) -> bool:
     """Whether a failure blocks a release: an open P0 always does, and an open P1 does if it is in scope."""
-    lapsed = failure.state == "wont_fix" and not _is_set_aside(failure, now)
-    return (failure.state in UNFIXED or lapsed) and _is_grave(failure, scope)
+    return is_open(failure, now) and _is_grave(failure, scope)
+
+
+def is_open(failure: KnownFailure, now: float) -> bool:
+    return failure.state in UNFIXED or has_lapsed(failure, now)
+
+
+def has_lapsed(failure: KnownFailure, now: float) -> bool:
+    """Whether it is a won't-fix that no longer holds."""
+    return failure.state == "wont_fix" and not _is_set_aside(failure, now)
 
 
 def _is_set_aside(failure: KnownFailure, now: float) -> bool:

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
 from ...api.project.evaluations import EvaluationCommand, LocalEvaluations
-from ...api.project.failures import Approve, Triage
+from ...api.project.failures import Approve, Close, FailureChange, Triage
 from ...api.project.rollouts import LocalRollouts
 from ...api.rollout.left_behind import ticked_outcomes
 from ...api.rollout.status import get_rollout
@@ -142,24 +142,34 @@ def steer_route(name: str, command: Literal["undo", "abort"], requester: UrgentP
 
 @router.post("/failures/{name}/triage")
 def triage(name: str, requester: Operator, form: Sent) -> Response:
-    def save() -> None:
-        change = Triage(
+    def asked() -> Triage:
+        return Triage(
             severity=form.required("severity", "Choose a severity."),
             owner=form["owner"],
             layers=tuple(form.fields.get("layers", ["unknown"])),
+            take_up=bool(form["take_up"]),
             seen=_history_seen(form),
         )
-        requester.failures(form["by"] or "the console").change(name, change)
 
-    return form.carry_out(requester, save, lambda pages: failure_page(pages, name), url("failures", name))
+    return _on_failure(form, requester, name, asked)
 
 
 @router.post("/failures/{name}/approve")
 def approve_proposal(name: str, requester: Operator, form: Sent) -> Response:
-    def approve() -> None:
-        requester.failures(form["by"] or "the console").change(name, Approve(seen=_history_seen(form)))
+    return _on_failure(form, requester, name, lambda: Approve(seen=_history_seen(form)))
 
-    return form.carry_out(requester, approve, lambda pages: failure_page(pages, name), url("failures", name))
+
+@router.post("/failures/{name}/close")
+def close_failure(name: str, requester: Operator, form: Sent) -> Response:
+    """The form was shown on the owner for whom it closes the failure."""
+    return _on_failure(form, requester, name, lambda: Close(owner=form.seen))
+
+
+def _on_failure(form: SentForm, requester: Requester, name: str, asked: Callable[[], FailureChange]) -> Response:
+    def change() -> None:
+        requester.failures(form["by"] or "the console").change(name, asked())
+
+    return form.carry_out(requester, change, lambda pages: failure_page(pages, name), url("failures", name))
 
 
 def _history_seen(form: SentForm) -> int:
