@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -195,14 +195,15 @@ def _in_the_named_project(credential: Credential | None, request: Request) -> Cr
     """An address that names a project must never show or change its namesake in another."""
     named = request.query_params.get("project")
     if credential and named and named != credential.identity.project:
-        raise NotAdmitted(403, "this address belongs to a project in which you have no role")
+        signed_in_to = credential.identity.project
+        raise NotAdmitted(403, f"this address belongs to another project, and you are signed in to {signed_in_to}")
     return credential
 
 
 def _to_sign_in(request: Request) -> Response:
     if request.method == "GET":
         query = request.scope["query_string"].decode("latin-1")
-        afterwards = {"next": request.scope["path"] + (f"?{query}" if query else "")}
+        afterwards = {"next": quote(request.scope["path"]) + (f"?{query}" if query else "")}
     else:
         afterwards = {"next": re.sub(r"^\w+://[^/]*", "", request.headers.get("referer", "/")), "unsent": "yes"}
     if project := request.query_params.get("project"):

@@ -1,19 +1,39 @@
 """A route and its releases, as their readers see them."""
 
-import time
+from typing import Literal
 
 from ...activities.route.status import ReleaseStatus, release_status
 from ...activities.route.stored import RouteEvent, StoredRoute
 from ...common.formatting import timestamp
 from ...common.models import Frozen
 from ...evaluators.release.scorecard import Scorecard
+from ...evaluators.route.state import Release
 from ...evidence.store.register import entries
 from ..rollout.status import RolloutStatus, rollout_status
+from ..run.status import Tone
+from .headlines import alerts_of, not_taken_back, release_headline, route_headline
 
-__all__ = ["ReleaseReport", "ReleaseStatus", "RouteStatus", "StoredRoute", "release_report", "route_status"]
+__all__ = [
+    "ListedRelease",
+    "ReleaseReport",
+    "ReleaseStatus",
+    "RouteStatus",
+    "StoredRoute",
+    "release_report",
+    "route_status",
+]
 
-UNWATCHED_AFTER = 600.0
 EVENTS_SHOWN = 50
+
+
+class ListedRelease(ReleaseStatus):
+    """A release's status, with how it looks at a glance."""
+
+    headline: str = ""
+    """Where it stands, in a word or two."""
+    tone: Tone = "plain"
+    needs_a_person: str | None = None
+    """What a person must do now."""
 
 
 class RouteStatus(Frozen):
@@ -33,25 +53,51 @@ class RouteStatus(Frozen):
     traffic: str
     watched_until: str | None
     alerts: tuple[str, ...]
-    releases: tuple[ReleaseStatus, ...]
+    releases: tuple[ListedRelease, ...]
     """The newest first."""
     rollouts: tuple[RolloutStatus, ...] = ()
     """Those that have driven its traffic, with or without a release. The newest first."""
     events: tuple[RouteEvent, ...] = ()
+    headline: str = ""
+    """Where it stands, in a word or two."""
+    tone: Tone = "plain"
+    needs_a_person: str | None = None
+    """What a person must do now."""
+    not_taken_back: Literal["undo", "abort"] | None = None
+    """What was to take the candidate's traffic away, if the router has not followed it."""
+
+    @property
+    def summary(self) -> str:
+        """Says who has the traffic."""
+        share = f"{self.weight}% of the traffic"
+        if self.not_taken_back and self.weight:
+            return f"{self.candidate} still has {share}, which was to go back to {self.live}"
+        if self.candidate:
+            return f"{self.live} is live, and {self.candidate} has {share}"
+        return f"{self.live} is live"
+
+    @property
+    def pending(self) -> list[ListedRelease]:
+        """The releases that are on their way, the one that is furthest first."""
+        return [release for release in reversed(self.releases) if release.decision == "pending"]
 
 
-class ReleaseReport(ReleaseStatus):
+class ReleaseReport(ListedRelease):
     """A release with the gate's decision and the state of its rollout, as far as it has got."""
 
     scorecard: Scorecard | None = None
     rollout_status: RolloutStatus | None = None
+    was_promoted: bool = False
+    """Whether its rollout went all the way, even if that has been undone since."""
 
 
 def route_status(route: StoredRoute, *, whole: bool = True) -> RouteStatus:
     route = route.with_all_rollouts() if whole else route
-    under_way, promotion, releases = route.under_way, route.promotion, releases_of(route, None if whole else 1)
-    is_unwatched = time.time() - route.row.watched > UNWATCHED_AFTER
-    unwatched = ["no worker is watching it: run `seatrial serve`"] if is_unwatched else []
+    under_way, promotion = route.under_way, route.promotion
+    shown = route.rollouts if whole else filter(None, [under_way])
+    rollouts = {rollout.id: rollout_status(rollout, whole=False) for rollout in shown}
+    releases = route.state.releases if whole else _current_releases(route)
+    in_progress = rollouts[under_way.id] if under_way else None
     return RouteStatus(
         name=route.name,
         live=route.live,
@@ -62,25 +108,45 @@ def route_status(route: StoredRoute, *, whole: bool = True) -> RouteStatus:
         baseline=route.baseline,
         traffic=route.row.traffic,
         watched_until=timestamp(route.watched_until) if route.watched_until else None,
-        alerts=(*unwatched, *route.state.alerts.values(), *(under_way.state.alerts if under_way else ())),
-        releases=releases,
-        rollouts=tuple(rollout_status(each, whole=False) for each in route.rollouts) if whole else (),
+        alerts=(*alerts_of(route), *(in_progress.alerts if in_progress else ())),
+        releases=tuple(_listed(route, release, rollouts.get(release.id)) for release in reversed(releases)),
+        rollouts=tuple(rollouts.values()) if whole else (),
         events=tuple(route.latest_events(EVENTS_SHOWN)) if whole else (),
+        not_taken_back=not_taken_back(route),
+        **route_headline(route, in_progress)._asdict(),
     )
 
 
-def releases_of(route: StoredRoute, limit: int | None = None) -> tuple[ReleaseStatus, ...]:
-    return tuple(release_status(route, release) for release in route.state.releases[::-1][:limit])
+def _current_releases(route: StoredRoute) -> tuple[Release, ...]:
+    """Returns the newest release, and any other that is on its way."""
+    *earlier, newest = route.state.releases
+    rolling_out = route.under_way.id if route.under_way else None
+    return *(each for each in earlier if each.is_before_its_rollout or each.id == rolling_out), newest
+
+
+def _listed(route: StoredRoute, release: Release, rollout: RolloutStatus | None) -> ListedRelease:
+    """`rollout` is the status of its rollout, if the caller has that already."""
+    if rollout is None and (stored := route.rollout_of(release)):
+        rollout = rollout_status(stored, whole=False)
+    status = release_status(route, release)
+    return ListedRelease(**dict(status), **release_headline(route, status, rollout)._asdict())
+
+
+def releases_of(route: StoredRoute) -> tuple[ReleaseStatus, ...]:
+    return tuple(release_status(route, release) for release in reversed(route.state.releases))
 
 
 def release_report(route: StoredRoute, name: str) -> ReleaseReport:
     release = route.state.release(name)
-    status, rollout = release_status(route, release), route.rollout_of(release)
+    stored = route.rollout_of(release)
+    rollout = rollout_status(stored) if stored else None
+    status = _listed(route, release, rollout)
     is_gated = rollout or release.ending in ("blocked", "refused")
     cards = entries(route.store, Scorecard, status.evaluation) if is_gated and status.evaluation else ()
     profile = route.plan_of(release).profile.name
     return ReleaseReport(
         **dict(status),
         scorecard=next((card for card in cards if (card.baseline, card.profile) == (status.baseline, profile)), None),
-        rollout_status=rollout_status(rollout) if rollout else None,
+        rollout_status=rollout,
+        was_promoted=stored is not None and (stored.state.ending == "promoted" or bool(stored.state.undone)),
     )

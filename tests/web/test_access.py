@@ -319,6 +319,17 @@ def test_only_the_pages_for_signing_in_and_out_are_open(project):
     }
 
 
+def test_a_releases_page_is_for_the_readers_of_its_project(project, teams):
+    (a, b), http = teams, client(project)
+    [release] = LocalRoutes(project.store.of_project("a"), "ci").status("secret-route").releases
+
+    def admitted(team):
+        page = f"/routes/secret-route/releases/{release.id}"
+        return {role for role in ROLES if http.get(page, headers=bearer(team.tokens[role])).status_code == 200}
+
+    assert (admitted(a), admitted(b)) == (READERS, set())
+
+
 def test_a_token_expires_wherever_it_is_checked(project, either_database, monkeypatch):
     made = project.json("tokens", "create", "ci", "--role", "operator", "--expires", "1h")
     token, http, browser = made["token"], client(project), client(project)

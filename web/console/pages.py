@@ -30,6 +30,14 @@ def url(*path: object, **query: object) -> str:
     return "/" + "/".join(quote(str(part), safe="") for part in path) + (f"?{given}" if given else "")
 
 
+def as_sentence(clause: str) -> str:
+    """Gives a clause its capital and its full stop. A name at its start, such as `v2`, stays as it is."""
+    first_word = clause.partition(" ")[0]
+    if first_word.isalpha():
+        clause = clause[0].upper() + clause[1:]
+    return clause.removesuffix(".") + "."
+
+
 def _as_seen(value: object) -> object:
     return UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", value) if type(value) is str else value
 
@@ -44,7 +52,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=_as_seen,
     )
-    helpers = (figures.figure, figures.interval, clock_time, plural, url, by_outcome, repairing.next_step)
+    helpers = (figures.figure, figures.interval, clock_time, plural, url, as_sentence, by_outcome, repairing.next_step)
     templates.globals |= {each.__name__: each for each in helpers} | {"Permission": Permission}
     return templates
 
@@ -108,8 +116,8 @@ class Pages:
         return Markup(_templates().get_template(f"{template}.html").render(**shared, **context))
 
     def in_project(self, address: str | None) -> str | None:
-        """Ties an address to this project, since a person may choose another in a second tab."""
-        if not address or not self.projects:
+        """Ties an address to this project, since a second tab may choose another or sign in to one."""
+        if not address or self.reader is None:
             return address
         return f"{address}{'&' if '?' in address else '?'}project={self.store.project}"
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import FileResponse, HTMLResponse
+from pydantic import AfterValidator
 
 from ...api.rollout.status import get_rollout
 from ...common.errors import BadInput, NotFound
@@ -16,6 +17,7 @@ from .evaluation_pages import comparison_page, evaluation_page, run_page, side_b
 from .failure_pages import failure_page, failures_page
 from .home_page import home_page
 from .pages import Page, Pages, RefusedForm
+from .release_page import release_page
 from .rollout_page import rollout_page
 from .route_pages import route_page
 
@@ -45,6 +47,8 @@ async def _pages(requester: Viewer) -> Pages:
 
 
 Rendering = Annotated[Pages, Depends(_pages)]
+TypedId = Annotated[str, AfterValidator(str.strip)]
+"""An id that was pasted often has a space at its end."""
 
 
 def respond(pages: Pages, page: Page, status: int = 200) -> Response:
@@ -68,20 +72,20 @@ def script() -> Response:
 
 @router.get("/evaluations/{name}")
 def evaluation(
-    name: str, pages: Rendering, verdict: Verdict | None = None, after: Annotated[int, Query(ge=0, lt=2**31)] = 0
+    name: TypedId, pages: Rendering, verdict: Verdict | None = None, after: Annotated[int, Query(ge=0, lt=2**31)] = 0
 ) -> Response:
     return respond(pages, evaluation_page(pages, pages.stored(name), verdict and verdict.value, after))
 
 
 @router.get("/evaluations/{name}/{number}")
-def run(name: str, number: str, pages: Rendering) -> Response:
+def run(name: TypedId, number: TypedId, pages: Rendering) -> Response:
     return respond(pages, run_page(pages, f"{name}/{number}"))
 
 
 @router.get("/compare")
 def compare(
-    baseline: str,
-    candidate: str,
+    baseline: TypedId,
+    candidate: TypedId,
     pages: Rendering,
     level: str = "",
     margin: float = 0.05,
@@ -99,13 +103,18 @@ def compare(
 
 
 @router.get("/rollouts/{name}")
-def rollout(name: str, pages: Rendering) -> Response:
+def rollout(name: TypedId, pages: Rendering) -> Response:
     return respond(pages, rollout_page(pages, get_rollout(pages.store, name)))
 
 
 @router.get("/routes/{name}")
-def route(name: str, pages: Rendering) -> Response:
+def route(name: TypedId, pages: Rendering) -> Response:
     return respond(pages, route_page(pages, name))
+
+
+@router.get("/routes/{name}/releases/{release_id}")
+def release(name: TypedId, release_id: TypedId, pages: Rendering) -> Response:
+    return respond(pages, release_page(pages, name, release_id))
 
 
 @router.get("/failures")
@@ -114,5 +123,5 @@ def registry(pages: Rendering) -> Response:
 
 
 @router.get("/failures/{name}")
-def failure(name: str, pages: Rendering) -> Response:
+def failure(name: TypedId, pages: Rendering) -> Response:
     return respond(pages, failure_page(pages, name))

@@ -13,7 +13,7 @@ from ..access import COOKIE, SESSION_LASTS, Credential
 from ..service import CurrentService, Service
 from ..sign_in.openid import ATTEMPT_LASTS, CALLBACK, OpenIdClient
 from ..sign_in.provider import NotAdmitted
-from .pages import Page, Pages
+from .pages import Page, Pages, as_sentence
 from .routes import respond
 
 router = APIRouter(include_in_schema=False)
@@ -26,7 +26,7 @@ OWN_PATH = re.compile(r"/(?![/\\])[!-~]{0,1500}")
 @router.get("/login")
 def sign_in_form(request: Request, service: CurrentService, next: str = "/", unsent: bool = False) -> Response:
     if problem := request.state.problem:
-        return _refused(service, next, problem)
+        return _refused(service, next, problem, unsent=unsent)
     return _form(service, next, "You were signed out, so nothing was done. Please do it again." if unsent else None)
 
 
@@ -107,8 +107,11 @@ def _signed_in(
     return response
 
 
-def _refused(service: Service, wanted: str, problem: NotAdmitted) -> Response:
-    return _form(service, wanted, f"{problem.detail[0].upper()}{problem.detail[1:]}.", problem.status_code)
+def _refused(service: Service, wanted: str, problem: NotAdmitted, *, unsent: bool = False) -> Response:
+    message = as_sentence(problem.detail)
+    if unsent:
+        message += " Nothing was done."
+    return _form(service, wanted, message, problem.status_code)
 
 
 def _form(service: Service, wanted: str, problem: str | None = None, status: int = 401) -> Response:

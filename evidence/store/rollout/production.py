@@ -14,6 +14,15 @@ C = outcomes.c
 TOOL_ERROR = '"tool_error": true'
 
 
+class Period(NamedTuple):
+    """How many conversations began in some stretch of time, and what became of them."""
+
+    start: int
+    total: int
+    failed: int
+    labelled: int
+
+
 class VersionOutcomes(NamedTuple):
     """The outcomes of one version in production, among those of a route and its rollouts."""
 
@@ -34,6 +43,23 @@ class VersionOutcomes(NamedTuple):
         totals = select(func.count(), *(func.coalesce(func.sum(column), 0) for column in conversations.c))
         with self.store.engine.connect() as db:
             return ConversationCounts(*map(int, db.execute(totals).one()))
+
+    def by_minute(self, since: float) -> list[Period]:
+        """Counts the conversations by the minute in which they began, the earliest first."""
+        conversations = (
+            select(
+                func.floor(func.min(C.started) / 60).label("minute"),
+                func.max(case((C.success.is_(False), 1), else_=0)).label("failed"),
+                func.max(case((C.success.is_not(None), 1), else_=0)).label("labelled"),
+            )
+            .where(*self._since(since))
+            .group_by(C.conversation)
+            .subquery()
+        )
+        minute, failed, labelled = conversations.c
+        query = select(minute, func.count(), func.sum(failed), func.sum(labelled)).group_by(minute).order_by(minute)
+        with self.store.engine.connect() as db:
+            return [Period(60 * int(began), *map(int, counts)) for began, *counts in db.execute(query)]
 
     def latest(self, since: float, limit: int) -> Sequence[Row[Any]]:
         query = select(outcomes).where(*self._since(since))

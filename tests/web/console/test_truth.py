@@ -57,7 +57,7 @@ def test_a_running_evaluations_figures_are_of_what_has_run_and_it_is_never_paged
     assert (listed()[:2], len(listed())) == (["long", "good-25"], 25)
     page.get_by_role("link", name="Older").click()
     page.get_by_role("link", name="oldest-bad").wait_for()
-    tones = [page.locator(f".badge.{v}").first.evaluate("e => getComputedStyle(e).color") for v in ("pass", "fail")]
+    tones = [page.locator(f".badge.{v}").first.evaluate("e => getComputedStyle(e).color") for v in ("good", "bad")]
     assert tones[0] != tones[1]
     for query, found in {"only=fail": ["oldest-bad"], "only=running": ["long"], "q=STAND-in": ["long"]}.items():
         page.goto(f"{served.url}/?{query}")
