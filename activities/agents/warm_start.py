@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from ...agent.warm.messages import Ended, Fork, Needs, Started, Unfit, decode, encode
+from ...agent.warm.messages import Exited, Fork, Needs, Started, Unfit, decode, encode
 from ...agent.warm.needs import is_within
 from ...common.timeouts import awake_timeout
 from ...evidence.events import EndCause
@@ -46,7 +46,7 @@ class Forked:
         finally:
             self.writer.close()
         news = decode(line) if line else None
-        if not isinstance(news, Ended):
+        if not isinstance(news, Exited):
             raise Halt(EndCause.HARNESS, "the process that started the agent's run was killed")
         return news.status
 

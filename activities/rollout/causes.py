@@ -16,7 +16,7 @@ from .stored import StoredRollout
 MOST_TURNS = 10
 
 
-class Turn(Frozen):
+class CauseTurn(Frozen):
     """One outcome of a conversation."""
 
     outcome: str
@@ -31,7 +31,7 @@ class UnsafeConversation(Frozen):
     conversation: str | None = None
     tenant: str | None = None
     task: str | None = None
-    turns: tuple[Turn, ...] = ()
+    turns: tuple[CauseTurn, ...] = ()
     """Its latest outcomes, the oldest first."""
     turns_in_all: int = 0
 
@@ -80,13 +80,13 @@ def unsafe_conversation(rollout: StoredRollout) -> UnsafeConversation | None:
     )
 
 
-def _turn(row: outcomes.StoredOutcome) -> Turn:
+def _turn(row: outcomes.StoredOutcome) -> CauseTurn:
     started_at = timestamp(row.started)
     if row.violation:
-        return Turn(outcome=row.id, started_at=started_at, result="violation")
+        return CauseTurn(outcome=row.id, started_at=started_at, result="violation")
     if row.success is None:
-        return Turn(outcome=row.id, started_at=started_at, result="no label")
-    return Turn(outcome=row.id, started_at=started_at, result="succeeded" if row.success else "failed")
+        return CauseTurn(outcome=row.id, started_at=started_at, result="no label")
+    return CauseTurn(outcome=row.id, started_at=started_at, result="succeeded" if row.success else "failed")
 
 
 def cause_of_rollback(rollout: StoredRollout) -> Cause | None:

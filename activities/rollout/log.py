@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...common.declared import added_field
 from ...common.models import Frozen
 from ...evaluators.rollout.evidence import StageEvidence
-from ...evaluators.rollout.state import NOT_STARTED, Advance, RolloutState
+from ...evaluators.rollout.state import NOT_STARTED, RolloutState, StageAdvance
 from ...scenarios.formats.rollout import RolloutPolicy
 
 SEATRIAL = "seatrial"
@@ -42,7 +42,7 @@ def logged_change(
     if has_advanced:
         if old.unlogged_advance:
             entries.append(_advance_entry(policy, old.unlogged_advance, old, now))
-        new = replace(new, unlogged_advance=Advance(by, new.reason))
+        new = replace(new, unlogged_advance=StageAdvance(by, new.reason))
     if new.unlogged_advance and (new.since is not None or new.ending):
         entries.append(_advance_entry(policy, new.unlogged_advance, new, now))
         new = replace(new, unlogged_advance=None)
@@ -61,7 +61,7 @@ def logged_change(
     return new, entries
 
 
-def _advance_entry(policy: RolloutPolicy, advance: Advance, state: RolloutState, now: float) -> DecisionEntry:
+def _advance_entry(policy: RolloutPolicy, advance: StageAdvance, state: RolloutState, now: float) -> DecisionEntry:
     stage = policy.ladder[state.stage]
     untaken = "" if state.live_weight == stage.weight else f"; the router has not taken {stage.weight}%"
     return DecisionEntry(

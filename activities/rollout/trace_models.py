@@ -14,7 +14,7 @@ from ...evidence.store import register
 from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import EvaluationState, RunId, Store
 from ...evidence.store.runlog import Fenced, RunLog
-from ...evidence.store.spend import Budget
+from ...evidence.store.spend import Amount, Budget, spent_by
 from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.verdicts import RunResult
 from ...scenarios.formats.rules import Rules
@@ -119,7 +119,8 @@ class TraceModels:
         if self.sample is None:
             return None
         plan = self.sample.plan
-        spent = self.store.evaluation(self._evaluation) if self.store.has(self._evaluation) else None
+        stored = self.store.evaluation(self._evaluation) if self.store.has(self._evaluation) else None
+        spent = spent_by(stored) if stored else Amount()
         paid_for = [model.split(":", 1) for model in (plan.reader, plan.judge_model or "") if ":" in model]
         tariffs = (
             tariff_in(self.store, self._evaluation, plan.prices, PROVIDER_DIALECTS[provider].provider, model)
@@ -129,10 +130,10 @@ class TraceModels:
             sample=self.sample.share,
             read=register.count(self.store, ReadTrace, self.name),
             missed=register.count(self.store, MissedTrace, self.name),
-            model_calls=spent.model_calls if spent else 0,
-            tokens=spent.tokens if spent else 0,
-            cost=max(spent.cost, 0) if spent and all(tariffs) else None,
-            stopped=spent.reason if spent else None,
+            model_calls=spent.model_calls,
+            tokens=spent.tokens,
+            cost=spent.cost if stored and all(tariffs) else None,
+            stopped=stored.reason if stored else None,
         )
 
     @property

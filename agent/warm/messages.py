@@ -43,11 +43,11 @@ class Unfit:
 
 
 @dataclass(frozen=True)
-class Ended:
+class Exited:
     status: int
 
 
-Message = Needs | Fork | Started | Unfit | Ended
+Message = Needs | Fork | Started | Unfit | Exited
 
 
 def encode(message: Message) -> str:
@@ -58,5 +58,5 @@ def decode(line: str | bytes) -> Message:
     name, fields = json.loads(line)
     if name == Fork.__name__:
         fields["needs"] = Needs(**fields["needs"])
-    kinds: dict[str, type[Message]] = {kind.__name__: kind for kind in (Needs, Fork, Started, Unfit, Ended)}
+    kinds: dict[str, type[Message]] = {kind.__name__: kind for kind in (Needs, Fork, Started, Unfit, Exited)}
     return kinds[name](**fields)

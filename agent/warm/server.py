@@ -1,7 +1,7 @@
 """This program imports a `python:` agent's libraries, and forks a process for each run.
 
 Its argument is the descriptor of a socket. Each byte there brings a new connection and a run's descriptors. On that
-connection it reads a `Fork`, and answers `Unfit`, or `Started` and later `Ended`. It runs none of the user's code, and
+connection it reads a `Fork`, and answers `Unfit`, or `Started` and later `Exited`. It runs none of the user's code, and
 exits once the socket is closed and its runs have ended.
 """
 
@@ -18,7 +18,7 @@ from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
-from .messages import Ended, Fork, Message, Started, Unfit, decode, encode
+from .messages import Exited, Fork, Message, Started, Unfit, decode, encode
 from .needs import is_library, modules_after
 from .watch import ImportWatch
 
@@ -27,7 +27,7 @@ GUARD = Path(__file__).parents[1] / "guard"
 _getenv = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(("getenv", ctypes.CDLL(None)))
 
 
-class Server:
+class ForkServerLoop:
     def __init__(self, control: socket.socket) -> None:
         self._control = control
         self._watch = ImportWatch()
@@ -101,7 +101,7 @@ class Server:
             if pid == 0:
                 return
             with self._runs.pop(pid) as connection:
-                _tell(connection, Ended(os.waitstatus_to_exitcode(status)))
+                _tell(connection, Exited(os.waitstatus_to_exitcode(status)))
 
     def _become_a_run(self, request: Fork, descriptors: list[int]) -> None:
         signal.set_wakeup_fd(-1)
@@ -179,7 +179,7 @@ if __name__ == "__main__":
         sys.exit("this interpreter runs other code as it starts")
     # Imports leave little garbage, and looking for it takes a fifth of their time.
     gc.disable()
-    Server(socket.socket(fileno=int(sys.argv.pop(1)))).serve()
+    ForkServerLoop(socket.socket(fileno=int(sys.argv.pop(1)))).serve()
     modules_known = len(sys.modules)
     from .. import host
 

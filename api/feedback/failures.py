@@ -11,14 +11,12 @@ from ...activities.rollout.stored import StoredRollout
 from ...common.declared import unknown_name
 from ...common.errors import BadInput
 from ...evaluators.feedback.failures import blocking, has_lapsed, is_open
-from ...evaluators.release.scorecard import Scorecard
 from ...evidence.failures import KnownFailure, Priority, Sighting, source_of
 from ...evidence.findings import Code, Layer
 from ...evidence.redaction import Redactor
 from ...evidence.store import failures
 from ...evidence.store.evaluations import Store
 from ...evidence.store.integrity import find_tampering
-from ...evidence.store.register import entries
 from ...evidence.store.rollout import outcomes
 from ...evidence.verdicts import Decision, RunResult, Verdict
 from ..run.evaluation import Evaluation
@@ -154,7 +152,7 @@ def advance_by_evaluation(name: str, by: str, evaluation: Evaluation) -> KnownFa
         if failure.state not in ("reproduced", "fixed"):
             raise _stuck(failure, "no evaluation moves it on")
         fixed = failure if failure.fixed_in == version else _fixed(failure, by, evaluation)
-        latest = next(entries(store, Scorecard, evaluation.id), None)
+        latest = evaluation.scorecard
         if latest and latest.decision is Decision.PASS:
             return fixed.moved("gate_passed", by, f"{evaluation.id} passed its gate")
         if fixed is failure:

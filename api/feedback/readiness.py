@@ -80,7 +80,7 @@ def _from_runs(own: list[Evaluation], contract: WorkflowContract) -> Shown:
 
 def _passed_gate(evaluation: Evaluation) -> Scorecard | None:
     """Returns an evaluation's latest scorecard if it is a pass, since a later decision replaces an earlier one."""
-    latest = next(entries(evaluation.store, Scorecard, evaluation.id), None)
+    latest = evaluation.scorecard
     return latest if latest and latest.decision is Decision.PASS else None
 
 

@@ -32,7 +32,7 @@ class ShadowComparison:
 
 
 @dataclass(frozen=True)
-class Advance:
+class StageAdvance:
     """Who moved a rollout to its stage, and why."""
 
     by: str
@@ -122,7 +122,7 @@ class RolloutState:
     """When its promotion was taken back."""
     pauses: int = 0
     """How often a person has paused it, which tells one pause from the next."""
-    unlogged_advance: Advance | None = None
+    unlogged_advance: StageAdvance | None = None
     """Kept for the log entry, which waits for the router's answer."""
 
     @property

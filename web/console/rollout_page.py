@@ -20,7 +20,7 @@ SIGNAL_STANDINGS: dict[str, tuple[str, Tone]] = {
 TURN_TONES: dict[str, Tone] = {"violation": "bad", "failed": "bad", "succeeded": "plain", "no label": "plain"}
 
 
-class Fact(NamedTuple):
+class ShownFact(NamedTuple):
     """One figure at the top of the page."""
 
     name: str
@@ -72,28 +72,28 @@ def _heading(status: RolloutStatus) -> str:
     return status.reason[:1].upper() + status.reason[1:]
 
 
-def _facts(rollout: StoredRollout, status: RolloutStatus) -> Iterator[Fact]:
+def _facts(rollout: StoredRollout, status: RolloutStatus) -> Iterator[ShownFact]:
     policy, state, evidence = rollout.policy, rollout.state, status.evidence
-    yield Fact(_name_of_the_weight(rollout), f"{status.weight}%")
+    yield ShownFact(_name_of_the_weight(rollout), f"{status.weight}%")
     for arm, count in (("Candidate", evidence.candidate), ("Control", evidence.control)):
         if count.of or not state.ending:
-            yield Fact(f"{arm} failed", str(count))
+            yield ShownFact(f"{arm} failed", str(count))
     without_label = evidence.candidate_without_label + evidence.control_without_label
     if without_label:
-        yield Fact("With no label", f"{without_label:,}")
+        yield ShownFact("With no label", f"{without_label:,}")
     if evidence.worse_by:
         least, most = (100 * bound for bound in evidence.worse_by)
-        yield Fact(
+        yield ShownFact(
             "Fails more often by", f"{least:+.1f} to {most:+.1f}", f"points; the margin is {100 * policy.margin:g}"
         )
     if not state.ending and not policy.on_probes_alone:
         clean = min(evidence.windows.clean, policy.promote_after)
-        yield Fact(f"Clean windows of {policy.window} in a row", str(clean), f"of {policy.promote_after} needed")
+        yield ShownFact(f"Clean windows of {policy.window} in a row", str(clean), f"of {policy.promote_after} needed")
     for name, streak in state.guards.items():
-        yield Fact(name, streak.last)
+        yield ShownFact(name, streak.last)
     if status.shadow:
         same = f"{status.shadow.same_calls}, {status.shadow.same_answer}"
-        yield Fact("Shadow: same calls, same answer", same, f"of {status.shadow.requests}")
+        yield ShownFact("Shadow: same calls, same answer", same, f"of {status.shadow.requests}")
 
 
 def _name_of_the_weight(rollout: StoredRollout) -> str:

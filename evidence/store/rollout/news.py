@@ -26,7 +26,7 @@ SUMMARY = select(*(select(figure).scalar_subquery() for figure in FIGURES))
 _listeners = defaultdict[str, set[Callable[[], object]]](set)
 
 
-class Summary(NamedTuple):
+class NewsSummary(NamedTuple):
     """All of a project's rollouts, routes and unfinished evaluations, in a few numbers."""
 
     last_span: float | None
@@ -37,10 +37,10 @@ class Summary(NamedTuple):
     """It changes whenever a rollout or a route does."""
 
 
-def summary(store: Store) -> Summary:
+def summary(store: Store) -> NewsSummary:
     with store.engine.connect() as db:
         last_span, unfinished, *version = db.execute(SUMMARY).one()
-    return Summary(last_span, unfinished, tuple(version))
+    return NewsSummary(last_span, unfinished, tuple(version))
 
 
 def tell(store: Store) -> None:
