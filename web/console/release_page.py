@@ -19,7 +19,7 @@ class Link(NamedTuple):
     address: str
 
 
-class Step(NamedTuple):
+class ShownStep(NamedTuple):
     """How far a release has got with one of its four steps."""
 
     headline: str
@@ -37,7 +37,7 @@ def release_page(pages: Pages, route_name: str, name: str) -> Page:
         "Rollout": _rollout(release),
         "Watch": _watch(route, status, release),
     }
-    not_reached = Step("to come" if release.decision == "pending" else "not reached")
+    not_reached = ShownStep("to come" if release.decision == "pending" else "not reached")
     content = pages.section(
         "release",
         release=release,
@@ -50,11 +50,11 @@ def release_page(pages: Pages, route_name: str, name: str) -> Page:
     return Page(name, content, url("routes", route_name, "releases", name), 2)
 
 
-def _evaluation(pages: Pages, release: ReleaseReport) -> Step | None:
+def _evaluation(pages: Pages, release: ReleaseReport) -> ShownStep | None:
     if release.evaluation is None or not pages.store.has(release.evaluation):
         if release.state != "evaluating":
             return None
-        return Step(release.headline, release.tone, ("Its runs show here once they have reached this service.",))
+        return ShownStep(release.headline, release.tone, ("Its runs show here once they have reached this service.",))
 
     status = status_of(pages.store, release.evaluation)
     runs = f"{status.done:,} of {status.total:,} runs were made"
@@ -63,10 +63,10 @@ def _evaluation(pages: Pages, release: ReleaseReport) -> Step | None:
     if release.baseline and pages.store.has(release.baseline):
         links.append(Link(f"The runs of {release.control}", url("evaluations", release.baseline)))
         links.append(Link("Compare the two", url("compare", baseline=release.baseline, candidate=status.id)))
-    return Step(status.headline, status.tone, (sentence,), tuple(links))
+    return ShownStep(status.headline, status.tone, (sentence,), tuple(links))
 
 
-def _gate(release: ReleaseReport) -> Step | None:
+def _gate(release: ReleaseReport) -> ShownStep | None:
     card = release.scorecard
     if card is None:
         return None
@@ -75,10 +75,10 @@ def _gate(release: ReleaseReport) -> Step | None:
         both_runs = url("compare", baseline=card.baseline, candidate=release.evaluation, scenario=each.scenario)
         links.append(Link(f"Broken: {each.scenario}", both_runs))
     sentences = (f"It was decided at {clock_time(card.decided)}.", *card.reasons)
-    return Step(card.decision.value, GATE_TONES[card.decision], sentences, tuple(links))
+    return ShownStep(card.decision.value, GATE_TONES[card.decision], sentences, tuple(links))
 
 
-def _rollout(release: ReleaseReport) -> Step | None:
+def _rollout(release: ReleaseReport) -> ShownStep | None:
     rollout = release.rollout_status
     if rollout is None:
         return None
@@ -86,17 +86,17 @@ def _rollout(release: ReleaseReport) -> Step | None:
     stages = f"Its stages: {', '.join(rollout.stages)}."
     if release.was_promoted:
         # What has happened since belongs to the watch.
-        return Step("promoted", "good" if release.tone == "good" else "plain", (stages,), links)
+        return ShownStep("promoted", "good" if release.tone == "good" else "plain", (stages,), links)
     share = f"{rollout.candidate} has {rollout.weight}% of the traffic."
-    return Step(rollout.headline, rollout.tone, (share, stages), links)
+    return ShownStep(rollout.headline, rollout.tone, (share, stages), links)
 
 
-def _watch(route: StoredRoute, status: RouteStatus, release: ReleaseReport) -> Step | None:
+def _watch(route: StoredRoute, status: RouteStatus, release: ReleaseReport) -> ShownStep | None:
     if not release.was_promoted:
         return None
     links = (Link(f"The health of {route.name}", url("routes", route.name) + "#health"),)
     if route.promotion is None or route.promotion.id != release.id:
-        return Step(release.headline if release.tone == "bad" else "over", release.tone, (), links)
+        return ShownStep(release.headline if release.tone == "bad" else "over", release.tone, (), links)
 
     if status.watched_until:
         until = clock_time(status.watched_until)
@@ -105,4 +105,4 @@ def _watch(route: StoredRoute, status: RouteStatus, release: ReleaseReport) -> S
         watch = route.plan_of(route.state.release(release.id)).rollout.watch
         ended = f"its watch of {format_duration(watch)} is over" if watch else "it has no watch"
         sentence = f"{as_sentence(ended)} A violation or a burning budget raises an alert, and moves no traffic."
-    return Step("live" if release.headline == "promoted" else release.headline, release.tone, (sentence,), links)
+    return ShownStep("live" if release.headline == "promoted" else release.headline, release.tone, (sentence,), links)
