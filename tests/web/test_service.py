@@ -115,7 +115,7 @@ def test_a_router_that_is_down_during_a_rollback_is_retried_and_alerted_on(serve
 
 @pytest.mark.slow
 def test_argo_and_flagger_get_verdicts_while_they_own_the_weights(project, served):
-    served.start(id="argo", router={"external": "argo"})
+    served.start(id="argo", candidate="v3", router={"external": "argo"})
     served.start(router={"external": "flagger"}, stages=[50])
 
     def argo(weight):
