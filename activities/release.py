@@ -40,8 +40,12 @@ def blocking_failures(store: Store, scope: Sequence[str]) -> list[KnownFailure]:
 
 
 def open_failures(store: Store, scope: Sequence[str]) -> tuple[str, ...]:
-    found = blocking_failures(store, scope)
-    return tuple(f"{failure.severity} {failure.id} ({failure.title}) is {failure.state}" for failure in found)
+    """Names each failure that blocks a release. A won't-fix does so only once it has lapsed."""
+    reasons = []
+    for failure in blocking_failures(store, scope):
+        state = "a won't-fix that has lapsed" if failure.state == "wont_fix" else failure.state
+        reasons.append(f"{failure.severity} {failure.id} ({failure.title}) is {state}")
+    return tuple(reasons)
 
 
 def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | None) -> Scorecard:

@@ -7,13 +7,7 @@ from typer import Argument, BadParameter, Option
 
 from .terminal import detail
 
-
-def pasted(name: str | None) -> str | None:
-    """Takes an id without the spaces that came with it."""
-    return name and name.strip()
-
-
-Id = Annotated[str, Argument(metavar="ID", callback=pasted, help="An evaluation's id.")]
+Id = Annotated[str, Argument(metavar="ID", help="An evaluation's id.")]
 NewId = Annotated[str | None, Option("--id", help="Name the work. The same command again attaches to it.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Verbose = Annotated[
@@ -26,7 +20,6 @@ Baseline = Annotated[
     str | None,
     Option(
         metavar="ID|FILE",
-        callback=pasted,
         help="The evaluation, or exported file, to gate against. Alone, it applies the built-in profile.",
     ),
 ]

@@ -58,6 +58,14 @@ def release_headline(route: StoredRoute, release: ReleaseStatus, rollout: Rollou
     return Standing(release.state, "good" if is_live else "plain")
 
 
+def in_view_of_its_route(rollout: RolloutStatus, routes: list[StoredRoute]) -> RolloutStatus:
+    """A promoted rollout knows nothing of what its version has done since, such as burning its budget."""
+    route = next((each for each in routes if each.promotion and each.promotion.id == rollout.id), None)
+    if route and rollout.tone == "good" and (trouble := _of_the_live_version(route)):
+        return rollout.model_copy(update={**trouble._asdict(), "alerts": tuple(alerts_of(route))})
+    return rollout
+
+
 def _before_its_rollout(route: StoredRoute, release: ReleaseStatus) -> Standing:
     if release.state == "evaluating" and is_stalled(route, route.state.release(release.id)):
         return _stalled(release.candidate)

@@ -19,7 +19,7 @@ registry = typer.Typer(
 )
 app.add_typer(registry, name="failures")
 
-FailureId = Annotated[str, Argument(metavar="FAILURE", callback=o.pasted, help="A failure's id.")]
+FailureId = Annotated[str, Argument(metavar="FAILURE", help="A failure's id.")]
 
 
 @registry.command("list")
@@ -88,9 +88,7 @@ def report(
         Path | None, Option(metavar="FILE", help="The conversation or its trace, in any form that `audit` reads.")
     ] = None,
     rules: Annotated[Path | None, Option(metavar="FILE", help="Audit rules for that conversation.")] = None,
-    trace: Annotated[
-        str | None, Option(metavar="ID", callback=o.pasted, help="In place of a file, a trace that a rollout has.")
-    ] = None,
+    trace: Annotated[str | None, Option(metavar="ID", help="In place of a file, a trace that a rollout has.")] = None,
     run: Annotated[str | None, Option(metavar="ID/N", help="In place of a file, a stored run.")] = None,
     version: Annotated[str | None, Option(metavar="NAME", help="The version of the agent that failed.")] = None,
     reference: Annotated[str | None, Option(metavar="TEXT", help="Where to read more, such as a ticket.")] = None,
@@ -168,10 +166,8 @@ def scenario(
 @registry.command()
 def advance(
     name: FailureId,
-    evaluation: Annotated[
-        str | None, Option(metavar="ID", callback=o.pasted, help="Shows it reproduced, fixed, or past a gate.")
-    ] = None,
-    rollout: Annotated[str | None, Option(metavar="ID", callback=o.pasted, help="Gives the fix traffic.")] = None,
+    evaluation: Annotated[str | None, Option(metavar="ID", help="Shows it reproduced, fixed, or past a gate.")] = None,
+    rollout: Annotated[str | None, Option(metavar="ID", help="Gives the fix traffic.")] = None,
     by: o.By = None,
 ) -> None:
     """Move a failure on, as far as this evidence takes it."""
@@ -222,7 +218,7 @@ def approve(name: FailureId, by: o.By = None) -> None:
 @registry.command()
 def duplicate(
     name: FailureId,
-    of: Annotated[str, Option(metavar="FAILURE", callback=o.pasted, help="An open one that is at least as severe.")],
+    of: Annotated[str, Option(metavar="FAILURE", help="An open one that is at least as severe.")],
     by: o.By = None,
 ) -> None:
     """Mark a failure as another one."""
@@ -285,7 +281,7 @@ def drift(
 
 @app.command()
 def burn(
-    name: Annotated[str, Argument(metavar="ID", callback=o.pasted, help="A rollout or an evaluation.")],
+    name: Annotated[str, Argument(metavar="ID", help="A rollout or an evaluation.")],
     objective: Annotated[float, Option(help="The success rate that is promised.")] = 0.99,
     window: Annotated[str, Option(help="The long window. The short one is a twelfth of it.")] = "1h",
     limit: Annotated[float, Option(help="The burn that fails, if both windows reach it.")] = 14.4,

@@ -12,7 +12,7 @@ from ..terminal import exit_code
 release_app = typer.Typer()
 app = typer.Typer(no_args_is_help=True, help="See what is live, and undo a release.", rich_markup_mode=None)
 
-Route = Annotated[str, Argument(metavar="ROUTE", callback=o.pasted, help="A route's name.")]
+Route = Annotated[str, Argument(metavar="ROUTE", help="A route's name.")]
 
 
 @release_app.command()
@@ -42,9 +42,7 @@ def release(
 
 @app.command()
 def show(
-    name: Annotated[
-        str | None, Argument(metavar="[ROUTE]", callback=o.pasted, help="By default, it lists them all.")
-    ] = None,
+    name: Annotated[str | None, Argument(metavar="[ROUTE]", help="By default, it lists them all.")] = None,
     verbose: o.Verbose = False,
     as_json: o.AsJson = False,
 ) -> None:
@@ -79,9 +77,7 @@ def undo(
 @app.command()
 def abort(
     name: Route,
-    release: Annotated[
-        str | None, Argument(metavar="[RELEASE]", callback=o.pasted, help="By default, the one under way.")
-    ] = None,
+    release: Annotated[str | None, Argument(metavar="[RELEASE]", help="By default, the one under way.")] = None,
     by: o.By = None,
     reason: o.Reason = None,
     as_json: o.AsJson = False,

@@ -3,13 +3,10 @@
 from typing import NamedTuple
 
 from ...api.route.status import ReleaseReport, RouteStatus, StoredRoute, release_report, route_status
-from ...api.run.status import Tone, status_of
+from ...api.run.status import VERDICT_TONES, Tone, status_of
 from ...common.formatting import clock_time, format_duration
-from ...evidence.verdicts import Decision
 from .pages import Page, Pages, as_sentence, url
 from .route_pages import advice_for_an_outage, offers_on
-
-GATE_TONES: dict[Decision, Tone] = {Decision.PASS: "good", Decision.FAIL: "bad", Decision.INCONCLUSIVE: "doubt"}
 
 
 class Link(NamedTuple):
@@ -75,7 +72,7 @@ def _gate(release: ReleaseReport) -> ShownStep | None:
         both_runs = url("compare", baseline=card.baseline, candidate=release.evaluation, scenario=each.scenario)
         links.append(Link(f"Broken: {each.scenario}", both_runs))
     sentences = (f"It was decided at {clock_time(card.decided)}.", *card.reasons)
-    return ShownStep(card.decision.value, GATE_TONES[card.decision], sentences, tuple(links))
+    return ShownStep(card.decision.value, VERDICT_TONES[card.decision], sentences, tuple(links))
 
 
 def _rollout(release: ReleaseReport) -> ShownStep | None:

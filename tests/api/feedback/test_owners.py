@@ -8,6 +8,7 @@ from kit.decisions import DAY, run
 from kit.routes import Route
 from kit.teams import bearer, client
 from seatrial.activities.failures import enter
+from seatrial.activities.release import open_failures
 from seatrial.api import tokens
 from seatrial.api.feedback import waivers
 from seatrial.api.feedback.failures import close, triage
@@ -69,6 +70,7 @@ def test_a_lapsed_wont_fix_says_so_on_every_face(project):
     assert http.get(f"/v1/failures/{name}").json().items() >= {"lapsed": True, "blocks_releases": True}.items()
     for path in ("/", "/failures", f"/failures/{name}"):
         assert "t-fix lapsed" in http.get(path).text
+    assert open_failures(project.store, ())[0].endswith("is a won't-fix that has lapsed")
     assert "Its won't-fix lapsed at" in project.cli("failures", "show", f"{name} ")
     assert triage(project.store, name, "cy", "P1", "payments", []).state == "triaged"
 

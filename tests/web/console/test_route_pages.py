@@ -73,6 +73,16 @@ def test_a_live_version_that_does_harm_is_not_green_and_its_row_says_why(project
 
 
 @slow
+def test_the_row_of_a_promoted_rollout_is_not_green_while_its_version_burns_the_budget(project, versions):
+    route = Route(project, versions)
+    route.release("v2", control="v1")
+    route.send(*(outcome("v2", success=False) for _ in range(100)))
+    route.look()
+    rows = re.search(r'id="rollouts".*?</section>', client(project).get("/").text, re.DOTALL)[0]
+    assert (badges(rows), "the error budget is burning" in rows) == ({"burning its budget": "bad"}, True)
+
+
+@slow
 @pytest.mark.parametrize(("command", "weight"), [("undo", 100), ("abort", 50)])
 def test_what_the_router_has_not_followed_is_red_and_can_be_asked_for_again(
     project, versions, monkeypatch, command, weight
@@ -138,6 +148,7 @@ def test_a_pasted_id_is_taken_and_a_digest_is_found(project):
     http = client(project)
     for path in ("/compare?baseline=e+&candidate=+e", "/evaluations/e%20", "/evaluations/e/1%20", "/rollouts/r%20"):
         assert http.get(path).status_code == 200, path
+    assert "1 pass" in project.cli("status", "e ")
     assert 'href="/evaluations/e"' in http.get("/", params={"q": f"{digest[:12]} "}).text
 
 
