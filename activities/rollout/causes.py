@@ -8,6 +8,7 @@ from ...common.errors import NotFound
 from ...common.formatting import timestamp
 from ...common.models import Frozen
 from ...evaluators.feedback.failures import failure_in
+from ...evidence.outcomes import LATE_PART
 from ...evidence.store.evaluations import RunId, result_of
 from ...evidence.store.rollout import outcomes
 from ...evidence.store.rollout.bans import Ban
@@ -70,9 +71,11 @@ def unsafe_conversation(rollout: StoredRollout) -> UnsafeConversation | None:
     if violation is None or violation.outcome == violation.run or violation.outcome.startswith(outcomes.SHADOW_PREFIX):
         return None
     rows = outcomes.conversation_of(rollout.store, rollout.id, violation.version, violation.outcome)
+    # A trace that names no conversation is one of its own, under the trace's id.
+    is_named = violation.conversation != violation.outcome.partition(LATE_PART)[0]
     return UnsafeConversation(
         outcome=violation.outcome,
-        conversation=violation.conversation,
+        conversation=violation.conversation if is_named else None,
         tenant=next((row.tenant for row in rows if row.tenant), None),
         task=next((row.task for row in rows if row.task), None),
         turns=tuple(map(_turn, rows[-MOST_TURNS:])),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from kit.otlp import RULES, TRACED, agent_trace, export, judge_after
 from kit.rollouts import VIOLATION, after, lift, look, promote, send, set_flag_weight, start, steer
 from kit.service import traffic
 from kit.teams import client
@@ -55,6 +56,15 @@ def test_a_violation_after_a_promotion_is_not_green_and_lists_only_its_own_effec
     assert [steering.settle(project.store, "r", (), "operator") for _ in range(2)] == [2, 0]
     lift(project)
     assert (status_of(rollout).tone, status_of(rollout).needs_a_person) == ("doubt", None)
+
+
+@pytest.mark.parametrize(("attributes", "conversation"), [({}, None), ({"session.id": "chat-9"}, "chat-9")])
+def test_a_violation_in_a_trace_names_its_conversation_only_if_the_trace_does(project, attributes, conversation):
+    project.write("rules.yaml", RULES)
+    rollout = start(project, **TRACED)
+    client(project).post("/v1/traces", json=export(agent_trace("wipe", attributes=attributes), "v2"))
+    judge_after(rollout)
+    assert status_of(rollout).violation.conversation == conversation
 
 
 def test_an_open_rollout_says_its_alert_and_what_happens_without_the_service(project):
