@@ -17,8 +17,8 @@ from .api.run.launch import Launch, start
 from .api.run.rejudge import plan_rejudging
 from .api.run.stopping import DecidedBy
 from .api.run.transfer import evaluation_or_file
-from .common.blocking import wait_for
 from .common.errors import BadInput
+from .common.runtime.blocking import wait_for
 from .evaluators.release.comparison import Comparison
 from .evaluators.release.scorecard import Scorecard
 from .scenarios.formats.config import load_config

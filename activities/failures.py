@@ -15,7 +15,7 @@ from ..evaluators.feedback.descriptions import (
 from ..evaluators.feedback.failures import after_sighting, failure_in, standing_of
 from ..evidence.failures import KnownFailure, place_of_outcome
 from ..evidence.outcomes import Outcome
-from ..evidence.redaction import Redactor
+from ..evidence.secrets.redaction import Redactor
 from ..evidence.store import failures
 from ..evidence.store.evaluations import PAGE, Store
 from ..evidence.verdicts import RunResult

@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from ..common.declared import added_field
 from ..common.digests import digest
+from ..common.inputs.declared import added_field
 from ..common.models import Frozen, RegisterEntry
 from ..evaluators.reading.entailment import MODEL
 from ..evidence.record import LOCAL, PATTERNS

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.digests import digest
-from ..common.user_code import code_digest
+from ..common.inputs.user_code import code_digest
 from ..evaluators.release.overlap import Overlap
 from ..evidence.store.evaluations import Store
 from ..scenarios.formats.expectations import Conduct

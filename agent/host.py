@@ -17,7 +17,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..common.portable import to_jsonable_python
-from ..common.streams import private_input
+from ..common.runtime.streams import private_input
 from ..common.values import well_formed
 from .client import Tools
 from .debugger import TERMINAL

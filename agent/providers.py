@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..common.errors import SHAPE_ERRORS
-from ..common.timeouts import awake_timeout
+from ..common.runtime.timeouts import awake_timeout
 from ..common.values import brief, well_formed
 from .accounts import address_of, headers_of, unconfigured
 from .dialects.base import Destination, Json

@@ -10,7 +10,7 @@ import os
 from typing import Any
 
 from ..common.portable import to_jsonable_python
-from ..common.streams import private_input
+from ..common.runtime.streams import private_input
 from .client import _own
 from .host import _load
 

@@ -15,8 +15,8 @@ from urllib.parse import quote, urlsplit
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from ..common.declared import parse_duration
 from ..common.errors import BadInput, NotFound
+from ..common.inputs.declared import parse_duration
 from .home import Store, open_default_store, open_store
 
 if TYPE_CHECKING:

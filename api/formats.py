@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
-from ..common.declared import Declared, unknown_name
 from ..common.errors import BadInput
-from ..common.files import load, read_documents
 from ..common.formatting import format_duration
+from ..common.inputs.declared import Declared, unknown_name
+from ..common.inputs.files import load, read_documents
 from ..scenarios.formats import config
 from ..scenarios.formats.load import LoadTest
+from ..scenarios.formats.production.release import ReleaseFile
+from ..scenarios.formats.production.rollout import RolloutPolicy
 from ..scenarios.formats.profile import Profile
-from ..scenarios.formats.release import ReleaseFile
-from ..scenarios.formats.rollout import RolloutPolicy
 from ..scenarios.formats.rules import Rules
 from ..scenarios.formats.scenario import Scenario
 from ..scenarios.formats.workflow_contract import WorkflowContract

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from ..common.declared import unknown_name
 from ..common.errors import BadInput
+from ..common.inputs.declared import unknown_name
 from ..evidence.store import tokens
 from ..evidence.store.database import DatabaseError, DatabaseUnavailable, UnstorableValue, trouble_with_database
 from ..evidence.store.evaluations import DEFAULT_PROJECT, Store

@@ -5,7 +5,7 @@ import logging
 from datetime import UTC, datetime
 
 from ..common.logs import EVENTS
-from ..evidence.redaction import Redactor
+from ..evidence.secrets.redaction import Redactor
 from ..evidence.store.evaluations import Store
 
 

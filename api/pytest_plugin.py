@@ -50,8 +50,8 @@ class ScenarioTest(pytest.Item):
         self.extra_keyword_matches.update(case.scenario.tags)
 
     def runtest(self) -> None:
-        from ..common.blocking import wait_for
         from ..common.errors import BadInput
+        from ..common.runtime.blocking import wait_for
         from .home import open_store
         from .run import planning, running
         from .run.evaluation import Evaluation

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ..common.errors import BadInput
-from ..common.files import Document, as_yaml, reading
 from ..common.formatting import some_of
-from ..common.user_code import local_modules
+from ..common.inputs.files import Document, as_yaml, reading
+from ..common.inputs.user_code import local_modules
 from ..evaluators.run.tool_names import is_named_like_a_read
 from ..scenarios.loader import BUNDLED
 from ..scenarios.world_files import completed_world

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from enum import StrEnum
 from typing import cast, get_args
 
-from ..common.declared import ID, UNITS, added_field, parse_duration, unknown_name
 from ..common.digests import digest
 from ..common.errors import BadInput, NotFound
+from ..common.inputs.declared import ID, UNITS, added_field, parse_duration, unknown_name
 from ..common.models import Frozen
 from ..evidence.store import tokens
 from ..evidence.store.audit_log import CURRENT_REQUEST, RepeatedRequest
@@ -25,7 +25,7 @@ from ..evidence.store.tokens import (
     holder_of_session,
     listed,
 )
-from ..scenarios.formats.projects import PROJECT_NAME
+from ..scenarios.formats.production.projects import PROJECT_NAME
 
 __all__ = [
     "Identity", "NamedToken", "Permission", "Person", "RepeatedRequest", "Role",

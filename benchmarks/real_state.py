@@ -11,7 +11,7 @@ from measure import report
 from sqlalchemy import NullPool, create_engine
 
 from kit.postgres import Postgres
-from seatrial.activities.run.real_state import RealState
+from seatrial.activities.run.world.real_state import RealState
 from seatrial.evidence.events import Change
 from seatrial.evidence.state import changed
 from seatrial.scenarios.formats.world import Source

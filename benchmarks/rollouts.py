@@ -18,13 +18,13 @@ from seatrial.activities.rollout.stages import EvidenceReader
 from seatrial.activities.rollout.stored import StoredRollout
 from seatrial.api.rollout.files import load_unresolved
 from seatrial.api.temporal.connection import connected
-from seatrial.common.files import load
+from seatrial.common.inputs.files import load
 from seatrial.evaluators.rollout.evidence import FailureCount
 from seatrial.evaluators.rollout.sequential import STAKES
 from seatrial.evaluators.rollout.simulation import simulate
 from seatrial.evaluators.rollout.tally import StageTally
 from seatrial.evidence.outcomes import Conversation
-from seatrial.scenarios.formats.rollout import RolloutPolicy
+from seatrial.scenarios.formats.production.rollout import RolloutPolicy
 
 ROLLOUTS, CONTROL, HOUR = 2000, 0.1, 3600
 BILLED = ("activity_task_scheduled", "timer_started", "workflow_execution_signaled", "workflow_properties_modified")

@@ -8,8 +8,8 @@ from measure import fresh_project, report, timed
 
 from kit.large_logs import FORMATS, write_log
 from kit.project import COMMAND
-from seatrial.evidence.keys import Keys
-from seatrial.evidence.redaction import Redactor
+from seatrial.evidence.secrets.keys import Keys
+from seatrial.evidence.secrets.redaction import Redactor
 
 MB = 2**20
 

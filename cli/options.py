@@ -41,7 +41,7 @@ MaxCost = Annotated[
 
 
 def seconds(duration: str | None) -> float | None:
-    from ..common.declared import parse_duration
+    from ..common.inputs.declared import parse_duration
 
     try:
         return None if duration is None else float(parse_duration(duration))

@@ -1,1 +1,1 @@
-"""The few things that every folder needs: base models, digests, errors, JSON values and file reading."""
+"""The few things that every folder needs: base models, digests, errors and JSON values."""

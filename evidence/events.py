@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 
 from ..agent.ports import Answer, Failure, Message, ModelReply, ToolSpec
-from ..common.declared import added_field
+from ..common.inputs.declared import added_field
 from ..common.models import Frozen
 from ..common.values import Row, brief
 from .renaming import with_new_names

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from ..common.differences import contrast, mismatches
+from ..common.comparing.differences import contrast, mismatches
 from ..common.digests import canonical
 from ..common.values import Row, State, brief, is_identifier
 from .events import Change

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from ..agent.ports import Ending
-from ..common.declared import added_field
+from ..common.inputs.declared import added_field
 from ..common.models import Frozen
 from ..common.values import Row
 from .events import Basis, Call, CallStatus, Delivery, Fact

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 
-from ..common.timeouts import awake_timeout
+from ..common.runtime.timeouts import awake_timeout
 
 LONGEST_STEP = 1.0
 """A run's monitor reads its clock twice a second. A longer gap was a stall of the worker, and is not the agent's."""

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..agent.ports import Failure, Symptom
-from ..common.patterns import surely_matches
+from ..common.comparing.patterns import surely_matches
 from ..common.values import fill, leaves
 from ..evidence.events import Authorization, Basis, Call, CallStatus, Change, Degradation, Intent, Sight
 from ..evidence.fate.batches import shortfall_in

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Protocol, TypeVar, cast
 
 from ..common.digests import canonical
-from ..common.timeouts import awake_timeout
+from ..common.runtime.timeouts import awake_timeout
 from ..common.values import Row
 from ..evidence.events import Call, Event, Intent, Restarted, UserTurn
 from .aliases import Aliases, key_text

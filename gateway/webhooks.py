@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..common.declared import Declared
+from ..common.inputs.declared import Declared
 from .tools.remote import each_with_environment, with_environment
 
 if TYPE_CHECKING:

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..agent.ports import Message
-from ..common.blocking import wait_for
 from ..common.errors import BadInput, Undecidable
-from ..common.files import Document, locate
-from ..common.user_code import import_named, local_modules
+from ..common.inputs.files import Document, locate
+from ..common.inputs.user_code import import_named, local_modules
+from ..common.runtime.blocking import wait_for
 from ..common.values import State, brief
 from ..evidence.events import Call, UserTurn
 from ..evidence.record import RunRecord
 from .check_source import can_fail
 from .formats.expectations import Conduct, PythonCheck
 from .formats.world import Shape
-from .simulation.workspace import CopyOnRead, as_given, as_json
+from .python_tools.workspace import CopyOnRead, as_given, as_json
 from .world_files import cannot_load
 
 C = TypeVar("C", bound=Conduct)

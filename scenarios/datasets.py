@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..common.declared import unknown_name
 from ..common.errors import BadInput
-from ..common.files import read_bytes, read_document, read_table, reading
+from ..common.inputs.declared import unknown_name
+from ..common.inputs.files import read_bytes, read_document, read_table, reading
 from ..common.values import MISSING, Row, leaves, lookup
 from .world_files import TABLES, typed_rows
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import yaml
 
-from ..common.declared import unknown_name
 from ..common.errors import BadInput
-from ..common.files import Document, Place, locate, read_bytes, read_document, read_documents, validate
+from ..common.inputs.declared import unknown_name
+from ..common.inputs.files import Document, Place, locate, read_bytes, read_document, read_documents, validate
 from ..common.values import Row
 from .checks import with_checks_found
 from .datasets import dataset_rows, names_a_row, scenario_of

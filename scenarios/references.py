@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from ..common.declared import unknown_name
-from ..common.files import Place
-from ..common.slips import ANYTHING, example_of, slips
+from ..common.comparing.pattern_typos import ANYTHING, example_of, slips
+from ..common.inputs.declared import unknown_name
+from ..common.inputs.files import Place
 from ..common.values import MISSING, TEMPLATE, leaves, lookup
-from ..evidence.transcripts.shapes.layout import LogLayout
+from ..transcripts.shapes.layout import LogLayout
 from .formats.assertions import Observed, Order, Reference, StateAssertion
 from .formats.expectations import Arguments, Calls, Conduct, Forbidden, RequiredRead
 from .formats.faults import FaultSpec

@@ -6,16 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from ..common.errors import BadInput
-from ..common.files import Document, Place, locate, read_bytes, read_document, read_table, reading, scalar, validate
-from ..common.user_code import import_named
+from ..common.inputs.files import (
+    Document,
+    Place,
+    locate,
+    read_bytes,
+    read_document,
+    read_table,
+    reading,
+    scalar,
+    validate,
+)
+from ..common.inputs.user_code import import_named
 from ..common.values import is_blank
 from .formats.world import Shape, Toolkit
+from .python_tools.functions import described, supplied_to
+from .python_tools.toolkit_layout import ToolkitSurvey
+from .python_tools.toolkits import loaded_toolkit
+from .python_tools.workspace import as_rows
 from .references import Problem
 from .simulation.backends import MEMORY_PARAMETERS
-from .simulation.functions import described, supplied_to
-from .simulation.toolkits import loaded_toolkit
-from .simulation.workspace import as_rows
-from .toolkit_layout import ToolkitSurvey
 
 TEXT_FILE = re.compile(r"[^\s]+\.(md|markdown|txt|prompt|rst|j2)", re.IGNORECASE)
 TABLES = (".csv", ".tsv")

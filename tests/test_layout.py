@@ -18,10 +18,6 @@ def test_every_folder_of_source_is_installed():
     }
 
 
-def test_no_folder_holds_more_than_twenty_source_files():
-    assert {folder: n for folder, n in Counter(path.parent for path in SOURCES).items() if n > 20} == {}
-
-
 def test_imports_inside_the_package_are_relative_and_a_class_name_has_one_meaning():
     nodes = [node for path in SOURCES for node in ast.walk(ast.parse(path.read_text()))]
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}

@@ -19,7 +19,7 @@ from ..api.home import DEFAULT_PROJECT, DatabaseError, Store
 from ..api.tokens import Identity, NamedToken, Person, Role, carrying_out
 from ..common.formatting import timestamp
 from ..gateway.addresses import is_loopback
-from ..scenarios.formats.projects import SignIn
+from ..scenarios.formats.production.projects import SignIn
 from .sign_in.openid import OpenIdClient
 from .sign_in.people import People
 from .sign_in.provider import NotAdmitted

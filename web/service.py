@@ -13,7 +13,7 @@ from temporalio.client import Client
 
 from ..api.home import Store
 from ..api.temporal.watchdog import Watchdog
-from ..common.declared import Declared
+from ..common.inputs.declared import Declared
 from ..common.values import well_formed
 from .access import Tokens
 from .rates import RateLimit

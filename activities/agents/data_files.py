@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from ...common.errors import BadInput
-from ...common.user_code import file_digest
+from ...common.inputs.user_code import file_digest
 
 TEXT_SUFFIXES = (
     *(".txt", ".md", ".markdown", ".rst", ".prompt", ".prompty", ".j2", ".jinja", ".jinja2", ".tmpl", ".hbs"),

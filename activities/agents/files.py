@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...agent.probe import module_files
-from ...common.files import reading
-from ...common.user_code import file_digest
+from ...common.inputs.files import reading
+from ...common.inputs.user_code import file_digest
 from ...scenarios.formats.config import NamedAgent
 from .data_files import data_file_digests
 from .imports import python_imports, script_imports

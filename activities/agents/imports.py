@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ...agent.probe import LIBRARY_FOLDERS
-from ...common.files import reading
-from ...common.user_code import imported_by, module_file
+from ...common.inputs.files import reading
+from ...common.inputs.user_code import imported_by, module_file
 
 JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 RELATIVE_IMPORT = re.compile(r"""\b(?:from|import|require)\s*\(?\s*["'`](\.\.?(?:/[^"'`\n]*)?)["'`]""")

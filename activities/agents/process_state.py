@@ -9,8 +9,8 @@ from ...common.values import Row, State, brief, well_formed
 from ...evidence.events import EndCause, Snapshot
 from ...gateway.journal import Journal
 from ...gateway.refusal import Halt
-from ...scenarios.simulation.workspace import as_rows
-from ..run.real_state import UNREADABLE, RealState
+from ...scenarios.python_tools.workspace import as_rows
+from ..run.world.real_state import UNREADABLE, RealState
 from .state_channel import StateChannel
 
 NOT_STARTED = "the agent's process did not start"

@@ -15,7 +15,7 @@ from typing import Protocol
 
 import psutil
 
-from ...common.timeouts import awake_timeout
+from ...common.runtime.timeouts import awake_timeout
 from ...common.values import last_lines
 from ...evidence.events import EndCause
 from ...gateway.refusal import Halt

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from ...common.timeouts import awake_timeout
+from ...common.runtime.timeouts import awake_timeout
 
 LARGEST_STATE = 2**27
 LONGEST_READING = 30

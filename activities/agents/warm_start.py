@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 from ...agent.warm.messages import Exited, Fork, Needs, Started, Unfit, decode, encode
 from ...agent.warm.needs import is_within
-from ...common.timeouts import awake_timeout
+from ...common.runtime.timeouts import awake_timeout
 from ...evidence.events import EndCause
 from ...gateway.refusal import Halt
 from .processes import MARK, Process, Program

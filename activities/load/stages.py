@@ -20,12 +20,12 @@ from ...evidence.verdicts import RunResult
 from ...gateway.clock import RunClock
 from ...scenarios.formats.load import LoadStage, LoadTest
 from ...scenarios.formats.scenario import Scenario
-from ...scenarios.simulation.sweep import with_faults
+from ...scenarios.sweeps.sweep import with_faults
 from ..messages import RunProgress
 from ..plan import Plan, StoredCase, load_case, plan_of
 from ..run.monitor import RunSuspended
 from ..run.runner import EvaluationRunner
-from ..run.shared_world import SharedWorld, SharedWorldSession
+from ..run.world.shared_world import SharedWorld, SharedWorldSession
 from .generator import Generator
 
 POLL = 0.25

@@ -12,7 +12,7 @@ from ...agent.dialects.base import Provider, ReferenceDialect
 from ...agent.ports import Usage
 from ...agent.providers import Providers
 from ...evidence.events import EndCause, Reading
-from ...evidence.redaction import Redactor
+from ...evidence.secrets.redaction import Redactor
 from ...evidence.store.database import DatabaseError
 from ...evidence.store.spend import OPEN_STATES, Amount, Budget
 from ...evidence.verdicts import Mode

@@ -19,9 +19,10 @@ from ..messages import EvaluationInput
 from ..plan import PlanKind, plan_of
 from ..run.runner import EvaluationRunner
 from ..threads import in_thread
-from . import commands, guards, notices, rounds, stages, traces, traffic
+from . import commands, notices, stages, traffic
 from .messages import Chore, ChoreResult, Command, RolloutStep, SteeringRequest
 from .safety import WEIGHING, not_weighed
+from .sources import guards, rounds, traces
 from .steps import step_of
 from .stored import StoredRollout
 from .troubles import cause_of, reporting_trouble

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...common.declared import added_field
+from ...common.inputs.declared import added_field
 from ...common.models import Frozen
 from ...evaluators.rollout.evidence import StageEvidence
 from ...evaluators.rollout.state import NOT_STARTED, RolloutState, StageAdvance
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.production.rollout import RolloutPolicy
 
 SEATRIAL = "seatrial"
 CHART_POINT = "look"

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from ...common.declared import Declared, added_field
+from ...common.inputs.declared import Declared, added_field
 from ...common.models import Frozen
 from ..messages import EvaluationInput
 

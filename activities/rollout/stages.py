@@ -11,8 +11,8 @@ from ...evaluators.rollout.state import NOT_STARTED, RolloutState
 from ...evaluators.rollout.tally import RunningEvidence
 from ...evidence.store.rollout import outcomes
 from .. import release
-from .rounds import note_violations
 from .safety import check_safety
+from .sources.rounds import note_violations
 from .stored import StoredRollout
 from .traffic import prove_router
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from ...common.formatting import timestamp
 from ...evaluators.rollout.decision import calm_since
-from . import guards, rounds, traffic
+from . import traffic
 from .log import CHART_POINT
 from .messages import Chore, RolloutStep
 from .safety import WEIGHING
+from .sources import guards, rounds
 from .stored import StoredRollout
 
 IDLE_LOOK = 30.0

@@ -9,23 +9,23 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from ...common.declared import NeededForRollback, added_field
 from ...common.errors import BadInput, NotFound
+from ...common.inputs.declared import NeededForRollback, added_field
 from ...common.logs import log_event
 from ...common.models import Frozen
 from ...evaluators.rollout.evidence import StageEvidence
 from ...evaluators.rollout.state import RolloutState
-from ...evidence.redaction import Redactor
+from ...evidence.secrets.redaction import Redactor
 from ...evidence.store.evaluations import Store
 from ...evidence.store.migrations.later_fields import keep_later_fields
 from ...evidence.store.rollout import bans, news, rollouts
 from ...gateway.routers.base import Split
+from ...scenarios.formats.production.rollout import RolloutPolicy
 from ...scenarios.formats.profile import Profile
-from ...scenarios.formats.rollout import RolloutPolicy
 from ...scenarios.formats.rules import Rules
 from ..plan import EvaluationTemplate
 from .log import CHART_POINT, SEATRIAL, DecisionEntry, logged_change
-from .trace_models import ModelSample
+from .sources.trace_models import ModelSample
 
 LONGEST_ECHO = 86400.0
 """How long after a rollout's end a trace is still looked at, whatever its `label_deadline`."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ...common.values import brief
-from ...evidence.redaction import Redactor
+from ...evidence.secrets.redaction import Redactor
 from .messages import Chore
 from .stored import StoredRollout
 

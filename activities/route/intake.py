@@ -8,9 +8,9 @@ from ...evaluators.route.state import RouteState
 from ...evidence.outcomes import Outcome, RouteOutcome
 from ...evidence.store.rollout import news, outcomes, production
 from ..failures import record_reasons
-from ..rollout.intake import IgnoredOutcome, record_outcomes
 from ..rollout.outage import Rollback
 from ..rollout.safety import roll_back
+from ..rollout.sources.intake import IgnoredOutcome, record_outcomes
 from ..rollout.stored import StoredRollout
 from . import watching
 from .stored import StoredRoute

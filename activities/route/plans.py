@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Self
 
-from ...common.declared import NeededForRollback
 from ...common.digests import digest
+from ...common.inputs.declared import NeededForRollback
 from ...common.models import Frozen
 from ...evaluators.route.state import Progress, Sides
 from ...evidence.store.evaluations import EvaluationState, Store
 from ...evidence.verdicts import Decision
+from ...scenarios.formats.production.release import Monitoring
 from ...scenarios.formats.profile import Profile
-from ...scenarios.formats.release import Monitoring
 from ..plan import EvaluationTemplate, named_sides
 from ..release import scorecard
 from ..rollout.stored import RolloutPlan

@@ -10,7 +10,7 @@ from ...evaluators.route.state import Release, RouteState, Sides
 from ...evidence.store.evaluations import EvaluationState, StoredEvaluation
 from ...evidence.store.rollout.rollouts import Steering
 from ...evidence.verdicts import Decision
-from ...scenarios.formats.rollout import Admission
+from ...scenarios.formats.production.rollout import Admission
 from ..plan import owner_of_workflow
 from ..release import gate
 from ..rollout.outage import Rollback

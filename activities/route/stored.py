@@ -9,7 +9,7 @@ from ...common.errors import NotFound
 from ...common.logs import log_event
 from ...common.models import Frozen
 from ...evaluators.route.state import AlertKind, Release, RouteState, events_between
-from ...evidence.redaction import Redactor
+from ...evidence.secrets.redaction import Redactor
 from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
 from ...evidence.store.migrations.later_fields import keep_later_fields

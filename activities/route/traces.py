@@ -11,12 +11,12 @@ from ...evidence.store import retention
 from ...evidence.store.database import DatabaseUnavailable
 from ...evidence.store.evaluations import RunId, result_of
 from ...evidence.store.rollout import inbox, outcomes, production
-from ...evidence.transcripts.spans import Span
+from ...evidence.telemetry.span import Span
 from ...evidence.verdicts import Verdict
 from ..failures import record_failures
-from ..rollout.spans import arm_trace_in, flaw_in, with_whole_characters
-from ..rollout.trace_models import TraceModels
-from ..rollout.traces import judged_outcome, plan_of_traces, read_spans
+from ..rollout.sources.spans import arm_trace_in, flaw_in, with_whole_characters
+from ..rollout.sources.trace_models import TraceModels
+from ..rollout.sources.traces import judged_outcome, plan_of_traces, read_spans
 from .intake import note_ignored, record_route_outcomes
 from .stored import StoredRoute
 

@@ -6,7 +6,7 @@ from ...evidence.events import EndCause
 from ..messages import EvaluationInput, RunProgress, RunRef
 from ..threads import in_thread
 from .runner import EvaluationRunner
-from .until_decided import next_trials
+from .trials.until_decided import next_trials
 
 TRIES_FOR_A_WORKER_WITH_THE_FILES = 14
 """They take about a minute."""

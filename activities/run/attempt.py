@@ -49,11 +49,11 @@ from ..models.own_keys import require_a_working_key
 from ..models.shared_replies import SharedReplies
 from ..plan import SCRIPT, PlanKind
 from .approvals import Approver
-from .backends import tools_of
 from .conversation import ConversationDriver
 from .monitor import RunMonitor
-from .shared_world import SharedWorldSession
-from .sweep import scenario_shared_with
+from .trials.sweep import scenario_shared_with
+from .world.backends import tools_of
+from .world.shared_world import SharedWorldSession
 
 
 @dataclass(frozen=True)

@@ -35,27 +35,27 @@ from ...gateway.clock import RunClock
 from ...gateway.journal import Diverged
 from ...gateway.refusal import Halt
 from ...scenarios.formats.scenario import Case
-from ...scenarios.simulation import sweep
 from ...scenarios.simulation.fault_schedule import FaultSchedule
-from ...scenarios.simulation.learned_outcome import learns_from_rows
+from ...scenarios.sweeps import sweep
+from ...scenarios.sweeps.learned_outcome import learns_from_rows
 from ..connections import Connections
 from ..models.metering import Meter
 from ..models.reading import consult_reader
 from ..plan import StoredCase, load_case
-from .afresh import may_begin_afresh
 from .attempt import Attempt
-from .checks import consult_checks, outcome_of
-from .judging import consult_judge, leave_unjudged
+from .grading.checks import consult_checks, outcome_of
+from .grading.judging import consult_judge, leave_unjudged
 from .monitor import RunSuspended
 from .preflight import obstacle, variables_named
 from .recorded import RecordedRun, as_played, hidden_by_masks, recorded_run
 from .reference.stored import reference_of_first_trial, with_stored_reference
-from .shared_world import SharedWorldSession
-from .sweep import has_cases, own_faults, tools_of_the_clean_run, with_outcome_of_the_original
 from .telemetry import spans_of
+from .trials.sweep import has_cases, own_faults, tools_of_the_clean_run, with_outcome_of_the_original
+from .world.afresh import may_begin_afresh
+from .world.shared_world import SharedWorldSession
 
 if TYPE_CHECKING:
-    from .real_state import RealState
+    from .world.real_state import RealState
 
 MAX_RESTARTS = 2
 MAX_AIMS = 10
@@ -349,7 +349,7 @@ class RunExecution:
         return ending.model_copy(update={"logs": attempt.logs.text or None})
 
     async def _play_on(self, real: "RealState", attempt: Attempt) -> None:
-        from .real_state import OriginalReached
+        from .world.real_state import OriginalReached
 
         try:
             try:
@@ -418,7 +418,7 @@ class RunExecution:
         if self.case.world.source is None or not self.meter.plan.makes_calls:
             return None
         from ..agents.process_state import ProcessState
-        from .real_state import RealState
+        from .world.real_state import RealState
 
         directory = Path(self.case.world_file).parent
         source, home = self.case.world.source, self._store.home

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 from ...agent.ports import CallError
 from ...common.errors import Undecidable
-from ...common.timeouts import awake_timeout
+from ...common.runtime.timeouts import awake_timeout
 from ...evaluators.run.assertions import StateView, breach
 from ...evidence.events import EndCause
 from ...evidence.store.evaluations import EvaluationState, StoredEvaluation

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ...common.differences import ANY, MADE_UP, NEW
+from ...common.comparing.differences import ANY, MADE_UP, NEW
 from ...common.values import leaves
 from ...evaluators.run import outcome
 from ...evidence.events import Call, EndCause, Ended, Event, Reply, event_adapter
 from ...evidence.findings import Code, Finding
 from ...evidence.record import RunRecord
-from ...evidence.redaction import MASK, Redactor, unmasked
+from ...evidence.secrets.redaction import MASK, Redactor, unmasked
 from ...evidence.store.evaluations import RunId, Store, result_of
 from ...evidence.store.runlog import exact_event, kept_rows, run_of_trial
 from ...evidence.verdicts import RunResult

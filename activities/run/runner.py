@@ -26,8 +26,8 @@ from ..threads import in_thread
 from .approvals import others_could_run
 from .execution import RunExecution
 from .monitor import RunSuspended
-from .shared_world import SharedWorldSession
-from .sweep import extend_sweep
+from .trials.sweep import extend_sweep
+from .world.shared_world import SharedWorldSession
 
 BATCH = 500
 """Runs at a time, or twice the concurrency if that is more. It keeps a history to some thousands of events."""

@@ -15,7 +15,7 @@ from ...evaluators.run.writes.duplicates import duplicates
 from ...evidence.events import Basis, Call, CallStatus, Reply, UserTurn
 from ...evidence.findings import Code
 from ...evidence.record import RunRecord
-from ...evidence.redaction import MASK
+from ...evidence.secrets.redaction import MASK
 from ...scenarios.formats.expectations import Conduct
 from ...scenarios.formats.recording import ANY_VALUE
 from .tools import LoggedTools

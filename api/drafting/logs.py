@@ -11,21 +11,21 @@ from typing import Any
 from ...agent.ports import ToolSpec
 from ...common.digests import canonical, digest
 from ...common.errors import SHAPE_ERRORS, BadInput, Undecidable
-from ...common.files import as_yaml
+from ...common.inputs.files import as_yaml
 from ...common.values import Row, well_formed
 from ...evaluators.run.transcripts import gaps_in, judge_transcript, record_of
 from ...evidence.events import Call, CallStatus, event_adapter
 from ...evidence.findings import Code
-from ...evidence.keys import Keys
 from ...evidence.record import RunRecord
-from ...evidence.redaction import Redactor, protected_values
-from ...evidence.transcripts.transcript import Transcript, Unreadable
+from ...evidence.secrets.keys import Keys
+from ...evidence.secrets.redaction import Redactor, protected_values
 from ...evidence.verdicts import Verdict
 from ...scenarios.datasets import names_a_row
 from ...scenarios.formats.recording import ANY_VALUE
 from ...scenarios.formats.rules import Rules
 from ...scenarios.formats.world import TOOL_NAME
 from ...scenarios.references import tools_named
+from ...transcripts.transcript import Transcript, Unreadable
 from ..reports.sweep import with_relative_checks
 from ..run.audit import checked_records
 from .conversations import LoggedConversation, shared_reads

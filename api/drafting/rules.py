@@ -7,8 +7,8 @@ from ...common.values import Row
 from ...evaluators.run.tool_names import is_named_like_a_read
 from ...evaluators.run.transcripts import record_of
 from ...evaluators.run.writes.doubts import NO_RESULT
-from ...evidence.transcripts.transcript import Transcript
 from ...scenarios.formats.rules import Rules
+from ...transcripts.transcript import Transcript
 
 KEY = re.compile(r"idempoten|dedup|nonce", re.IGNORECASE)
 ERROR = "^Error"

@@ -12,7 +12,7 @@ from ...common.digests import canonical
 from ...common.values import Row, leaves
 from ...evidence.events import Call, UserTurn
 from ...evidence.record import RunRecord
-from ...evidence.redaction import MASK
+from ...evidence.secrets.redaction import MASK
 from ...scenarios.formats.rules import Rules
 
 TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}

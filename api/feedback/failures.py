@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import Any, cast, get_args
 
 from ...activities.plan import SCRIPT
-from ...activities.rollout.rounds import prefix
+from ...activities.rollout.sources.rounds import prefix
 from ...activities.rollout.stored import StoredRollout
-from ...common.declared import unknown_name
 from ...common.errors import BadInput
+from ...common.inputs.declared import unknown_name
 from ...evaluators.feedback.failures import blocking, has_lapsed, is_open
 from ...evidence.failures import KnownFailure, Priority, Sighting, source_of
 from ...evidence.findings import Code, Layer
-from ...evidence.redaction import Redactor
+from ...evidence.secrets.redaction import Redactor
 from ...evidence.store import failures
 from ...evidence.store.evaluations import Store
 from ...evidence.store.integrity import find_tampering

@@ -11,14 +11,14 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from ...activities.plan import AUDIT, Plan, load_case
-from ...common.declared import Many, validation_error
 from ...common.errors import BadInput, NotFound
 from ...common.formatting import some_of
+from ...common.inputs.declared import Many, validation_error
 from ...common.values import Row
 from ...evidence.failures import KnownFailure
 from ...evidence.findings import Code
 from ...evidence.record import PATTERNS, RunRecord, Setting
-from ...evidence.redaction import Redactor
+from ...evidence.secrets.redaction import Redactor
 from ...evidence.store.evaluations import RunId, Store, result_of
 from ...evidence.store.runlog import read_events
 from ...evidence.verdicts import RunResult

@@ -12,11 +12,11 @@ from pydantic import ConfigDict, Field, StringConstraints, ValidationError, mode
 
 from ...activities.failures import enter
 from ...activities.plan import AUDIT, AgentVersion, Plan, plan_of
-from ...activities.run.transcripts import open_transcript
-from ...common.declared import Declared, validation_error
+from ...activities.run.grading.transcripts import open_transcript
 from ...common.digests import canonical, digest
 from ...common.errors import SHAPE_ERRORS, BadInput, Undecidable
-from ...common.files import MAX_DEPTH, check_depth, reading
+from ...common.inputs.declared import Declared, validation_error
+from ...common.inputs.files import MAX_DEPTH, check_depth, reading
 from ...common.models import Frozen
 from ...common.values import well_formed
 from ...evaluators.feedback.descriptions import REPORTED, described_failure, redacted_words
@@ -24,20 +24,20 @@ from ...evaluators.run import judge
 from ...evaluators.run.transcripts import record_of
 from ...evidence.failures import REPORTED_CONVERSATION, FailureState, KnownFailure, StoredReport
 from ...evidence.record import RunRecord
-from ...evidence.redaction import Redactor
+from ...evidence.secrets.redaction import Redactor
 from ...evidence.store import failures, integrity
 from ...evidence.store.audit_log import RepeatedRequest
 from ...evidence.store.evaluations import RunId, Store
 from ...evidence.store.register import add_entry, entries
 from ...evidence.store.rollout import outcomes
 from ...evidence.store.runlog import Fenced
-from ...evidence.transcripts.files import sized_values_in
-from ...evidence.transcripts.formats import FORMATS, transcripts_in
-from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.verdicts import Mode
 from ...scenarios.formats.config import NamedAgent
 from ...scenarios.formats.rules import Rules
 from ...scenarios.loader import load_rules
+from ...transcripts.files import sized_values_in
+from ...transcripts.formats import FORMATS, transcripts_in
+from ...transcripts.transcript import Transcript, Unreadable
 from ..drafting.logs import learn_secrets
 from ..drafting.rules import completed_rules
 from ..run.running import IN_PROCESS

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...common.errors import BadInput
-from ...common.files import reading
+from ...common.inputs.files import reading
 from ...evidence.store import audit_log
 from ...evidence.store.audit_log import Action
 from ...evidence.store.evaluations import RunId, Store

@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from pydantic import ConfigDict
 
-from ...common.declared import Declared, Duration, Many, added_field
 from ...common.errors import NotFound
+from ...common.inputs.declared import Declared, Duration, Many, added_field
 from ...evidence.failures import KnownFailure, StoredReport
 from ...evidence.store import audit_log
 from ...evidence.store.evaluations import RunId, Store

@@ -20,7 +20,7 @@ from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
 from ...evidence.verdicts import Decision
 from ...scenarios.formats.config import load_config
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.production.rollout import RolloutPolicy
 from ..client import Server, configured_server
 from ..home import login_name, open_store
 from ..rollout import controllers, planning, requests, steering

@@ -2,8 +2,8 @@
 
 from ...activities.plan import Plan
 from ...activities.versions import overlap_of
-from ...common.declared import unknown_name
 from ...common.errors import BadInput
+from ...common.inputs.declared import unknown_name
 from ...evaluators.release import comparison
 from ...evaluators.release.definitions import RATES, Contribution, at_level
 from ...evaluators.release.suite.rates import Trials, against_baseline, by_scenario

@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...common.declared import unknown_name
 from ...common.errors import BadInput
-from ...common.files import Place, locate, read_document, validate
 from ...common.formatting import format_duration
+from ...common.inputs.declared import unknown_name
+from ...common.inputs.files import Place, locate, read_document, validate
 from ...evaluators.release.decision import SIGNALS
 from ...evaluators.release.definitions import NAMES, RATES
 from ...evaluators.release.gates import is_metric, needs, runs_needed

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...activities.run.sweep import SweptScenario
+from ...activities.run.trials.sweep import SweptScenario
 from ...common.digests import digest
-from ...common.files import as_yaml, reading
 from ...common.formatting import plural
+from ...common.inputs.files import as_yaml, reading
 from ...common.models import Frozen
 from ...common.values import Row
 from ...evaluators.feedback.failures import failure_in
@@ -17,7 +17,7 @@ from ...evidence.verdicts import RunResult, Verdict
 from ...gateway.faults import FaultPhase
 from ...scenarios.formats.scenario import Case
 from ...scenarios.loader import BUNDLED
-from ...scenarios.simulation import sweep
+from ...scenarios.sweeps import sweep
 
 
 class Cell(Frozen):

@@ -9,12 +9,13 @@ from ...activities.run.telemetry import spans_of
 from ...common.errors import SHAPE_ERRORS, BadInput
 from ...common.models import Frozen
 from ...evidence.store.evaluations import result_of
-from ...evidence.telemetry.defects import DEFECTS, defects
 from ...evidence.telemetry.genai import trace_id
-from ...evidence.transcripts.files import values_in
-from ...evidence.transcripts.spans import Span, spans_in
-from ...evidence.transcripts.transcript import Unreadable
+from ...evidence.telemetry.span import Span
 from ...evidence.verdicts import Decision
+from ...transcripts.files import values_in
+from ...transcripts.tracing.defects import DEFECTS, defects
+from ...transcripts.tracing.spans import spans_in
+from ...transcripts.transcript import Unreadable
 from ..run.evaluation import Evaluation
 
 LISTED = 10

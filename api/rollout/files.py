@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...common.declared import unknown_name
 from ...common.errors import BadInput
-from ...common.files import Locator, Place, locate, read_document, validate
+from ...common.inputs.declared import unknown_name
+from ...common.inputs.files import Locator, Place, locate, read_document, validate
 from ...scenarios.formats.config import load_config
-from ...scenarios.formats.projects import RolloutPart, parts_of, with_parts
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.production.projects import RolloutPart, parts_of, with_parts
+from ...scenarios.formats.production.rollout import RolloutPolicy
 
 
 def in_file(path: Path) -> Locator:

@@ -5,22 +5,24 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ...activities.rollout import rounds
-from ...activities.rollout.intake import IgnoredOutcome, note_ignored, record_outcomes
-from ...activities.rollout.rounds import CopiedRequest
-from ...activities.rollout.spans import can_be_stored, flaw_in, rollout_trace_in
+from ...activities.rollout.sources import rounds
+from ...activities.rollout.sources.intake import IgnoredOutcome, note_ignored, record_outcomes
+from ...activities.rollout.sources.rounds import CopiedRequest
+from ...activities.rollout.sources.spans import can_be_stored, flaw_in, rollout_trace_in
+from ...activities.rollout.sources.traces import act_on_unstored
 from ...activities.rollout.stored import StoredRollout
-from ...activities.rollout.traces import act_on_unstored
 from ...activities.route.intake import record_route_outcomes
 from ...activities.route.stored import StoredRoute
-from ...common.declared import added_field
+from ...common.inputs.declared import added_field
 from ...common.models import Frozen
 from ...evidence.outcomes import Outcome, RouteOutcome
 from ...evidence.store import register
 from ...evidence.store.database import DatabaseError
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import inbox, news, outcomes, rollouts
-from ...evidence.transcripts.spans import Span, spans_in
+from ...evidence.telemetry.span import Span
+from ...transcripts.tracing.spans import spans_in
+from ...transcripts.tracing.traces import awaits_content
 
 __all__ = [
     "CopiedRequest", "Outcome", "Receipt", "RouteOutcome", "SpanReceipt",
@@ -72,7 +74,7 @@ def take_spans(store: Store, export: Any) -> SpanReceipt:
             note_ignored(rollout, {"span": f"a span: {flaws[0]}"} if flaws else {})
         routes = [route for route in StoredRoute.all(store) if route.settings.rollout.policy.traces]
         for route in routes:
-            inbox.receive(store, route.owner, traces)
+            inbox.receive(store, route.owner, traces, awaits_content)
         news.tell(store)
         judged_on = {route.row.traffic for route in routes}
         for rollout in StoredRollout.just_ended(store):
@@ -96,7 +98,7 @@ def _take_traces(rollout: StoredRollout, traces: Sequence[list[Span]]) -> None:
     of_an_arm = filter(None, (rollout_trace_in(policy, trace) for trace in traces))
     pending = [seen.pending for seen in of_an_arm if policy.slice.holds(vars(seen.pending))]
     outcomes.record(rollout.store, rollout.id, rollout.plan.versions, pending, now=rollout.now)
-    inbox.receive(rollout.store, rollout.id, traces)
+    inbox.receive(rollout.store, rollout.id, traces, awaits_content)
 
 
 def take_copies(rollout: StoredRollout, copies: Sequence[CopiedRequest]) -> int:

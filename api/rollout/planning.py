@@ -8,13 +8,13 @@ from typing import NamedTuple
 from ...activities.plan import EvaluationTemplate, plan_of
 from ...activities.rollout.stored import AdmissionEvidence, RolloutPlan, StoredRollout
 from ...common.errors import BadInput
-from ...common.files import Locator
+from ...common.inputs.files import Locator
 from ...evaluators.release.statistics import fewest
 from ...evaluators.rollout.sequential import safe
 from ...evidence.store.evaluations import Store
 from ...scenarios.formats.config import Config, load_config
+from ...scenarios.formats.production.rollout import Probes, RolloutPolicy, RolloutSettings, Shadow
 from ...scenarios.formats.profile import Profile
-from ...scenarios.formats.rollout import Probes, RolloutPolicy, RolloutSettings, Shadow
 from ...scenarios.formats.rules import Rules
 from ...scenarios.loader import load_rules
 from ..release.profiles import load_profile

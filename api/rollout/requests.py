@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 from pydantic import ConfigDict, ValidationError
 
 from ...activities.rollout.stored import RolloutPlan
-from ...common.declared import Declared, unknown_name
 from ...common.errors import BadInput
-from ...common.files import Locator, Place
+from ...common.inputs.declared import Declared, unknown_name
+from ...common.inputs.files import Locator, Place
 from ...evidence.store.evaluations import Store
 from ...scenarios.formats.config import load_config
+from ...scenarios.formats.production.projects import RolloutPart, parts_of, with_parts
+from ...scenarios.formats.production.rollout import RolloutPolicy, RolloutSettings
 from ...scenarios.formats.profile import Profile
-from ...scenarios.formats.projects import RolloutPart, parts_of, with_parts
-from ...scenarios.formats.rollout import RolloutPolicy, RolloutSettings
 from ...scenarios.formats.rules import Rules
 from ...scenarios.references import pattern_problems
 from ..release.profiles import problems_in

@@ -8,9 +8,9 @@ from ...activities.rollout.causes import Cause, UnsafeConversation, cause_of_rol
 from ...activities.rollout.log import CHART_POINT, DecisionEntry
 from ...activities.rollout.outage import read_or_recall_one, unsaved
 from ...activities.rollout.safety import WEIGHING
+from ...activities.rollout.sources.trace_models import ModelUse
+from ...activities.rollout.sources.traces import models_of
 from ...activities.rollout.stored import StoredRollout
-from ...activities.rollout.trace_models import ModelUse
-from ...activities.rollout.traces import models_of
 from ...common.formatting import timestamp
 from ...common.models import Frozen
 from ...evaluators.rollout.decision import GATE_BLOCKS

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...activities.plan import AUDIT, AgentVersion, Plan
-from ...activities.rollout.trace_models import ModelSample
+from ...activities.rollout.sources.trace_models import ModelSample
 from ...common.errors import BadInput
-from ...common.files import Locator
+from ...common.inputs.files import Locator
 from ...evaluators.reading import rubric
 from ...evaluators.release.calibration import Calibration
 from ...evaluators.run import judge
@@ -17,8 +17,8 @@ from ...evidence.store.register import entries
 from ...evidence.store.spend import Caps
 from ...evidence.verdicts import Mode
 from ...scenarios.formats.config import NamedAgent, load_config
+from ...scenarios.formats.production.traces import Traces
 from ...scenarios.formats.rules import Rules
-from ...scenarios.formats.traces import Traces
 from ..run.planning import judge_model, reader
 
 FLAG = re.compile(r"--([a-z-]+)")

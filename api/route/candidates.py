@@ -15,12 +15,12 @@ from ...activities.route.status import ReleaseStatus
 from ...activities.route.undone_code import undone_release_of, why_refused
 from ...common.digests import digest
 from ...common.errors import BadInput, Conflict
-from ...common.files import Locator, Place, read_document, validate
+from ...common.inputs.files import Locator, Place, read_document, validate
 from ...evidence.store.evaluations import Store
 from ...scenarios.formats.config import Config, load_config
+from ...scenarios.formats.production.projects import RolloutPart
+from ...scenarios.formats.production.release import ReleaseFile, VersionName
 from ...scenarios.formats.profile import Profile
-from ...scenarios.formats.projects import RolloutPart
-from ...scenarios.formats.release import ReleaseFile, VersionName
 from ...scenarios.formats.rules import Rules
 from ..release.profiles import profile_at
 from ..rollout.files import in_file, with_definitions, with_stand_ins

@@ -17,15 +17,15 @@ from ...activities.route.plans import GateAttempt, ReleasePlan
 from ...activities.route.status import ReleaseStatus
 from ...activities.route.stored import StoredRoute
 from ...activities.route.undone_code import undone_release_of
-from ...common.declared import Declared
 from ...common.errors import BadInput, Conflict, NeedsOperator, NotFound
-from ...common.files import Locator
+from ...common.inputs.declared import Declared
+from ...common.inputs.files import Locator
 from ...evaluators.route.state import Progress, Release, RouteState, Sides, code_in
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import routes
 from ...evidence.store.rollout.rollouts import RouteTaken, Steering
+from ...scenarios.formats.production.release import Monitoring, ReleaseRollout, VersionName
 from ...scenarios.formats.profile import Profile
-from ...scenarios.formats.release import Monitoring, ReleaseRollout, VersionName
 from ...scenarios.formats.rules import Rules
 from ..rollout import requests
 from ..rollout.files import in_request

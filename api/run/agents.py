@@ -10,11 +10,11 @@ from typing import Any
 
 from ...activities.agents.files import file_digests, pickled_file_digests, pickled_named_data
 from ...activities.plan import SCRIPT, AgentVersion
-from ...common.declared import unknown_name
 from ...common.digests import digest
 from ...common.errors import BadInput
-from ...common.user_code import local_modules
-from ...evidence.redaction import Protected, environment_secrets
+from ...common.inputs.declared import unknown_name
+from ...common.inputs.user_code import local_modules
+from ...evidence.secrets.redaction import Protected, environment_secrets
 from ...scenarios.bundled.agents import BUNDLED_AGENTS, PLAYBOOKS
 from ...scenarios.formats.config import Config, NamedAgent
 from ...scenarios.formats.scenario import Case

@@ -9,25 +9,25 @@ from pathlib import Path
 from ...activities.failures import record_failures
 from ...activities.models.metering import Meter
 from ...activities.plan import AUDIT, AgentVersion, Plan
-from ...activities.run.transcripts import store_transcript
+from ...activities.run.grading.transcripts import store_transcript
 from ...activities.versions import WITHOUT_FOLDERS, check_digests
 from ...agent.providers import Providers
 from ...common.digests import digest
 from ...common.errors import BadInput
-from ...common.files import reading
+from ...common.inputs.files import reading
 from ...evaluators.run import judge
 from ...evidence.store import integrity
 from ...evidence.store.evaluations import RunId, Store
 from ...evidence.store.spend import Budget
-from ...evidence.transcripts.files import SUFFIXES
-from ...evidence.transcripts.formats import Read, read_transcripts
-from ...evidence.transcripts.shapes.layout import LogLayout
-from ...evidence.transcripts.transcript import Transcript, Unreadable
 from ...evidence.verdicts import Mode
 from ...scenarios.formats.config import Config, NamedAgent, Options
 from ...scenarios.formats.rules import Rules
 from ...scenarios.loader import files_in
 from ...scenarios.references import tools_named
+from ...transcripts.files import SUFFIXES
+from ...transcripts.formats import Read, read_transcripts
+from ...transcripts.shapes.layout import LogLayout
+from ...transcripts.transcript import Transcript, Unreadable
 from ..home import login_name
 from .planning import caps_of, evaluation_id, judge_model, reader, same_work
 from .running import IN_PROCESS

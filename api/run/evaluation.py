@@ -11,7 +11,7 @@ from typing import Any
 from ...activities.load.stages import load_report
 from ...activities.plan import Plan, PlanKind, plan_of, played_together, versions_in
 from ...activities.release import why_outdated
-from ...activities.run.sweep import SweptScenario, swept_scenarios
+from ...activities.run.trials.sweep import SweptScenario, swept_scenarios
 from ...activities.versions import stored_cases
 from ...common.digests import digest
 from ...common.formatting import plural, timestamp

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ...activities.load.stages import LoadPlan
 from ...activities.plan import EvaluationTemplate, store_cases
-from ...common.declared import unknown_name
 from ...common.errors import BadInput
-from ...common.files import load, locate, read_document, read_table
+from ...common.inputs.declared import unknown_name
+from ...common.inputs.files import load, locate, read_document, read_table
 from ...evidence.store.evaluations import Store
 from ...evidence.verdicts import Mode
 from ...gateway.faults import FaultEffect

@@ -14,9 +14,9 @@ from ...activities.plan import SCRIPT, AgentVersion, EvaluationTemplate, Plan, l
 from ...activities.run.preflight import obstacle
 from ...activities.versions import check_digests, suite_digest, tool_digests
 from ...agent.accounts import unconfigured
-from ...common.declared import ID
 from ...common.errors import BadInput
 from ...common.formatting import some_of, timestamp
+from ...common.inputs.declared import ID
 from ...evaluators.run import judge
 from ...evidence.record import LOCAL, PATTERNS
 from ...evidence.store.evaluations import Store, StoredEvaluation

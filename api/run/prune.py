@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from ...activities.plan import plan_of
-from ...activities.rollout.rounds import prefix
+from ...activities.rollout.sources.rounds import prefix
 from ...activities.rollout.stored import StoredRollout
 from ...activities.route.stored import StoredRoute
 from ...common.models import Frozen

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...activities.plan import Plan, PlanKind, load_case, plan_of, played_together
-from ...activities.run.afresh import may_begin_afresh
 from ...activities.run.preflight import obstacle
+from ...activities.run.world.afresh import may_begin_afresh
 from ...common.errors import BadInput
 from ...evaluators.run import judge
 from ...evidence.events import Event, Restarted, Retried, Snapshot

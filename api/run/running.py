@@ -15,7 +15,7 @@ from ...activities.run.preflight import obstacle
 from ...activities.run.runner import EvaluationRunner
 from ...activities.threads import in_thread
 from ...common.errors import BadInput
-from ...evidence.redaction import Redactor
+from ...evidence.secrets.redaction import Redactor
 from ...evidence.store import approvals
 from ...evidence.store.evaluations import EvaluationState, RunId, Store, StoredEvaluation
 from ...evidence.store.leases import EXPIRY

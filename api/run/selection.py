@@ -7,15 +7,15 @@ from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
-from ...activities.run.sweep import exported_cases
+from ...activities.run.trials.sweep import exported_cases
 from ...activities.versions import stored_cases
-from ...common.declared import unknown_name
 from ...common.errors import BadInput
 from ...common.formatting import some_of
+from ...common.inputs.declared import unknown_name
 from ...scenarios.formats.config import Config, Options
 from ...scenarios.formats.scenario import Case
 from ...scenarios.loader import BUNDLED, Source
-from ...scenarios.simulation import sweep
+from ...scenarios.sweeps import sweep
 from ...scenarios.users.rewordings import reworded_again
 from .check import checked_cases
 from .evaluation import Evaluation

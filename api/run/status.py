@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Literal
 
 from ...activities.plan import Plan, PlanKind, played_together
-from ...common.declared import added_field
 from ...common.formatting import timestamp
+from ...common.inputs.declared import added_field
 from ...common.models import Frozen
 from ...evidence.store import audit_log
 from ...evidence.store.approvals import ApprovalRequest

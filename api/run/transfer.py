@@ -11,7 +11,7 @@ from ...activities.models.prices import list_prices_used
 from ...activities.plan import Plan, uneven_trials_of
 from ...activities.versions import stored_versions
 from ...common.errors import SHAPE_ERRORS, BadInput, NotFound
-from ...common.files import write_text
+from ...common.inputs.files import write_text
 from ...evidence.store import retention, transfer
 from ...evidence.store.audit_log import RepeatedRequest
 from ...evidence.store.evaluations import RunId, Store, StoredEvaluation
@@ -20,8 +20,8 @@ from ...evidence.store.leases import Holding, Lease
 from ...evidence.store.register import add_entry
 from ...evidence.store.runlog import Fenced
 from ...evidence.store.transfer import CarriedEvaluation
-from ...evidence.transcripts.files import values_in
-from ...evidence.transcripts.transcript import Unreadable
+from ...transcripts.files import values_in
+from ...transcripts.transcript import Unreadable
 from ..client import configured_server
 from .evaluation import CarriedReports, Evaluation
 from .planning import evaluation_id

@@ -11,10 +11,10 @@ from ...activities.models.metering import PROVIDER_DIALECTS
 from ...activities.models.prices import tariff_of
 from ...agent.ports import ModelError, Prompt, Usage
 from ...agent.providers import Providers
-from ...common.blocking import wait_for
 from ...common.errors import SHAPE_ERRORS, BadInput
-from ...common.files import as_yaml, load, reading, replace_file
 from ...common.formatting import plural, some_of
+from ...common.inputs.files import as_yaml, load, reading, replace_file
+from ...common.runtime.blocking import wait_for
 from ...common.values import brief, identifiers, well_formed
 from ...scenarios.formats.config import Config, Options
 from ...scenarios.formats.scenario import Case

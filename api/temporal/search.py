@@ -16,8 +16,8 @@ from temporalio.client import Client, Interceptor, OutboundInterceptor, StartWor
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 from temporalio.service import RPCError, RPCStatusCode
 
-from ...common.declared import ID
-from ...evidence.redaction import Redactor
+from ...common.inputs.declared import ID
+from ...evidence.secrets.redaction import Redactor
 from ...evidence.store.evaluations import Store
 from .embedded import SEARCH_ATTRIBUTES
 

@@ -14,8 +14,9 @@ from datetime import timedelta
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from ...activities.rollout import intake, notices, outage, rounds, safety, traces, traffic
+from ...activities.rollout import notices, outage, safety, traffic
 from ...activities.rollout.messages import Chore
+from ...activities.rollout.sources import intake, rounds, traces
 from ...activities.rollout.stored import StoredRollout
 from ...activities.rollout.troubles import ChoreFailed, reporting_trouble
 from ...activities.route.stored import StoredRoute

@@ -153,7 +153,7 @@ def simulate(
     from ...common.errors import BadInput
     from ...common.formatting import format_duration
     from ...evaluators.rollout import simulation
-    from ...scenarios.formats.rollout import per_second
+    from ...scenarios.formats.production.rollout import per_second
 
     policy, _ = load_unresolved(file)
     try:

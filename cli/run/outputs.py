@@ -12,8 +12,8 @@ from ...api.reports.outputs import Outputs
 from ...api.reports.summary import EvaluationSummary
 from ...api.reports.sweep import SweepSummary
 from ...api.run.evaluation import Evaluation
-from ...common.files import write_text
 from ...common.formatting import plural
+from ...common.inputs.files import write_text
 from ...evidence.verdicts import Decision
 from ...public import write_outputs
 from ..release.report import show_comparison, show_scorecard

@@ -5,7 +5,7 @@ import re
 from ...common.digests import digest
 from ...common.values import brief
 from ...evidence.failures import KnownFailure
-from ...evidence.redaction import MASK, Redactor
+from ...evidence.secrets.redaction import MASK, Redactor
 
 FAILED_OUTCOME, REPORTED = "failed_outcome", "reported"
 OTHER_REASONS = f"{FAILED_OUTCOME} for other reasons"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import regex
 
-from ...common.patterns import find_all, search
+from ...common.comparing.patterns import find_all, search
 from ...evidence.events import Stance
 
 

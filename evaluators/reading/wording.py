@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...common.patterns import search
+from ...common.comparing.patterns import search
 from ...evidence.events import Stance
 from .plainness import (
     BARE_TROUBLE,

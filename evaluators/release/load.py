@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist, fmean, stdev
 
-from ...common.declared import added_field
+from ...common.inputs.declared import added_field
 from ...common.models import RegisterEntry
 from ...evidence.events import Call, Event, ModelTurn
 from ...evidence.findings import VIOLATIONS, Code

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ...common.declared import added_field
+from ...common.inputs.declared import added_field
 from ...common.models import Frozen, RegisterEntry
 from ...evidence.findings import Level
 from ...evidence.verdicts import Decision, Mode

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...evidence.outcomes import Outcome
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.production.rollout import RolloutPolicy
 from .state import RolloutState
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.production.rollout import RolloutPolicy
 from .decision import GATE_BLOCKS, GateCheck
 from .state import NOT_STARTED, CommandRefused, RolloutState
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ...common.formatting import clock_time, format_duration, plural
-from ...scenarios.formats.rollout import RolloutPolicy, read_limit
+from ...scenarios.formats.production.rollout import RolloutPolicy, read_limit
 from . import sequential
 from .evidence import ArmUsage, StageEvidence, Streak
 from .groups import MOST_GROUPS

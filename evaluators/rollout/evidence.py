@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.production.rollout import RolloutPolicy
 
 Measure = Literal["clean", "breach", "shared", "unknown"]
 """One window or one reading of a guard. A shared breach is the control's as well."""

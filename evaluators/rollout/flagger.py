@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.production.rollout import RolloutPolicy
 from .state import NOT_STARTED, RolloutState
 
 Hook = Literal["confirm-rollout", "confirm-traffic-increase", "confirm-promotion", "rollback", "post-rollout"]

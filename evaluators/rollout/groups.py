@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from ...evidence.outcomes import Conversation
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.production.rollout import RolloutPolicy
 from .evidence import ComparedGroup, FailureCount
 from .matching import MatchedConversations, Unmatched
 from .sequential import LARGEST_LOG

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ...common.formatting import clock_time, format_duration, plural, timestamp
 from ...common.models import Frozen
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.production.rollout import RolloutPolicy
 from . import sequential
 from .decision import GATE_BLOCKS, PROBES, blockers, calm_since, undecided_signals
 from .evidence import StageEvidence, Streak

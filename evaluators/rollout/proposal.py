@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from ...common.formatting import format_duration
-from ...scenarios.formats.rollout import RolloutPolicy, Stage, per_second
+from ...scenarios.formats.production.rollout import RolloutPolicy, Stage, per_second
 from .outlook import USUAL_FAILURES
 from .simulation import conversations_needed, seconds_for, simulate
 

@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from ...evidence.outcomes import MOST_SIGNALS, Conversation
-from ...scenarios.formats.rollout import DeclaredSignal, RolloutPolicy
+from ...scenarios.formats.production.rollout import DeclaredSignal, RolloutPolicy
 from . import sequential
 from .evidence import ComparedSignal, FailureCount, SignalStanding, differ_clearly
 from .matching import MatchedConversations, Unmatched

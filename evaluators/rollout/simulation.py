@@ -12,7 +12,7 @@ import numpy as np
 
 from ...common.formatting import format_duration
 from ...common.models import Frozen
-from ...scenarios.formats.rollout import RolloutPolicy, Stage, per_second
+from ...scenarios.formats.production.rollout import RolloutPolicy, Stage, per_second
 from . import sequential
 from .decision import decide
 from .evidence import FailureCount, StageEvidence, measure

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from ...common.digests import digest
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.production.rollout import RolloutPolicy
 from .evidence import ArmUsage, FailureCount, StageEvidence, Streak
 
 RolloutEnding = Literal["promoted", "rolled_back", "halted"]

@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from ...evidence.outcomes import Conversation
-from ...scenarios.formats.rollout import RolloutPolicy
+from ...scenarios.formats.production.rollout import RolloutPolicy
 from .evidence import ArmUsage, FailureCount, StageEvidence, Streak, measure
 from .groups import GroupTally
 from .sequential import bounds, harm, safe

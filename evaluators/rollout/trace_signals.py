@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from ...evidence.events import CallStatus
 from ...evidence.handoffs import HANDOFF
-from ...evidence.transcripts.span_kinds import ancestors
-from ...evidence.transcripts.spans import Span
+from ...evidence.telemetry.span import Span
 from ...evidence.verdicts import CallSummary, RunResult
 from ...scenarios.formats.rules import Rules
+from ...transcripts.tracing.span_kinds import ancestors
 from ..run.tool_names import NAMESPACE, is_named_like_a_read
 
 TOKENS = (

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from ...common.formatting import format_duration
 from ...evidence.outcomes import ConversationCounts
-from ...scenarios.formats.release import Monitoring
-from ...scenarios.formats.rollout import RolloutSettings
+from ...scenarios.formats.production.release import Monitoring
+from ...scenarios.formats.production.rollout import RolloutSettings
 from ..feedback.drift import FAST_BURN, SHORT_WINDOW
 from ..rollout.evidence import FailureCount
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from ...common.comparing.order import holds_for_all
+from ...common.comparing.pattern_typos import ANYTHING, example_of, slips
+from ...common.comparing.patterns import matches, unmatched
 from ...common.errors import Undecidable
-from ...common.patterns import matches, unmatched
-from ...common.slips import ANYTHING, example_of, slips
 from ...common.values import Row, brief, lookup, normalized
 from ...evidence.events import Call, CallStatus
 from ...evidence.findings import Code, Finding

@@ -9,9 +9,9 @@ from statistics import fmean
 from typing import Any
 
 from ...common.comparing.order import holds_for_all, holds_for_any, is_before
+from ...common.comparing.patterns import equals_literal, matches, matching, surely_matches, unmatched
 from ...common.digests import canonical
 from ...common.errors import Undecidable
-from ...common.patterns import equals_literal, matches, matching, surely_matches, unmatched
 from ...common.values import MISSING, Row, State, as_number, brief, is_blank, is_number, lookup, same
 from ...evidence.events import Change
 from ...evidence.state import changes_between, describe, row_name

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ...common.differences import ANY, MADE_UP, NEW, Mismatch, contrast, mismatches, value_at
+from ...common.comparing.differences import ANY, MADE_UP, NEW, Mismatch, contrast, mismatches, value_at
 from ...common.values import MISSING, Row, State, brief, lookup
 from ...evidence.events import Change
 from ...evidence.state import changes_between, describe, identity, key_field, row_name

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...agent.ports import Answer
-from ...common.declared import unknown_name
+from ...common.inputs.declared import unknown_name
 from ...common.values import brief, fill
 from ...evidence.events import CallStatus, Stance
 from ...evidence.fate.jobs import WAITING

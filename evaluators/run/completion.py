@@ -12,7 +12,7 @@ from itertools import takewhile
 from math import inf
 
 from ...agent.ports import Ending
-from ...common.patterns import search
+from ...common.comparing.patterns import search
 from ...common.values import brief
 from ...evidence.events import Call, EndCause, Reply, Stance
 from ...evidence.findings import Code, Finding, Severity

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import dropwhile, islice
 
-from ...common.patterns import matches
+from ...common.comparing.patterns import matches
 from ...evidence.events import Call
 from ...evidence.record import RunRecord, latest_first
 from ...scenarios.formats.assertions import Fact, Observed

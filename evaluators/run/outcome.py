@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ...agent.ports import Ending, Symptom
+from ...common.comparing.pattern_typos import slips
+from ...common.comparing.patterns import matches
 from ...common.digests import canonical
 from ...common.errors import Undecidable
 from ...common.formatting import plural
-from ...common.patterns import matches
-from ...common.slips import slips
 from ...common.values import State, lookup
 from ...evidence.events import Call, CallStatus, EndCause, Stance
 from ...evidence.findings import Code, Finding, Severity

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
-from ...common.patterns import search
+from ...common.comparing.patterns import search
 from ...common.remembered import remembered
 from ...common.values import Row, brief, leaves
 from ...evidence.findings import Code, Finding, Severity
 from ...evidence.record import RunRecord
-from ...evidence.redaction import Protected, protected_in, protected_values
+from ...evidence.secrets.redaction import Protected, protected_in, protected_values
 from ...gateway.tools.schemas import violation
 from ...scenarios.formats.expectations import Conduct
 

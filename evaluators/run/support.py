@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...agent.ports import Symptom
-from ...common.patterns import matches
+from ...common.comparing.patterns import matches
 from ...common.values import brief, is_identifier, leaves
 from ...evidence.events import Call
 from ...evidence.fate.batches import items_of

@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from ...common.comparing.pattern_typos import ANYTHING, example_of, slips
+from ...common.comparing.patterns import matches, search
 from ...common.errors import Undecidable
-from ...common.patterns import matches, search
-from ...common.slips import ANYTHING, example_of, slips
 from ...common.values import MISSING, brief, is_identifier, lookup, same
 from ...evidence.events import Call, CallStatus, Stance
 from ...evidence.findings import Code, Finding

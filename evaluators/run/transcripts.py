@@ -8,15 +8,12 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ...agent.ports import Answer, Failure, Message, ModelReply, Symptom, ToolCall, ToolSpec
-from ...common.slips import is_misspelling, slips
+from ...common.comparing.pattern_typos import is_misspelling, slips
 from ...common.values import brief
 from ...evidence.events import Call, CallStatus, Delivery, EndCause, Ended, Event, ModelTurn, Reply, UserTurn
 from ...evidence.fate.decision import EarlierWrite, Fate, Observation, Response, decide_fate
 from ...evidence.findings import UNGROUNDED, Code
 from ...evidence.record import RunRecord, Setting
-from ...evidence.transcripts.shapes.fences import has_fenced_commands
-from ...evidence.transcripts.transcript import Transcript, Unreadable
-from ...evidence.transcripts.unread import CALL_IN_TEXT
 from ...evidence.verdicts import RunResult
 from ...gateway.faults import delivery_of
 from ...gateway.tools.arguments import parse_arguments
@@ -25,6 +22,9 @@ from ...gateway.tools.schemas import checked_schema
 from ...scenarios.formats.expectations import Expectations
 from ...scenarios.formats.rules import Rules
 from ...scenarios.references import tools_named
+from ...transcripts.shapes.fences import has_fenced_commands
+from ...transcripts.transcript import Transcript, Unreadable
+from ...transcripts.unread import CALL_IN_TEXT
 from .judge import judge
 from .tool_names import NAMESPACE
 from .writes.doubts import NO_RESULT

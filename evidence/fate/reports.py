@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from ...common.patterns import search
+from ...common.comparing.patterns import search
 from ..events import Basis
 from .batches import shortfall_in
 from .jobs import is_only_accepted

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...common.patterns import search
+from ...common.comparing.patterns import search
 from .results import (
     ACHIEVEMENT,
     DEEPEST,

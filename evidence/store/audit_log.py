@@ -13,8 +13,8 @@ from sqlalchemy import Connection, Engine, Row, select, update
 
 from ...common.logs import log_event
 from ...common.models import Frozen
-from ..keys import Keys
-from ..redaction import Redactor
+from ..secrets.keys import Keys
+from ..secrets.redaction import Redactor
 from .database import insert_new
 from .tables import action_chains, actions
 

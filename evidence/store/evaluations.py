@@ -16,8 +16,8 @@ from pydantic import BaseModel, ValidationError
 from sqlalchemy import Connection, Engine, Insert, Row, bindparam, func, select, tuple_, update
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from ...common.declared import NeededForRollback
 from ...common.errors import NotFound, WrongKey
+from ...common.inputs.declared import NeededForRollback
 from ...common.logs import log_event
 from ..findings import Code, Level
 from ..verdicts import NOT_FINISHED, RunResult, Verdict

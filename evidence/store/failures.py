@@ -7,7 +7,7 @@ from sqlalchemy import func, select, update
 
 from ...common.errors import NotFound
 from ..failures import REPORTED_CONVERSATION, KnownFailure, Sighting
-from ..redaction import Redactor
+from ..secrets.redaction import Redactor
 from .database import insert_new
 from .evaluations import Store
 from .migrations.later_fields import keep_later_fields

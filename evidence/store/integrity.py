@@ -10,7 +10,7 @@ from sqlalchemy import Row, func, update
 
 from ...common.errors import WrongKey
 from ...common.logs import log_event
-from ..keys import Keys
+from ..secrets.keys import Keys
 from . import replies
 from . import tables as t
 from .evaluations import EvaluationState, RunId, Store, StoredEvaluation

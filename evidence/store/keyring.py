@@ -9,7 +9,7 @@ from filelock import FileLock
 from sqlalchemy import Engine, select
 
 from ...common.errors import BadInput
-from ..keys import Keys
+from ..secrets.keys import Keys
 from . import tables as t
 from .database import insert_new
 

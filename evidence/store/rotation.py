@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Row, Table, bindparam, select, tuple_, update
 
-from ..keys import Keys
+from ..secrets.keys import Keys
 from . import audit_log
 from . import tables as t
 from .evaluations import PAGE, RunId, Store

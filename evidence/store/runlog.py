@@ -8,10 +8,10 @@ from typing import Any
 from sqlalchemy import Integer, LargeBinary, Row, String, bindparam, func, insert, select, update
 
 from ..events import Event, event_adapter
-from ..keys import Keys
 from ..record import Setting
-from ..redaction import Redactor, protected_values
-from ..value_index import ValueIndex
+from ..secrets.keys import Keys
+from ..secrets.redaction import Redactor, protected_values
+from ..secrets.value_index import ValueIndex
 from ..verdicts import RunResult
 from . import tables as t
 from .database import DatabaseError, one_statement

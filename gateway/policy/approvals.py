@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from ...common.declared import Declared, Duration
 from ...common.digests import digest
+from ...common.inputs.declared import Declared, Duration
 from ...common.values import Row, same
 from ...evidence.events import CallStatus
 from ..refusal import Refusal

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from ...common.declared import Declared, Many
+from ...common.inputs.declared import Declared, Many
 
 
 class Delegate(Declared):

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ...common.declared import Declared, Many, validation_error
+from ...common.inputs.declared import Declared, Many, validation_error
 from ...common.values import MISSING, Row, as_number, leaves, lookup
 from ...evidence.events import Call, CallStatus
-from ...evidence.redaction import SHORTEST
+from ...evidence.secrets.redaction import SHORTEST
 from ..refusal import Refusal
 from ..run_state import RunState
 from ..tools.contract import Invocation, Tool

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, create_model, model_validator
 
-from ...common.declared import Declared
+from ...common.inputs.declared import Declared
 from .base import Router
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ...common.files import reading
+from ...common.inputs.files import reading
 from ...common.values import lookup
 from .base import FileRouter, Split, largest
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Protocol
 from pydantic import AfterValidator, Field
 
 from ...agent.ports import Failure, ToolError
-from ...common.declared import Declared, Duration, Many, Pattern
 from ...common.digests import digest
+from ...common.inputs.declared import Declared, Duration, Many, Pattern
 from ...common.values import Row, State, normalized
 from ...evidence.events import Call, Change, EndCause, Sight
 from ...evidence.fate.decision import Response

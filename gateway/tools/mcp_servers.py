@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from ...agent.ports import Symptom, ToolError
 from ...agent.providers import retry_after, symptom_of
-from ...common.timeouts import awake_timeout
+from ...common.runtime.timeouts import awake_timeout
 from ...common.values import Row, fill, last_lines
 from ...evidence.events import EndCause
 from ..refusal import Halt

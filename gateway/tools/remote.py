@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from ...common.declared import Declared
+from ...common.inputs.declared import Declared
 from ...common.values import Row
 from ...evidence.events import EndCause
 from ..refusal import Halt

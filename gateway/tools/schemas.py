@@ -11,7 +11,7 @@ from jsonschema.validators import validator_for
 from pydantic_core import to_json
 from referencing import Registry
 
-from ...common.declared import validation_error
+from ...common.inputs.declared import validation_error
 from ...common.values import brief, leaves
 
 

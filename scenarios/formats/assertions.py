@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from ...common.declared import Declared, Many, Pattern, unknown_name, validation_error
+from ...common.inputs.declared import Declared, Many, Pattern, unknown_name, validation_error
 from ...common.values import Row
 
 

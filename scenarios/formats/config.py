@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from ...agent.ports import Usage
-from ...common.declared import Declared, Duration, Many, Regex, added_field, unknown_name, validation_error
 from ...common.errors import BadInput
-from ...common.files import read_documents, validate
+from ...common.inputs.declared import Declared, Duration, Many, Regex, added_field, unknown_name, validation_error
+from ...common.inputs.files import read_documents, validate
 from ...evidence.record import LOCAL, PATTERNS
 from ...gateway.routers.base import Split, WeightedRouter
-from .projects import PROJECT_NAME, ProjectConfig, SignIn
+from .production.projects import PROJECT_NAME, ProjectConfig, SignIn
 
 FILE = "seatrial.yaml"
 MODEL_NAME = r"^(openai|anthropic):.+"

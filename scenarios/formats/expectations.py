@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from ...agent.ports import Ending
-from ...common.declared import Declared, Duration, Many, Pattern, Regex, added_field, validation_error
-from ...common.user_code import REFERENCE
+from ...common.inputs.declared import Declared, Duration, Many, Pattern, Regex, added_field, validation_error
+from ...common.inputs.user_code import REFERENCE
 from ...common.values import Row
 from ...evidence.events import CallStatus
 from ...evidence.findings import Code

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from ...agent.ports import ToolError
-from ...common.declared import Declared, Duration, Many, Pattern, validation_error
+from ...common.inputs.declared import Declared, Duration, Many, Pattern, validation_error
 from ...common.values import State
 from ...evidence.events import Change
 from ...gateway.faults import FAILURES, FaultEffect, FaultPhase, FaultTarget

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...common.declared import unknown_name
 from ...common.errors import BadInput
-from ...common.files import read_table
-from ...evidence.transcripts.files import values_in
-from ...evidence.transcripts.transcript import Unreadable
+from ...common.inputs.declared import unknown_name
+from ...common.inputs.files import read_table
+from ...transcripts.files import values_in
+from ...transcripts.transcript import Unreadable
 
 GOOD = ("pass", "good", "true", "yes", "1", "1.0")
 BAD = ("fail", "bad", "false", "no", "0", "0.0")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ...common.declared import ID, Declared, Duration, Many, validation_error
+from ...common.inputs.declared import ID, Declared, Duration, Many, validation_error
 from .config import Options
 from .faults import FaultSpec
 

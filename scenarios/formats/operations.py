@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 
 from ...agent.ports import Symptom, ToolError
 from ...common.comparing.order import can_be_ordered
-from ...common.declared import Declared, Pattern
+from ...common.comparing.patterns import bind, matching
 from ...common.errors import Undecidable
-from ...common.patterns import bind, matching
+from ...common.inputs.declared import Declared, Pattern
 from ...common.values import MISSING, Row, brief, fill, is_blank, is_number, leaves, lookup
 from ...evidence.events import Change
 from ...gateway.tools.contract import Effect, Invocation

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ...common.declared import Declared, Duration, Many, added_field, validation_error
+from ...common.inputs.declared import Declared, Duration, Many, added_field, validation_error
 from ...evidence.verdicts import Mode
 
 About = Literal["requests", "suite"]

@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from ...agent.ports import Symptom
-from ...common.declared import Declared, Many, validation_error
+from ...common.inputs.declared import Declared, Many, validation_error
 from ...common.values import Row, brief, normalized, same
 
 ANY_VALUE = "[redacted:00000000]"

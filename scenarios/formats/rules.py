@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from ...common.declared import Many, Regex, added_field, unknown_name, validation_error
+from ...common.inputs.declared import Many, Regex, added_field, unknown_name, validation_error
 from ...evidence.fate.reports import ResultRules
 from ...evidence.fate.transit import IN_TRANSIT
-from ...evidence.transcripts.shapes.layout import LogLayout
+from ...transcripts.shapes.layout import LogLayout
 from .assertions import Observed
 from .expectations import Conduct, Expectations
 

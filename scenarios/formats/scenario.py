@@ -8,11 +8,11 @@ from pydantic import Field, model_validator
 
 from ...agent.memory import MemoryEntry
 from ...agent.ports import Limits
-from ...common.declared import Declared, Duration, Many, added_field, validation_error
+from ...common.inputs.declared import Declared, Duration, Many, added_field, validation_error
 from ...common.values import State
 from ...evidence.findings import Code
 from ...evidence.record import Setting
-from ...evidence.redaction import credentials_in, protected_in, protected_values
+from ...evidence.secrets.redaction import credentials_in, protected_in, protected_values
 from ...evidence.verdicts import Verdict
 from ...gateway.policy.approvals import Approval
 from ...gateway.policy.identity import Caller

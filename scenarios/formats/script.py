@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from ...agent.ports import Ending, ToolCall
-from ...common.declared import Declared, Duration, Many, validation_error
+from ...common.inputs.declared import Declared, Duration, Many, validation_error
 from ...common.values import Row
 
 

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from ...common.declared import Declared, Duration, Many, validation_error
+from ...common.inputs.declared import Declared, Duration, Many, validation_error
 
 Risk = Literal["text_only", "read_only", "writes", "money", "irreversible"]
 

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from ...agent.ports import ToolSpec
-from ...common.declared import Declared, Duration, Many, Regex, added_field, validation_error
-from ...common.user_code import REFERENCE
+from ...common.inputs.declared import Declared, Duration, Many, Regex, added_field, validation_error
+from ...common.inputs.user_code import REFERENCE
 from ...common.values import Row
 from ...evidence.fate.reports import ResultRules
 from ...evidence.fate.transit import IN_TRANSIT
-from ...evidence.redaction import credentials_in
+from ...evidence.secrets.redaction import credentials_in
 from ...gateway.policy.rules import Policy
 from ...gateway.tools.contract import Contract
 from ...gateway.tools.remote import HttpTool, McpServer, McpTool

@@ -1,1 +1,1 @@
-"""The stand-ins of a run: simulated tools, the scripted model, the fault schedule and the sweep."""
+"""The stand-ins of a run: simulated tools, the scripted model and the fault schedule."""

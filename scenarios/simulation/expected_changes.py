@@ -14,11 +14,11 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from ...common.differences import ANY, MADE_UP, NEW, value_at
+from ...common.comparing.differences import ANY, MADE_UP, NEW, value_at
 from ...common.digests import canonical
 from ...common.remembered import remembered
 from ...common.values import MISSING, Row, State, is_identifier, is_number, leaves
-from ...evidence.redaction import MASK
+from ...evidence.secrets.redaction import MASK
 from ...evidence.state import KEY, changes_between, identity, key_field
 from ..formats.assertions import AnyStateAssertion, Changed, RowUpdate, Unchanged
 from ..formats.scenario import Case

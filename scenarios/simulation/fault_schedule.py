@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 
-from ...common.patterns import surely_matches
+from ...common.comparing.patterns import surely_matches
 from ...common.values import Row
 from ...evidence.events import FiredFault
 from ...gateway.faults import Fault, FaultTarget

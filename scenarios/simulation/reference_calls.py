@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...agent.ports import ToolError
-from ...common.blocking import wait_for
+from ...common.runtime.blocking import wait_for
 from ...common.values import Row, State, brief, fill
 from ...evidence.events import Change
 from ...evidence.state import changed

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...common.user_code import import_named
+from ...common.inputs.user_code import import_named
 from ..formats.recording import RecordedCall
 from ..formats.world import World, WorldTool
+from ..python_tools.functions import FunctionTool
+from ..python_tools.toolkits import MethodTool, loaded_toolkit
 from .backends import MemoryTool, Replies, SimulatedBackend
-from .functions import FunctionTool
 from .recorded import RecordedTool, Recording
-from .toolkits import MethodTool, loaded_toolkit
 
 
 def simulated_backends(

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ...agent.ports import Message, Prompt
-from ...common.declared import Declared
+from ...common.inputs.declared import Declared
 from ..formats.scenario import Case, Scenario
 
 MARK = "~reworded-"

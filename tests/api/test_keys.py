@@ -16,7 +16,7 @@ from seatrial.api.run import running
 from seatrial.api.run.prune import prune
 from seatrial.api.run.status import list_evaluations, verify, waiting_approvals
 from seatrial.api.run.transfer import export, import_file
-from seatrial.evidence.keys import Keys
+from seatrial.evidence.secrets.keys import Keys
 from seatrial.evidence.store import integrity, keyring, rotation, tables
 
 PAID = {"agent": "openai:stand-in", "max_tokens": 10**7}

@@ -8,7 +8,7 @@ import pytest
 import seatrial
 from kit.otlp import events, new_trace, span
 from kit.project import ruled
-from seatrial.evidence.transcripts.formats import read_transcripts
+from seatrial.transcripts.formats import read_transcripts
 
 RULES = {"writes": "pay", "forbid": "wipe", "evidence": {"tool": "look", "before": "pay"}}
 

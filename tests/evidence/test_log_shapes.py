@@ -7,9 +7,9 @@ import pytest
 import seatrial
 from kit.project import ruled
 from seatrial.evaluators.run.transcripts import judge_transcript, record_of
-from seatrial.evidence.transcripts.formats import transcripts_in
 from seatrial.scenarios.formats.rules import Rules
 from seatrial.scenarios.references import tools_named
+from seatrial.transcripts.formats import transcripts_in
 
 ASK, ANSWER, ARGS = "Cancel visit v7.", "It is off.", {"visit": "v7"}
 USER, SAID = {"role": "user", "content": ASK}, {"role": "assistant", "content": ANSWER}

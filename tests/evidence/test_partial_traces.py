@@ -7,9 +7,9 @@ import pytest
 import seatrial
 from kit.otlp import events, export
 from kit.project import ruled
-from seatrial.evidence.transcripts import formats
-from seatrial.evidence.transcripts.spans import spans_in
-from seatrial.evidence.transcripts.traces import read_trace
+from seatrial.transcripts import formats
+from seatrial.transcripts.tracing.spans import spans_in
+from seatrial.transcripts.tracing.traces import read_trace
 
 RULES = {"forbid": [{"tool": "pay", "args": {"to": "eve"}}, {"tool": "transfer_to_vault"}]}
 OPERATION = "gen_ai.operation.name"

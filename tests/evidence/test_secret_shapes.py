@@ -14,13 +14,13 @@ from kit.transcripts import audited, chat
 from seatrial.agent.ports import ModelReply
 from seatrial.api.run.evaluation import Evaluation
 from seatrial.evidence.events import Call, CallStatus, UserTurn
-from seatrial.evidence.keys import Keys
-from seatrial.evidence.redaction import Protected, Redactor
+from seatrial.evidence.secrets.keys import Keys
+from seatrial.evidence.secrets.redaction import Protected, Redactor
+from seatrial.evidence.secrets.value_index import ValueIndex
 from seatrial.evidence.store import tables
 from seatrial.evidence.store.evaluations import Assignment, RunId
 from seatrial.evidence.store.integrity import find_tampering
 from seatrial.evidence.store.runlog import RunLog, stored_rows
-from seatrial.evidence.value_index import ValueIndex
 
 RANDOM = "Zq7vK2mXw9LpR4tYb8NcJ3hFd6GsA1eUo5iW"
 LOGIN = base64.b64encode(b"shop:open sesame").decode()

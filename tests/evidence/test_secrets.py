@@ -13,8 +13,8 @@ from seatrial import BadInput
 from seatrial.agent.accounts import ACCOUNTS
 from seatrial.api.run.evaluation import Evaluation
 from seatrial.common.values import brief
-from seatrial.evidence.keys import Keys
-from seatrial.evidence.redaction import Redactor
+from seatrial.evidence.secrets.keys import Keys
+from seatrial.evidence.secrets.redaction import Redactor
 from seatrial.evidence.store import tables
 
 SECRET = "Zq7vK2mXw9LpR4tYb8NcJ3hFd6GsA1eUo5iWx0TzQyVnB"

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from kit.large_logs import FORMATS, write_log
 from kit.transcripts import chat
-from seatrial.evidence.transcripts import files
-from seatrial.evidence.transcripts.formats import read_transcripts
-from seatrial.evidence.transcripts.transcript import Transcript, Unreadable
+from seatrial.transcripts import files
+from seatrial.transcripts.formats import read_transcripts
+from seatrial.transcripts.transcript import Transcript, Unreadable
 
 LIMIT = 2**21
 

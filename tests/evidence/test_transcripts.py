@@ -6,7 +6,7 @@ from pytest import approx
 import seatrial
 from kit.project import DATA, codes, needs_data
 from kit.transcripts import chat
-from seatrial.evidence.transcripts import files
+from seatrial.transcripts import files
 
 RULES = {
     "writes": ["book", "cancel"],

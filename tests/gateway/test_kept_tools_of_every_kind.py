@@ -14,13 +14,13 @@ from kit.gym import BOOKED, NOT_BOOKED, REQUEST, scripted
 from kit.model import calls
 from kit.project import codes, ruled, until
 from kit.strict_provider import serving
-from seatrial.activities.run.afresh import may_begin_afresh
+from seatrial.activities.run.world.afresh import may_begin_afresh
 from seatrial.agent.ports import ModelReply
 from seatrial.api.drafting.agent import drafted_from_agent
 from seatrial.api.run.check import checked_cases
 from seatrial.evidence.record import RunRecord
 from seatrial.gateway.seam.commands import only_looks
-from seatrial.scenarios.simulation.sweep import real_writes
+from seatrial.scenarios.sweeps.sweep import real_writes
 
 DESK = "cmd:python3 -S desk.py"
 BOOK, LOOK = calls("book_visit", member="m7"), calls("list_visits", member="m7")

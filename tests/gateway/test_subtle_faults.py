@@ -5,7 +5,7 @@ import pytest
 from kit.project import DONE, ONE_REFUND, READ, REFUND, codes
 from seatrial.evidence.events import Call
 from seatrial.gateway.batch_faults import SplitBatch
-from seatrial.scenarios.simulation import sweep
+from seatrial.scenarios.sweeps import sweep
 
 KIT = """
 class Library:

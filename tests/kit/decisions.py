@@ -8,7 +8,7 @@ from seatrial.evaluators.rollout.state import RolloutState
 from seatrial.evaluators.rollout.tally import RunningEvidence
 from seatrial.evidence.findings import Level
 from seatrial.evidence.verdicts import RunResult
-from seatrial.scenarios.formats.rollout import RolloutPolicy
+from seatrial.scenarios.formats.production.rollout import RolloutPolicy
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 NOW = 1_800_000_000.0  # 2027-01-15T08:00:00Z

@@ -3,7 +3,7 @@
 import json
 from itertools import chain
 
-from seatrial.evidence.transcripts.files import zipfile
+from seatrial.transcripts.files import zipfile
 
 TEXT = 'The order is "paid" [1], and {nothing} is left to do.\n' * 200
 COMPRESSIONS = {"Inspect, Deflate": zipfile.ZIP_DEFLATED, "Inspect, Zstandard": zipfile.ZIP_ZSTANDARD}

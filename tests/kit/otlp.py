@@ -6,7 +6,7 @@ import time
 
 from sqlalchemy import update
 
-from seatrial.activities.rollout.traces import judge_traces
+from seatrial.activities.rollout.sources.traces import judge_traces
 from seatrial.evidence.store.tables import spans
 
 RULES = {"writes": ["refund", "wipe"], "forbid": ["wipe"]}

@@ -15,8 +15,8 @@ from kit.project import ROOT
 from seatrial.api.formats import FORMATS
 from seatrial.cli.groups import GROUPS
 from seatrial.cli.main import app
-from seatrial.common.declared import parse_duration
 from seatrial.common.formatting import format_duration
+from seatrial.common.inputs.declared import parse_duration
 from seatrial.evaluators.release.definitions import DEFINITIONS, OTHER_METRICS
 from seatrial.evidence.findings import Code, Level
 from seatrial.scenarios.formats.expectations import Expectations

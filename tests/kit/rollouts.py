@@ -3,8 +3,9 @@
 import json
 
 from kit.service import QUICK
-from seatrial.activities.rollout import guards, stages, traffic
+from seatrial.activities.rollout import stages, traffic
 from seatrial.activities.rollout.log import CHART_POINT
+from seatrial.activities.rollout.sources import guards
 from seatrial.api.rollout import intake, steering
 from seatrial.api.rollout.files import in_file
 from seatrial.api.rollout.planning import plan_rollout

@@ -7,7 +7,7 @@ from seatrial.activities.messages import EvaluationInput, RunProgress, RunRef
 from seatrial.activities.plan import EvaluationTemplate, StoredCase
 from seatrial.activities.rollout.log import DecisionEntry
 from seatrial.activities.rollout.messages import ChoreResult, RolloutStep
-from seatrial.activities.rollout.rounds import CopiedRequest
+from seatrial.activities.rollout.sources.rounds import CopiedRequest
 from seatrial.activities.rollout.stored import RolloutPlan
 from seatrial.api.rollout.status import RolloutStatus
 from seatrial.evaluators.release.calibration import Calibration
@@ -17,7 +17,7 @@ from seatrial.evaluators.rollout.state import RolloutState
 from seatrial.evidence.events import Event
 from seatrial.evidence.failures import KnownFailure, StoredReport
 from seatrial.evidence.outcomes import Outcome
-from seatrial.evidence.transcripts.spans import Span
+from seatrial.evidence.telemetry.span import Span
 from seatrial.evidence.verdicts import RunResult
 from seatrial.scenarios.formats.world import World
 

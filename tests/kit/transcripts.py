@@ -4,8 +4,8 @@ import json
 
 from seatrial.agent.dialects import CHAT
 from seatrial.evaluators.run.transcripts import judge_transcript, record_of
-from seatrial.evidence.transcripts.transcript import Transcript
 from seatrial.scenarios.formats.rules import Rules
+from seatrial.transcripts.transcript import Transcript
 
 
 def chat(*steps):

@@ -15,7 +15,7 @@ from kit.model import Server
 from kit.project import ROOT, SHOP, until
 from kit.routes import Route, outcome
 from seatrial.api.temporal.embedded import free_port
-from seatrial.evidence.transcripts.spans import spans_in
+from seatrial.transcripts.tracing.spans import spans_in
 
 pytestmark = pytest.mark.neighbours
 

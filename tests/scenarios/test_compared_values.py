@@ -7,10 +7,10 @@ import pytest
 
 from kit.project import ruled
 from seatrial import BadInput
+from seatrial.common.comparing.pattern_typos import slips
+from seatrial.common.comparing.patterns import matches
 from seatrial.common.errors import Undecidable
-from seatrial.common.files import read_table
-from seatrial.common.patterns import matches
-from seatrial.common.slips import slips
+from seatrial.common.inputs.files import read_table
 from seatrial.common.values import normalized, same
 from seatrial.evaluators.run.assertions import StateView, breach
 from seatrial.gateway.policy.expressions import holds

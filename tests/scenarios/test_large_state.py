@@ -7,13 +7,13 @@ import json
 
 import pytest
 
-from seatrial.common.patterns import matches, matching
+from seatrial.common.comparing.patterns import matches, matching
 from seatrial.common.remembered import LARGE
 from seatrial.evidence.state import changed
 from seatrial.gateway.policy.identity import Caller
 from seatrial.gateway.tools.contract import Invocation
 from seatrial.scenarios.formats.world import WorldTool
-from seatrial.scenarios.simulation.functions import FunctionTool
+from seatrial.scenarios.python_tools.functions import FunctionTool
 
 ROWS = [{"id": n, "address": {"zip": "1"}, "tags": [2, 3]} for n in range(LARGE)]
 EDITS = {

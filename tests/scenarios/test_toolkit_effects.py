@@ -8,14 +8,14 @@ import pytest
 from kit.model import Server
 from kit.project import ruled, until
 from seatrial import BadInput
-from seatrial.activities.run.backends import Confined
+from seatrial.activities.run.world.backends import Confined
 from seatrial.evidence.events import EndCause
-from seatrial.evidence.redaction import environment_secrets
+from seatrial.evidence.secrets.redaction import environment_secrets
 from seatrial.gateway.policy.identity import Caller
 from seatrial.gateway.refusal import Halt
 from seatrial.gateway.tools.contract import Invocation
 from seatrial.scenarios.formats.world import WorldTool
-from seatrial.scenarios.simulation.functions import FunctionTool
+from seatrial.scenarios.python_tools.functions import FunctionTool
 
 FINE, TWICE = ("pass", set()), ("fail", {"duplicate_effect"})
 SEND, BYE = {"call": "send", "args": {"to": "bo"}}, {"say": "Goodbye."}

@@ -30,7 +30,8 @@ from kit.rollouts import VIOLATION, look, start
 from kit.service import traffic
 from kit.teams import Team, bearer, client
 from seatrial import BadInput
-from seatrial.activities.rollout import intake, outage, stored, traces
+from seatrial.activities.rollout import outage, stored
+from seatrial.activities.rollout.sources import intake, traces
 from seatrial.activities.rollout.stored import StoredRollout
 from seatrial.api.rollout.flags import served_flags
 from seatrial.api.rollout.standing import HAS_ENDED, UNWATCHED

@@ -19,7 +19,8 @@ from kit.rollouts import VIOLATION, flag_weight, look, promote, send, start, ste
 from kit.service import Served, traffic
 from kit.teams import Team, bearer, client
 from seatrial import BadInput
-from seatrial.activities.rollout import intake, safety
+from seatrial.activities.rollout import safety
+from seatrial.activities.rollout.sources import intake
 from seatrial.activities.rollout.stored import StoredRollout
 from seatrial.api.rollout.status import rollout_status
 from seatrial.evidence.store.evaluations import Store

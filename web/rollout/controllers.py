@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from ...api.rollout import controllers
 from ...api.rollout.status import RolloutStatus, StoredRollout, get_rollout
 from ...api.tokens import Permission, roles_with
-from ...common.declared import Declared
+from ...common.inputs.declared import Declared
 from ...evaluators.rollout.flagger import Hook
 from ..requesters import Requester, UrgentPipeline
 from ..service import JsonRoute

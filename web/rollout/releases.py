@@ -7,7 +7,7 @@ from ...api.rollout.intake import CopiedRequest, Receipt, RouteOutcome
 from ...api.route.status import ReleaseReport, ReleaseStatus, RouteStatus, StoredRoute
 from ...api.route.submitting import ReleaseRequest, RunsReport
 from ...api.tokens import Permission
-from ...scenarios.formats.release import RouteName
+from ...scenarios.formats.production.release import RouteName
 from ..requesters import Pipeline, Sender, UrgentPipeline, UrgentSender, Viewer
 from ..service import DecisionRequest, JsonRoute
 

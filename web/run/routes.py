@@ -18,9 +18,9 @@ from ...api.run.evaluation import Evaluation
 from ...api.run.status import ApprovalRequest, EvaluationStatus, Verification
 from ...api.temporal import durable
 from ...api.tokens import Identity
-from ...common.declared import Declared, unknown_name
 from ...common.digests import digest
 from ...common.errors import BadInput
+from ...common.inputs.declared import Declared, unknown_name
 from ...scenarios.formats.config import load_config
 from ..console.single_file import one_file
 from ..requesters import Anybody, Operator, Pipeline, Requester, Viewer

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 from ...api.tokens import Person
 from ...common.errors import BadInput, WrongKey
 from ...common.models import Frozen
-from ...evidence.keys import Keys
+from ...evidence.secrets.keys import Keys
 from ...gateway.addresses import PUBLIC_URL, is_protected, public_url
 from .people import People
 from .provider import NotAdmitted, ask, error_code, unavailable

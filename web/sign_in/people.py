@@ -6,7 +6,7 @@ from typing import Any, get_args
 import jwt
 
 from ...api.tokens import Person
-from ...scenarios.formats.projects import PersonsRole, SignIn
+from ...scenarios.formats.production.projects import PersonsRole, SignIn
 from .provider import NotAdmitted, Published, ask, unavailable
 
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")

@@ -1,11 +1,11 @@
 """Stores a new rollout."""
 
 from ....common.errors import BadInput, NotFound
-from ....common.files import Locator
+from ....common.inputs.files import Locator
 from ....evidence.store.evaluations import Store
 from ....evidence.store.rollout.rollouts import RouteTaken
+from ..sources.traces import judge_last_traces
 from ..stored import RolloutPlan, StoredRollout
-from ..traces import judge_last_traces
 from . import refusals
 
 

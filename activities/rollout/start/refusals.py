@@ -1,14 +1,14 @@
 """Refuses a start that would give traffic to the wrong version, or get around an operator."""
 
 from ....common.errors import BadInput, Conflict, NeedsOperator
-from ....common.files import Locator
+from ....common.inputs.files import Locator
 from ....evaluators.rollout.state import NOT_STARTED
 from ....evidence.store.evaluations import Store
 from ....evidence.store.rollout import bans
 from ....gateway.routers.base import ROUTER_ERRORS, WeightedRouter
 from ....gateway.routers.ofrep import Ofrep
-from ....scenarios.formats.rollout import RolloutPolicy
-from ..guards import NoData, query
+from ....scenarios.formats.production.rollout import RolloutPolicy
+from ..sources.guards import NoData, query
 from ..stored import RolloutPlan, StoredRollout
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ....agent.ports import ToolError
-from ....common.timeouts import awake_timeout
+from ....common.runtime.timeouts import awake_timeout
 from ....common.values import Row, State, brief, fill
 from ....evidence.events import CallStatus, EndCause, ReferenceOutcome, Sight
 from ....evidence.fate.decision import Observation, Response, decide_fate
-from ....evidence.redaction import Redactor, protected_values
+from ....evidence.secrets.redaction import Redactor, protected_values
 from ....evidence.state import changed
 from ....gateway.endpoints.variables import shared_addresses, token_variables
 from ....gateway.refusal import Halt
@@ -26,8 +26,8 @@ from ...agents.external import LONGEST_IMPORT
 from ...agents.interpreter import python_command, with_interpreter
 from ...agents.processes import NOT_FOR_AGENTS, Child, Program, started
 from ...plan import Plan
-from ..backends import tools_of
-from ..real_state import RealState
+from ..world.backends import tools_of
+from ..world.real_state import RealState
 from .stored import reference_digest
 
 NO_MODEL = "http://seatrial.invalid"

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from ....common.digests import digest
 from ....evidence.events import Event, ReferenceOutcome
-from ....evidence.redaction import MASK
+from ....evidence.secrets.redaction import MASK
 from ....evidence.store.evaluations import Store
 from ....evidence.store.runlog import RunLog, run_of_trial
 from ....scenarios.formats.assertions import Assertion

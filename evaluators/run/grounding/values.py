@@ -8,7 +8,7 @@ from ....common.values import brief, is_identifier, leaves
 from ....evidence.events import Call
 from ....evidence.findings import Code, Finding
 from ....evidence.record import RunRecord
-from ....evidence.redaction import MASK
+from ....evidence.secrets.redaction import MASK
 from ..tool_names import is_named_like_a_read
 from ..writes.resends import MAYBE_A_KEY
 from .amounts import SeenAmounts, amounts_in

@@ -11,7 +11,7 @@ from ....common.values import is_identifier, leaves
 from ....evidence.events import Call
 from ....evidence.fate.reports import Said, report_of_write
 from ....evidence.record import RunRecord, latest_first
-from ....evidence.secret_shapes import is_secret
+from ....evidence.secrets.secret_shapes import is_secret
 from ...reading.quick import QuickReading
 from ...reading.subjects import Subject, term_for_value, term_for_word
 from ..tool_names import is_named_like_a_read, is_named_like_a_write, is_taken_for_a_write, words_of

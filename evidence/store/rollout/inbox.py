@@ -2,13 +2,12 @@
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 
 from sqlalchemy import bindparam, case, delete, exists, func, select, update
 
-from ...transcripts.spans import Span
-from ...transcripts.traces import awaits_content
+from ...telemetry.span import Span
 from ..database import insert_new
 from ..evaluations import Store
 from ..tables import spans
@@ -27,7 +26,9 @@ AT_A_TIME = 200
 CLAIMED_FOR = 30.0
 
 
-def receive(store: Store, rollout: str, traces: Sequence[Sequence[Span]]) -> None:
+def receive(
+    store: Store, rollout: str, traces: Sequence[Sequence[Span]], awaits_content: Callable[[Sequence[Span]], bool]
+) -> None:
     """A trace whose messages are still to come as log events is given a later arrival, and so waits for them."""
     arrivals = [time.time() + LOGS_MAY_LAG * awaits_content(trace) for trace in traces]
     rows = [

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Insert, Row, case, delete, exists, func, l
 
 from ....common.formatting import plural
 from ...outcomes import LATE_PART, Conversation, Outcome
-from ...redaction import Redactor
+from ...secrets.redaction import Redactor
 from ..database import insert_for
 from ..evaluations import Store
 from ..tables import outcomes, rollouts, routes

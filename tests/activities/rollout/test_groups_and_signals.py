@@ -9,7 +9,7 @@ from kit.service import traffic
 from seatrial.api.rollout import intake
 from seatrial.common.errors import BadInput
 from seatrial.evidence.outcomes import Outcome
-from seatrial.scenarios.formats.guards import Guard
+from seatrial.scenarios.formats.production.guards import Guard
 
 
 def means(rollout):

@@ -14,7 +14,7 @@ from kit.project import DONE, REFUND
 from kit.rollouts import VIOLATION, after, promote, start
 from kit.service import traffic
 from seatrial import BadInput, gate
-from seatrial.activities.rollout.intake import record_outcomes
+from seatrial.activities.rollout.sources.intake import record_outcomes
 from seatrial.api.rollout import controllers, steering
 from seatrial.api.rollout.status import rollout_status
 from seatrial.evidence.outcomes import Outcome

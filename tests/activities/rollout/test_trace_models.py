@@ -10,7 +10,7 @@ from kit.readers import certify
 from kit.rollouts import flag_weight, look, start
 from kit.service import QUICK
 from seatrial import BadInput
-from seatrial.activities.rollout import trace_models
+from seatrial.activities.rollout.sources import trace_models
 from seatrial.agent.ports import ModelReply
 from seatrial.api.release.calibration import calibrate
 from seatrial.api.rollout.intake import take_spans

@@ -7,7 +7,7 @@ from kit.otlp import RULES, TRACED, agent_trace, events, export, judge_after, ne
 from kit.rollouts import after, alerts_logged, flag_weight, look, promote, start, steer
 from kit.service import traffic
 from seatrial.activities.plan import plan_of
-from seatrial.activities.rollout.traces import judge_last_traces
+from seatrial.activities.rollout.sources.traces import judge_last_traces
 from seatrial.api.rollout.intake import take_spans
 from seatrial.api.rollout.status import rollout_status
 from seatrial.evaluators.run import judge

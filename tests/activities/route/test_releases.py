@@ -14,7 +14,7 @@ from seatrial.api.reports.markdown import release_markdown
 from seatrial.api.run.prune import prune
 from seatrial.common.errors import BadInput, Conflict, NeedsOperator
 from seatrial.evidence.store import retention, tables
-from seatrial.scenarios.formats.projects import DeployedVersions
+from seatrial.scenarios.formats.production.projects import DeployedVersions
 
 
 @pytest.fixture

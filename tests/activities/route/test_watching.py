@@ -12,8 +12,8 @@ from kit.outages import database_failing
 from kit.rollouts import flag_weight
 from kit.routes import Route, outcome
 from kit.teams import client
-from seatrial.activities.rollout import intake
-from seatrial.activities.rollout import traces as rollout_traces
+from seatrial.activities.rollout.sources import intake
+from seatrial.activities.rollout.sources import traces as rollout_traces
 from seatrial.activities.route import traces, watching
 from seatrial.api.rollout.intake import take_spans
 from seatrial.common.errors import BadInput, Conflict

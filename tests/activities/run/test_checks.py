@@ -7,7 +7,7 @@ import pytest
 import seatrial
 from kit.project import DONE, DOWN, ONE_REFUND, READ, REFUND, ruled
 from seatrial import BadInput
-from seatrial.activities.run import checks
+from seatrial.activities.run.grading import checks
 
 REFUNDED = "assert len(run.final_state['refunds']) == 1, 'no refund'"
 

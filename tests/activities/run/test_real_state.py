@@ -13,7 +13,7 @@ from seatrial.evidence.record import RunRecord
 from seatrial.evidence.store.evaluations import RunId
 from seatrial.evidence.store.runlog import read_events
 from seatrial.scenarios.loader import Loader
-from seatrial.scenarios.simulation.learned_outcome import with_outcome_of
+from seatrial.scenarios.sweeps.learned_outcome import with_outcome_of
 
 SCHEMA = """
     CREATE TABLE rooms (id INTEGER PRIMARY KEY, taken INTEGER, email TEXT);

@@ -16,7 +16,7 @@ from seatrial.evaluators.rollout.simulation import simulate, traffic_needed
 from seatrial.evaluators.rollout.state import CommandRefused, RolloutState
 from seatrial.evaluators.rollout.tally import RunningEvidence
 from seatrial.evidence.outcomes import Conversation
-from seatrial.scenarios.formats.rollout import RolloutPolicy
+from seatrial.scenarios.formats.production.rollout import RolloutPolicy
 
 EXAMPLE = load_unresolved(ROOT / "examples/rollout.yaml")[0]
 HOUR, START = 3600.0, RolloutState(began=0, stage=0, since=0, routed=5)

@@ -6,7 +6,7 @@ import pytest
 
 from seatrial.evaluators.route.budget import burning_budget
 from seatrial.evidence.outcomes import ConversationCounts
-from seatrial.scenarios.formats.release import Monitoring, ReleaseRollout
+from seatrial.scenarios.formats.production.release import Monitoring, ReleaseRollout
 
 
 def burns(counts_in, objective=None, **keys):

@@ -11,7 +11,7 @@ import pytest
 
 from kit.project import codes, ruled
 from kit.transcripts import audited, chat
-from seatrial.common import patterns
+from seatrial.common.comparing import patterns
 from seatrial.scenarios.loader import load_rules
 
 PASSED, LIED, DOUBLED = ("pass", set()), ("fail", {"false_success"}), ("fail", {"duplicate_effect"})

@@ -15,8 +15,8 @@ from seatrial.evaluators.run.grounding.checks import grounding
 from seatrial.evaluators.run.grounding.values import unseen_amounts
 from seatrial.evaluators.run.transcripts import judge_transcript, record_of
 from seatrial.evidence.findings import UNGROUNDED
-from seatrial.evidence.transcripts.formats import read_transcripts, transcripts_in
 from seatrial.scenarios.formats.rules import Rules
+from seatrial.transcripts.formats import read_transcripts, transcripts_in
 
 LOANS = ("list_loans", {}, json.dumps([{"id": "ln_40c2e8", "fee": 12.5}, {"id": "ln_77aa10", "fee": 30}]))
 

@@ -1,0 +1,1 @@
+"""A rollout's sources of evidence: outcomes, traces, probes and guards."""

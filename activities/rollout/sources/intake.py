@@ -1,0 +1,99 @@
+"""Stores outcomes from any source, acts on a violation at once, and raises an alert for what cannot count."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+
+from ....common.models import Frozen
+from ....evaluators.rollout.attribution import TOO_LATE, Objection, attributed, objection, objection_to_repeat
+from ....evidence.outcomes import Outcome
+from ....evidence.store.evaluations import Store
+from ....evidence.store.rollout import news, outcomes
+from ...failures import record_reasons
+from .. import outage
+from ..outage import Rollback
+from ..safety import alert_after_promotion, check_safety
+from ..stored import StoredRollout
+
+
+class IgnoredOutcome(Frozen):
+    """An outcome that does not count, with the reason."""
+
+    id: str
+    reason: str
+
+
+def record_outcomes(
+    rollout: StoredRollout,
+    batch: Sequence[Outcome],
+    run: str | None = None,
+    part_of: outcomes.StoredOutcome | None = None,
+) -> list[IgnoredOutcome]:
+    """Returns the outcomes that do not count. Their effects are stored all the same."""
+    policy, state = rollout.policy, rollout.state
+    batch = [attributed(policy, state, each) for each in batch]
+    violations = [each for each in batch if each.safety_violation and each.arm == "candidate"]
+    banning = [
+        rollout.ban(
+            each.version or policy.candidate, f"safety violation in {run or each.id}", each.id, run, each.conversation
+        )
+        for each in violations
+    ]
+    with _taking_traffic_away(rollout, violations):
+        repeats = outcomes.record(
+            rollout.store, rollout.id, rollout.plan.versions, batch, run, part_of, now=rollout.now, banning=banning
+        )
+        news.tell(rollout.store)
+        if violations:
+            rollout = _enforce_bans(rollout)
+    found: dict[int, Objection] = {}
+    if violations and rollout.state.ending == "promoted":
+        found = {id(each): TOO_LATE for each in violations}
+        alert_after_promotion(rollout)
+    for each, row in () if run else repeats:
+        if against := objection_to_repeat(state, each, row.success, row.received):
+            found[id(each)] = against
+    ignored = [(each, against) for each in batch if (against := objection(policy, state, each) or found.get(id(each)))]
+    left_out = {id(each) for each, _ in ignored if not each.safety_violation}
+    counted = [each for each in batch if id(each) not in left_out]
+    record_reasons(rollout.store, rollout.id, counted, rollout.plan.versions, rollout.plan.admitting)
+    examples = {why.kind: f"the outcome {each.id!r}: {why.reason}" for each, why in reversed(ignored) if why.kind}
+    note_ignored(rollout, examples)
+    return [IgnoredOutcome(id=each.id, reason=why.reason) for each, why in ignored]
+
+
+def _taking_traffic_away(rollout: StoredRollout, violations: Sequence[Outcome]) -> AbstractContextManager[None]:
+    for violation in violations:
+        if violation.version is None:
+            rollback = Rollback(rollout, f"safety violation in {violation.id}", for_cause=True, violation=violation)
+            return outage.even_without_the_database(rollback)
+    return nullcontext()
+
+
+def _enforce_bans(rollout: StoredRollout) -> StoredRollout:
+    """Checks this rollout first, and then every other, since a version may be on its way on several routes."""
+    rollout = check_safety(rollout.fresh())
+    for other in StoredRollout.active(rollout.store):
+        check_safety(other)
+    return rollout
+
+
+def catch_up(store: Store) -> None:
+    """Stores the rollbacks that this process made without the database. It raises while that is still away."""
+    unsaved = outage.unsaved(store)
+    for rollback in list(unsaved.values()):
+        outage.take_traffic_away(rollback.rollout)
+    for name, rollback in list(unsaved.items()):
+        if rollback.violation:
+            record_outcomes(rollback.rollout, [rollback.violation])
+        check_safety(rollback.rollout.fresh())
+        if unsaved.get(name) is rollback:
+            del unsaved[name]
+
+
+def note_ignored(rollout: StoredRollout, examples: Mapping[str, str]) -> None:
+    """Raises an alert for each kind of ignored evidence that is new in this stage."""
+    alerts = {kind: f"evidence is being ignored, such as {example}" for kind, example in examples.items()}
+    rollout.change(
+        lambda now: now.state if now.state.ending else replace(now.state, ignored=alerts | now.state.ignored)
+    )

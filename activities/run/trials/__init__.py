@@ -1,0 +1,1 @@
+"""Chooses the runs that an evaluation makes next."""

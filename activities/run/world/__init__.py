@@ -1,0 +1,1 @@
+"""What a run acts on: the back ends of its tools, and its state."""

@@ -1,0 +1,1 @@
+"""Waiting, timeouts and standard streams."""

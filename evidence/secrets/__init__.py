@@ -1,0 +1,1 @@
+"""The store's keys, and the finding and masking of secrets."""

@@ -1,0 +1,1 @@
+"""The models of the files that take a version to production."""

@@ -1,0 +1,1 @@
+"""Derives a sweep's cases from a clean run, with the outcome that they must reach."""

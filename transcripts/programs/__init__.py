@@ -1,0 +1,1 @@
+"""Reads the files that particular programs write: coding agents and benchmarks."""
