@@ -76,7 +76,7 @@ spec:
                 securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
                 containers:
                   - name: verdict
-                    image: seatrial:0.1.0
+                    image: seatrial:0.2.0
                     args:
                       - rollout
                       - status

@@ -4,7 +4,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [namespace.yaml, service.yaml, worker.yaml, routes.yaml]
 images:
-  - {name: seatrial, newTag: 0.1.0} # add newName: your image, built on ours with your seatrial.yaml in /project
+  - {name: seatrial, newTag: 0.2.0} # add newName: your image, built on ours with your seatrial.yaml in /project
 configMapGenerator:
   - name: seatrial
     namespace: seatrial
