@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from .api.home import open_store
-from .api.project.releases import LocalReleases, RemoteReleases, open_releases
-from .api.release import comparisons, profiles
-from .api.reports.outputs import Outputs, Written
+from .api.outputs import Outputs, Written
+from .api.project.releases import Releases, open_releases
+from .api.release import profiles
+from .api.reports import comparisons
 from .api.run import audit as auditing
 from .api.run import running
 from .api.run.agents import AgentFunction
@@ -125,7 +126,7 @@ def write_outputs(
     return outputs.write(finished, partial(_pages, finished, comparison), *beside)
 
 
-def _id(releases: LocalReleases | RemoteReleases, stored: Stored) -> str:
+def _id(releases: Releases, stored: Stored) -> str:
     return stored.id if isinstance(stored, Evaluation) else releases.stored_id(str(stored))
 
 

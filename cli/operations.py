@@ -81,11 +81,11 @@ def worker(
     from ..api.home import open_default_store
     from ..api.logs import log_as_json
     from ..api.reports.prometheus import expose
-    from ..api.temporal import workers
+    from ..api.temporal.shared_workers import shared_workers
     from ..gateway.addresses import public_url
 
     async def work() -> None:
-        async with workers.shared(store, slots) as watchdog:
+        async with shared_workers(store, slots) as watchdog:
             if metrics:
                 expose(metrics, lambda: watchdog.is_ticking)
             say("Working. Ctrl-C stops.", to=err)

@@ -18,7 +18,8 @@ from temporalio.service import RPCError
 
 from ..api.home import DatabaseError, Store, UnstorableValue, check_database
 from ..api.reports import prometheus
-from ..api.temporal import embedded, workers
+from ..api.temporal import embedded
+from ..api.temporal.shared_workers import shared_workers
 from ..api.tokens import RepeatedRequest
 from ..common.errors import BadInput, Conflict, NeedsOperator, NotFound, WrongKey
 from ..common.logs import log_event
@@ -129,7 +130,7 @@ async def serve(store: Store, host: str, port: int, slots: int, on_ready: Callab
     except OSError as error:
         raise BadInput(f"cannot listen on {host}:{port}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    async with workers.shared(store, slots, ui=True) as watchdog:
+    async with shared_workers(store, slots, ui=True) as watchdog:
         local = embedded.running(store.home)
         ui = os.environ.get("SEATRIAL_TEMPORAL_UI") or (
             f"http://{embedded.LOOPBACK}:{local.ui_port}" if local and local.ui_port else None

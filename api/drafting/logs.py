@@ -26,7 +26,7 @@ from ...scenarios.formats.rules import Rules
 from ...scenarios.formats.world import TOOL_NAME
 from ...scenarios.references import tools_named
 from ...transcripts.transcript import Transcript, Unreadable
-from ..reports.sweep import with_relative_checks
+from ..results.sweep import with_relative_checks
 from ..run.audit import checked_records
 from .conversations import LoggedConversation, shared_reads
 from .rules import completed_rules

@@ -19,8 +19,8 @@ from ...evidence.store.evaluations import Store
 from ...evidence.store.integrity import find_tampering
 from ...evidence.store.rollout import outcomes
 from ...evidence.verdicts import Decision, RunResult, Verdict
+from ..results.tones import Tone
 from ..run.evaluation import Evaluation
-from ..run.status import Tone
 from .waivers import WAIVERS, propose_lowering, refuse_if_changed, why_triage_ends_waiver
 
 NEXT = {

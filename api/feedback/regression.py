@@ -33,7 +33,7 @@ from ...scenarios.references import tools_named
 from ..drafting.conversations import LoggedConversation, conduct_in, shared_reads
 from ..drafting.logs import redacted_yaml
 from ..drafting.tools import LoggedTools
-from ..reports.sweep import with_relative_checks
+from ..results.sweep import with_relative_checks
 from ..run.evaluation import Evaluation
 from ..run.selection import EarlierScenarios, paths_of
 from .proof import scripted_result

@@ -1,4 +1,4 @@
 """What a command can ask of a project, in its store or over HTTP.
 
-Each file has a local class, which the service's routes call too, and a remote one with the same methods.
+Each protocol here has a local class, which the service's routes call too, and a remote one.
 """

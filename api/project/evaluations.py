@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from ...common.errors import BadInput
 from ...common.inputs.files import reading
@@ -14,21 +14,49 @@ from ...evidence.store.evaluations import RunId, Store
 from ..client import Server, configured_server
 from ..home import home_folder, login_name, open_store
 from ..reports.junit import junit, runs_as_cases
-from ..reports.rows import as_csv, flat_row
 from ..reports.summary import EvaluationSummary
-from ..reports.sweep import SweepSummary
 from ..reports.timeline import Timeline
+from ..results.rows import as_csv, flat_row
+from ..results.sweep import SweepSummary
 from ..run import running, status, transfer
 from ..run.evaluation import Evaluation
 from ..run.status import ApprovalRequest, EvaluationStatus, Verification
 
-__all__ = ["Action", "EvaluationCommand", "LocalEvaluations", "RemoteEvaluations", "open_evaluations"]
+__all__ = ["Action", "EvaluationCommand", "Evaluations", "LocalEvaluations", "RemoteEvaluations", "open_evaluations"]
 
 EvaluationCommand = Literal["pause", "resume", "cancel"]
 FileFormat = Literal["export", "csv", "junit"]
 
 
-def open_evaluations(name: str | None = None, by: str | None = None) -> "LocalEvaluations | RemoteEvaluations":
+class Evaluations(Protocol):
+    """A project's evaluations, in a store or on the service."""
+
+    def listed(self) -> list[EvaluationStatus]: ...
+
+    def status(self, name: str) -> EvaluationStatus: ...
+
+    def summary(self, name: str) -> EvaluationSummary: ...
+
+    def document(self, name: str) -> Iterable[str]: ...
+
+    def file(self, name: str, form: FileFormat) -> Iterable[str]: ...
+
+    def timeline(self, run: str) -> Timeline: ...
+
+    def add(self, file: Path, name: str | None = None, *, apart: bool = False) -> EvaluationStatus: ...
+
+    async def steer(self, name: str, command: EvaluationCommand, reason: str | None = None) -> EvaluationStatus: ...
+
+    def approvals(self, name: str | None = None) -> list[ApprovalRequest]: ...
+
+    async def decide(self, approval: str, *, approved: bool, reason: str | None) -> ApprovalRequest: ...
+
+    def verify(self, name: str | None) -> Verification: ...
+
+    def actions(self, limit: int) -> list[Action]: ...
+
+
+def open_evaluations(name: str | None = None, by: str | None = None) -> Evaluations:
     """Returns the service's evaluations if one is set, unless the named one is still under way in this folder."""
     if (server := configured_server()) and not (name and under_way_here(name)):
         return RemoteEvaluations(server, by or login_name())
@@ -46,7 +74,7 @@ def under_way_here(name: str | None = None) -> list[str]:
 
 
 @dataclass(frozen=True)
-class LocalEvaluations:
+class LocalEvaluations(Evaluations):
     """The evaluations in a store, as one person sees and steers them."""
 
     store: Store
@@ -100,7 +128,7 @@ class LocalEvaluations:
 
 
 @dataclass(frozen=True)
-class RemoteEvaluations:
+class RemoteEvaluations(Evaluations):
     """The evaluations of the token's project on the service."""
 
     server: Server
@@ -118,8 +146,12 @@ class RemoteEvaluations:
     def document(self, name: str) -> Iterable[str]:
         return self.server.download("evaluations", name)
 
-    def file(self, name: str, form: FileFormat | Literal["html"]) -> Iterable[str]:
+    def file(self, name: str, form: FileFormat) -> Iterable[str]:
         return self.server.download("evaluations", name, form)
+
+    def pages(self, name: str) -> Iterable[str]:
+        """Returns the console's pages of an evaluation, as one file."""
+        return self.server.download("evaluations", name, "html")
 
     def timeline(self, run: str) -> Timeline:
         evaluation, number = RunId.parse(run)

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from pydantic import ConfigDict
 
@@ -110,13 +110,27 @@ class ScenarioRequest(Declared):
     expect: AddedExpectations | None = None
 
 
-def open_failures(by: str | None = None) -> "LocalFailures | RemoteFailures":
+class Failures(Protocol):
+    """A project's failure registry, in a store or on the service."""
+
+    def listed(self) -> list[CountedFailure]: ...
+
+    def get(self, name: str) -> SeenFailure: ...
+
+    def report(self, report: FailureReport) -> ReportReceipt: ...
+
+    def scenario(self, name: str, asked: ScenarioRequest, folder: Path | None) -> dict[str, str]: ...
+
+    def change(self, name: str, change: FailureChange) -> KnownFailure: ...
+
+
+def open_failures(by: str | None = None) -> Failures:
     server, by = configured_server(), by or login_name()
     return RemoteFailures(server, by) if server else LocalFailures(open_store(), by)
 
 
 @dataclass(frozen=True)
-class LocalFailures:
+class LocalFailures(Failures):
     """The failure registry of a store, as one person sees and changes it."""
 
     store: Store
@@ -162,7 +176,7 @@ class LocalFailures:
 
 
 @dataclass(frozen=True)
-class RemoteFailures:
+class RemoteFailures(Failures):
     """The failure registry of the token's project on the service."""
 
     server: Server

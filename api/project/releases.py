@@ -3,6 +3,7 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from pydantic import ConfigDict
 
@@ -18,8 +19,8 @@ from ...evidence.store.register import add_entry
 from ...scenarios.formats.profile import About, Profile
 from ..client import Server, configured_server
 from ..home import login_name, open_store
-from ..release import comparisons
 from ..release.profiles import problems_in
+from ..reports import comparisons
 from ..run import transfer
 from ..run.evaluation import Evaluation
 from ..tokens import Identity, Permission
@@ -37,13 +38,31 @@ class GateRequest(Declared):
     by: str = ""
 
 
-def open_releases() -> "LocalReleases | RemoteReleases":
+class Releases(Protocol):
+    """Release decisions on a project's evaluations, in a store or on the service."""
+
+    def stored_id(self, name: str) -> str: ...
+
+    def compare(
+        self, baseline: str, candidate: str, level: str | None, margin: float, alpha: float, about: About
+    ) -> Comparison: ...
+
+    def gate(self, name: str, profile: Profile, baseline: str | None) -> Scorecard: ...
+
+    def check_can_publish(self) -> None: ...
+
+    def publish(self, evaluation: Evaluation) -> None: ...
+
+    def gate_own(self, evaluation: Evaluation, profile: Profile, baseline: str | None) -> Scorecard: ...
+
+
+def open_releases() -> Releases:
     server = configured_server()
     return RemoteReleases(server, login_name()) if server else LocalReleases(open_store(), login_name())
 
 
 @dataclass(frozen=True)
-class LocalReleases:
+class LocalReleases(Releases):
     """Release decisions on the evaluations in a store."""
 
     store: Store
@@ -77,7 +96,7 @@ class LocalReleases:
 
 
 @dataclass(frozen=True)
-class RemoteReleases:
+class RemoteReleases(Releases):
     """Release decisions on the service, to which it first sends what was made here."""
 
     server: Server

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import ClassVar, Protocol
 
 from temporalio.client import Client
 
@@ -29,6 +30,7 @@ from ..rollout.requests import RolloutRequest
 from ..rollout.status import RolloutStatus, StoredRollout, get_rollout, list_rollouts, rollout_status
 from ..rollout.steering import Command
 from ..temporal import connection, workers
+from ..temporal.rollout_workflow import ensure_workflow
 from .evaluations import RemoteEvaluations
 from .releases import RemoteReleases
 
@@ -46,7 +48,34 @@ class StartedRollout(Frozen):
     warnings: tuple[str, ...] = ()
 
 
-def open_rollouts(by: str | None = None) -> "LocalRollouts | RemoteRollouts":
+class Rollouts(Protocol):
+    """A project's rollouts, in a store or on the service."""
+
+    poll: ClassVar[float]
+    """The seconds between two reads of a status that is being watched."""
+
+    def listed(self) -> list[RolloutStatus]: ...
+
+    def status(
+        self, name: str, weight: int | None = None, revision: str | None = None, page: int = 1
+    ) -> RolloutStatus: ...
+
+    def tell_weight(self, name: str, weight: int | None, revision: str | None) -> RolloutStatus: ...
+
+    def steer(
+        self, name: str, command: Command, reason: str | None, from_weight: int | None, seen: str | None = None
+    ) -> RolloutStatus: ...
+
+    def settle(self, name: str, outcomes: Sequence[str]) -> int: ...
+
+    def lift(self, version: str, reason: str | None) -> None: ...
+
+    def start(
+        self, file: Path, watcher: Watcher | None, *, replace: bool, take_over: bool = False
+    ) -> StartedRollout: ...
+
+
+def open_rollouts(by: str | None = None) -> Rollouts:
     server, by = configured_server(), by or login_name()
     return RemoteRollouts(server, by) if server else LocalRollouts(open_store(), by)
 
@@ -57,7 +86,7 @@ def _advise(policy: RolloutPolicy, warnings: Sequence[str]) -> None:
 
 
 @dataclass(frozen=True)
-class LocalRollouts:
+class LocalRollouts(Rollouts):
     """The rollouts in a store, as one person sees and steers them."""
 
     store: Store
@@ -71,7 +100,11 @@ class LocalRollouts:
         """The verdict is the one for a controller at this weight and revision, if those are given."""
         return rollout_status(get_rollout(self.store, name), told=weight, revision=revision, page=page)
 
-    def tell_weight(self, name: str, weight: int | None, revision: str | None, by: str | None = None) -> RolloutStatus:
+    def tell_weight(self, name: str, weight: int | None, revision: str | None) -> RolloutStatus:
+        return self.record_weight(name, weight, revision, by=None)
+
+    def record_weight(self, name: str, weight: int | None, revision: str | None, by: str | None) -> RolloutStatus:
+        """Takes a controller's word for its weight. The service gives the name of the controller's token as `by`."""
         rollout = controllers.tell_weight(self.store, name, weight, revision, by)
         return rollout_status(rollout, whole=False, told=weight, revision=revision)
 
@@ -118,7 +151,7 @@ class LocalRollouts:
                 if not rollout.settled:
                     if watcher:
                         await connection.end_if_abandoned(client, store.rollout_queue, [rollout.workflow_id])
-                    await steering.ensure_workflow(client, rollout, anew=replace)
+                    await ensure_workflow(client, rollout, anew=replace)
                 if watcher is None:
                     await steering.wait_until_admitted(rollout)
                     return rollout
@@ -153,7 +186,7 @@ class LocalRollouts:
 
         rollout, anew, warnings = await in_thread(begin)
         if not rollout.settled:
-            await steering.ensure_workflow(client, rollout, anew=anew)
+            await ensure_workflow(client, rollout, anew=anew)
         await steering.wait_until_admitted(rollout)
         return await in_thread(_started, rollout, warnings)
 
@@ -164,7 +197,7 @@ def _started(rollout: StoredRollout, warnings: tuple[str, ...] = ()) -> StartedR
 
 
 @dataclass(frozen=True)
-class RemoteRollouts:
+class RemoteRollouts(Rollouts):
     """The rollouts of the token's project on the service."""
 
     server: Server
@@ -181,8 +214,12 @@ class RemoteRollouts:
         body = {"weight": weight, "revision": revision}
         return self.server.post(RolloutStatus, "rollouts", name, "weight", body=body)
 
-    def steer(self, name: str, command: Command, reason: str | None, from_weight: int | None) -> RolloutStatus:
+    def steer(
+        self, name: str, command: Command, reason: str | None, from_weight: int | None, seen: str | None = None
+    ) -> RolloutStatus:
         body = {"by": self.by, "reason": reason, "from_weight": from_weight}
+        if seen is not None:
+            body["seen"] = seen
         return self.server.post(RolloutStatus, "rollouts", name, command, body=body)
 
     def settle(self, name: str, outcomes: Sequence[str]) -> int:

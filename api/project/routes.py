@@ -1,6 +1,7 @@
 """Reads and steers a project's routes."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from ...activities.route import releasing
 from ...activities.route.status import release_status
@@ -14,13 +15,31 @@ from ..route.status import ReleaseReport, ReleaseStatus, RouteStatus, StoredRout
 from ..route.submitting import NewRelease, ReleaseRequest, RunsReport, note_runs
 
 
-def open_routes(by: str | None = None) -> "LocalRoutes | RemoteRoutes":
+class Routes(Protocol):
+    """A project's routes, in a store or on the service."""
+
+    def listed(self) -> list[RouteStatus]: ...
+
+    def status(self, name: str) -> RouteStatus: ...
+
+    def report(self, name: str, release: str) -> ReleaseReport: ...
+
+    def submit(self, name: str, request: ReleaseRequest) -> ReleaseStatus: ...
+
+    def note_runs(self, name: str, release: str, report: RunsReport) -> ReleaseStatus: ...
+
+    def undo(self, name: str, reason: str | None, version: str | None) -> RouteStatus: ...
+
+    def abort(self, name: str, release: str | None, reason: str | None) -> RouteStatus: ...
+
+
+def open_routes(by: str | None = None) -> Routes:
     server, by = configured_server(), by or login_name()
     return RemoteRoutes(server, by) if server else LocalRoutes(open_store(), by)
 
 
 @dataclass(frozen=True)
-class LocalRoutes:
+class LocalRoutes(Routes):
     """The routes in a store, as one person sees and steers them."""
 
     store: Store
@@ -35,13 +54,16 @@ class LocalRoutes:
     def report(self, name: str, release: str) -> ReleaseReport:
         return release_report(StoredRoute.get(self.store, name), release)
 
-    def submit(self, name: str, request: ReleaseRequest, *, operator: bool) -> ReleaseStatus:
+    def submit(self, name: str, request: ReleaseRequest) -> ReleaseStatus:
+        return self.submit_as(name, request, operator=False)
+
+    def submit_as(self, name: str, request: ReleaseRequest, *, operator: bool) -> ReleaseStatus:
         """Takes a pipeline's release. The watchdog starts its workflow, as soon as Temporal answers."""
         release = NewRelease.sent(self.store, name, request, self.by, operator=operator).submit()
         route = StoredRoute.get(self.store, name)
         return release_status(route, route.state.release(release))
 
-    def note_runs(self, name: str, release: str, report: RunsReport | None = None) -> ReleaseStatus:
+    def note_runs(self, name: str, release: str, report: RunsReport) -> ReleaseStatus:
         route = note_runs(StoredRoute.get(self.store, name), release, report)
         return release_status(route, route.state.release(release))
 
@@ -63,7 +85,7 @@ class LocalRoutes:
 
 
 @dataclass(frozen=True)
-class RemoteRoutes:
+class RemoteRoutes(Routes):
     """The routes of the token's project on the service."""
 
     server: Server

@@ -1,1 +1,1 @@
-"""Gate profiles, comparisons and the calibration of a model judge."""
+"""Gate profiles and the calibration of a model judge."""

@@ -9,9 +9,9 @@ from ...evaluators.release.metrics import Metric, Warned
 from ...evaluators.release.scorecard import Scorecard
 from ...evidence.findings import Code
 from ...evidence.verdicts import Decision, RunResult, Verdict
+from ..results.standings import RunStanding, standing_once_closed
+from ..results.sweep import Grid
 from ..run.evaluation import Evaluation, Reserved, Spent
-from .standings import RunStanding, standing_once_closed
-from .sweep import Grid
 from .timeline import Timeline
 
 LISTED, GRIDS = 10, 3

@@ -19,8 +19,8 @@ from ...evidence.store import failures
 from ...evidence.store.evaluations import RunId, Store, result_of
 from ...evidence.store.runlog import read_events
 from ...evidence.verdicts import ClaimCheck, RunResult, Verdict
+from ..results.standings import RunStanding, Standings, standing_once_closed
 from .readable import arguments_as_text, without_styling
-from .standings import RunStanding, Standings, standing_once_closed
 
 SHARED_STATE = "other runs share it, so it is not read around each write; see `clone` and --concurrency 1"
 ABOUT_A_CLAIM = (Code.FALSE_SUCCESS, Code.UNSUPPORTED_CLAIM, Code.UNCLEAR_ANSWER, *UNGROUNDED)

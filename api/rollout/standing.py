@@ -1,7 +1,7 @@
 """Says at a glance how a rollout stands, how far its weight can be trusted, and what a person must do."""
 
 import time
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ...activities.rollout.outage import unsaved
 from ...activities.rollout.safety import UNWEIGHED_ALERT, WEIGHING
@@ -9,9 +9,8 @@ from ...activities.rollout.stored import StoredRollout
 from ...activities.rollout.traffic import is_restored
 from ...gateway.routers.ofrep import Ofrep
 from ...gateway.routers.webhook import WebhookRouter
+from ..results.tones import Tone
 from .left_behind import has_unsettled
-
-Tone = Literal["good", "bad", "doubt", "active", "plain"]
 
 NOT_STORED = "it has been rolled back, but the database cannot store that"
 UNWATCHED = "no worker is watching it"

@@ -20,9 +20,10 @@ from ...evaluators.rollout.state import ShadowComparison
 from ...evidence.failures import KnownFailure
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import bans, outcomes
+from ..results.tones import Tone
 from . import left_behind
 from .left_behind import LeftBehind, Selection, by_outcome
-from .standing import UNWATCHED, Tone, alerts_of, doubt_about_weight, is_unwatched, standing_of
+from .standing import UNWATCHED, alerts_of, doubt_about_weight, is_unwatched, standing_of
 
 __all__ = [
     "DecisionEntry", "RolloutStatus", "StoredRollout",

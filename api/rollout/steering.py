@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from temporalio.client import Client, WorkflowFailureError
-from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from ...activities import release
@@ -22,33 +21,11 @@ from ...evaluators.rollout.decision import NOT_ADMITTED
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import bans, outcomes
 from ...evidence.verdicts import Decision
-from ...workflows.display import as_line
-from ...workflows.policies import LIVENESS_TIMEOUT
-from ...workflows.rollout import RolloutWorkflow
-from ..temporal import search
 from . import left_behind
 
-__all__ = ["Command", "SteeringRequest", "begin", "ensure_workflow", "lift", "settle", "steer"]
+__all__ = ["Command", "SteeringRequest", "begin", "lift", "settle", "steer"]
 
 ADMISSION, LAST_NOTICES = 60.0, 10.0
-
-
-async def ensure_workflow(client: Client, rollout: StoredRollout, *, anew: bool = False) -> None:
-    """Starts the rollout's workflow unless it is running. With `anew`, it replaces a running one."""
-    await client.start_workflow(
-        RolloutWorkflow.run,
-        rollout.id,
-        id=rollout.workflow_id,
-        task_queue=rollout.store.rollout_queue,
-        task_timeout=LIVENESS_TIMEOUT,
-        search_attributes=search.attributes(
-            rollout.store, agent=rollout.policy.candidate, route=rollout.plan.released_on
-        ),
-        static_summary=as_line(f"{rollout.id}: {rollout.policy.candidate} against {rollout.policy.control}"),
-        id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING
-        if anew
-        else WorkflowIDConflictPolicy.USE_EXISTING,
-    )
 
 
 async def wait_until_finalized(client: Client, rollout: StoredRollout) -> None:

@@ -6,7 +6,8 @@ from typing import Literal
 from ...activities.route.status import ReleaseStatus, is_stalled
 from ...activities.route.stored import StoredRoute
 from ...evaluators.route.state import AlertKind
-from ..rollout.standing import Standing, Tone
+from ..results.tones import Tone
+from ..rollout.standing import Standing
 from ..rollout.status import RolloutStatus
 
 UNWATCHED_AFTER = 600.0

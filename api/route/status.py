@@ -9,8 +9,8 @@ from ...common.models import Frozen
 from ...evaluators.release.scorecard import Scorecard
 from ...evaluators.route.state import Release
 from ...evidence.store.register import entries
+from ..results.tones import Tone
 from ..rollout.status import RolloutStatus, rollout_status
-from ..run.status import Tone
 from .headlines import alerts_of, not_taken_back, release_headline, route_headline
 
 __all__ = [

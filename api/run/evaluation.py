@@ -27,9 +27,9 @@ from ...evidence.store.evaluations import Store, StoredEvaluation, result_of
 from ...evidence.store.register import entries
 from ...evidence.store.spend import Caps, reserved_by, spent_by
 from ...evidence.verdicts import Decision, Mode, RunResult, Verdict
-from ..reports.rows import FlatRow, flat_row
-from ..reports.standings import RunStanding, Standings
-from ..reports.sweep import Grid, SweepSummary
+from ..results.rows import FlatRow, flat_row
+from ..results.standings import RunStanding, Standings
+from ..results.sweep import Grid, SweepSummary
 
 GRAVEST_FIRST = (Decision.FAIL, Decision.INCONCLUSIVE, Decision.PASS)
 UNFINISHED_RUNS = {

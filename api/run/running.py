@@ -21,9 +21,9 @@ from ...evidence.store.evaluations import EvaluationState, RunId, Store, StoredE
 from ...evidence.store.leases import EXPIRY
 from ...evidence.verdicts import Verdict
 from ..home import login_name
+from ..lease import finishes_before, under_lease
 from ..temporal import embedded
 from .in_process import run_in_process
-from .lease import finishes_before, under_lease
 from .retry import reopen_runs
 
 IN_PROCESS = ""

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Literal
 
 from ...activities.plan import Plan, PlanKind, played_together
 from ...common.formatting import timestamp
@@ -18,7 +17,8 @@ from ...evidence.store.evaluations import EvaluationState, Store, StoredEvaluati
 from ...evidence.store.integrity import find_tampering
 from ...evidence.store.leases import EXPIRY
 from ...evidence.verdicts import Decision, Mode, Verdict
-from ..reports.standings import RunStanding, Standings, is_abandoned
+from ..results.standings import RunStanding, Standings, is_abandoned
+from ..results.tones import Tone
 from .evaluation import Evaluation, Reserved, Spent, verdict_of
 
 __all__ = [
@@ -35,7 +35,6 @@ __all__ = [
     "waiting_approvals",
 ]
 
-Tone = Literal["good", "bad", "doubt", "active", "plain"]
 VERDICT_TONES: dict[str | None, Tone] = {Decision.PASS: "good", Decision.FAIL: "bad", Decision.INCONCLUSIVE: "doubt"}
 NO_WORKER = "it waits for a worker that has its files, its version of the agent and its variables"
 

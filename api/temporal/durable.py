@@ -16,7 +16,7 @@ from ...common.formatting import plural
 from ...evidence.store.evaluations import Store, StoredEvaluation
 from ...workflows.display import as_line
 from ...workflows.policies import LIVENESS_TIMEOUT
-from ..run.lease import under_lease
+from ..lease import under_lease
 from . import connection, search
 from .workers import run_worker
 

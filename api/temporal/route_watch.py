@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
@@ -16,11 +16,8 @@ from ...activities.route.stored import StoredRoute
 from ...activities.threads import in_thread
 from ...workflows.display import as_line
 from ...workflows.policies import LIVENESS_TIMEOUT
-from ..rollout.steering import ensure_workflow
 from . import connection, search
-
-if TYPE_CHECKING:
-    from .watchdog import Watchdog
+from .rollout_workflow import ensure_workflow
 
 PATIENCE = timedelta(seconds=3)
 SHORTEST_REST, CHECK_EVERY = 0.5, 5.0
@@ -63,10 +60,20 @@ async def take_over(client: Client, route: StoredRoute) -> None:
     await ensure_workflows(client, route)
 
 
+class WatchdogView(Protocol):
+    """What a route's watch reads from the watchdog."""
+
+    client: Client
+    last_span: float | None
+
+    @property
+    def can_use_temporal(self) -> bool: ...
+
+
 class RouteWatch:
     """Judges one route's traces, checks its live version on new evidence, and wakes its workflows for news."""
 
-    def __init__(self, watchdog: "Watchdog", route: StoredRoute) -> None:
+    def __init__(self, watchdog: WatchdogView, route: StoredRoute) -> None:
         self.route, self._watchdog = route, watchdog
         self._ensured = self._checked = 0.0
         self._checked_evidence: object = None

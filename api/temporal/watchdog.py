@@ -26,8 +26,8 @@ from ...evidence.store.database import DatabaseError, trouble_with_database
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import inbox, news
 from ...workflows.rollout import RolloutWorkflow
-from ..rollout.steering import ensure_workflow
 from . import connection
+from .rollout_workflow import ensure_workflow
 from .route_watch import RouteWatch
 
 log = logging.getLogger("seatrial")

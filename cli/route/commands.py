@@ -33,7 +33,7 @@ def release(
     as_json: o.AsJson = False,
 ) -> None:
     """Evaluate a version against the live one, gate it, roll it out and watch it."""
-    from ...api.route.releasing import ReleaseCommand
+    from ...api.project.releasing import ReleaseCommand
     from .releasing import see_through
 
     command = ReleaseCommand(file, candidate, control, baseline, again, detach, by)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from ...api.project.releasing import ReleaseCommand, release
 from ...api.reports.markdown import release_markdown
-from ...api.route.releasing import ReleaseCommand, release
 from ...api.route.status import ReleaseStatus
 from ...common.errors import BadInput
 from ...common.inputs.files import write_text

@@ -6,11 +6,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from ...api.home import open_store
+from ...api.outputs import Outputs
 from ...api.project.evaluations import RemoteEvaluations, open_evaluations
-from ...api.release.comparisons import of_two_agents
-from ...api.reports.outputs import Outputs
+from ...api.reports.comparisons import of_two_agents
 from ...api.reports.summary import EvaluationSummary
-from ...api.reports.sweep import SweepSummary
+from ...api.results.sweep import SweepSummary
 from ...api.run.evaluation import Evaluation
 from ...common.formatting import plural
 from ...common.inputs.files import write_text
@@ -71,9 +72,10 @@ def show(name: str, junit: Path | None, html: Path | None, as_json: bool) -> Non
 
 
 def write_pages(name: str, file: Path) -> None:
-    if isinstance(evaluations := open_evaluations(name), RemoteEvaluations):
-        write_text(file, evaluations.file(name, "html"))
+    evaluations = open_evaluations(name)
+    if isinstance(evaluations, RemoteEvaluations):
+        write_text(file, evaluations.pages(name))
     else:
         from ...web.console.single_file import one_file
 
-        write_text(file, one_file(Evaluation(evaluations.store, name)))
+        write_text(file, one_file(Evaluation(open_store(), name)))

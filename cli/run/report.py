@@ -6,10 +6,10 @@ from typing import Any
 
 from rich.text import Text
 
-from ...api.reports.standings import RunStanding
 from ...api.reports.summary import EvaluationSummary, codes_of
-from ...api.reports.sweep import Grid, tone_of
 from ...api.reports.timeline import Timeline, TimelineStep
+from ...api.results.standings import RunStanding
+from ...api.results.sweep import Grid, tone_of
 from ...common.formatting import plural
 from ...evaluators.release.figures import figure, interval
 from ...evidence.findings import Code, Finding

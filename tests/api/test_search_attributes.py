@@ -5,9 +5,9 @@ import asyncio
 from temporalio.api.operatorservice.v1 import ListSearchAttributesRequest, RemoveSearchAttributesRequest
 
 from kit import rollouts
-from seatrial.api.rollout.steering import ensure_workflow
 from seatrial.api.temporal import connection, search
 from seatrial.api.temporal.embedded import SEARCH_ATTRIBUTES
+from seatrial.api.temporal.rollout_workflow import ensure_workflow
 
 
 def test_the_embedded_server_has_them_and_a_start_does_not_need_them(project):

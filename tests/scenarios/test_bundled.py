@@ -3,7 +3,7 @@ import pytest
 from kit.project import codes
 from kit.records import SEEDED
 from seatrial import BadInput
-from seatrial.api.reports import sweep
+from seatrial.api.results import sweep
 from seatrial.evaluators.feedback.failures import failure_in
 from seatrial.evidence.findings import Code
 from seatrial.scenarios.loader import Loader, bundled_suites

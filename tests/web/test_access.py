@@ -60,7 +60,7 @@ ROUTE_BODIES = {
 def release_on(project, route):
     rollout = {"stages": [100], "router": {"ofrep": {"flag": route}}}
     asked = {"candidate": "v2", "control": "v1", "agent": "a", "fingerprint": "f", "rollout": rollout} | BODIES["gate"]
-    LocalRoutes(project.store, "ci").submit(route, ReleaseRequest(**asked), operator=False)
+    LocalRoutes(project.store, "ci").submit(route, ReleaseRequest(**asked))
 
 
 @contextmanager

@@ -8,7 +8,8 @@ from sqlalchemy import event
 
 from kit.project import DONE, LIVE, until
 from seatrial.api.run.status import status_of
-from seatrial.api.temporal import connection, workers
+from seatrial.api.temporal import connection
+from seatrial.api.temporal.shared_workers import shared_workers
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +50,7 @@ def test_an_idle_worker_does_not_look_for_evaluations_until_the_watchdog_sees_on
             looks.append(statement)
 
     async def work():
-        async with workers.shared(store, 2):
+        async with shared_workers(store, 2):
             await asyncio.sleep(1)
             event.listen(store.engine, "before_cursor_execute", note)
             await asyncio.sleep(7)

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from ...api.release import comparisons
-from ...api.reports import steps
-from ...api.reports.standings import RunStanding, Standings
+from ...api.reports import comparisons, steps
 from ...api.reports.timeline import Timeline
+from ...api.results.standings import RunStanding, Standings
 from ...api.run.evaluation import Evaluation
 from ...api.run.status import EvaluationStatus, answered_approvals, status_of, waiting_approvals
 from ...evaluators.release.figures import figure

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from ...api.results.tones import Tone
 from ...api.route.status import ReleaseReport, RouteStatus, StoredRoute, release_report, route_status
-from ...api.run.status import VERDICT_TONES, Tone, status_of
+from ...api.run.status import VERDICT_TONES, status_of
 from ...common.formatting import clock_time, format_duration
 from .pages import Page, Pages, as_sentence, url
 from .route_pages import advice_for_an_outage, offers_on

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...api.results.tones import Tone
 from ...api.rollout.left_behind import LINES_A_PAGE
-from ...api.rollout.standing import Tone, if_unreachable
+from ...api.rollout.standing import if_unreachable
 from ...api.rollout.status import RolloutStatus, StoredRollout, blocking_failures, rollout_status
 from ...common.formatting import clock_time
 from .pages import Page, Pages, url

@@ -40,7 +40,7 @@ class FlaggerRequest(BaseModel):
 @router.post("/rollouts/{name}/weight")
 def tell_weight(name: str, told: WeightRequest, requester: UrgentPipeline) -> RolloutStatus:
     """A controller says which weight it has set, and gets the verdict for that stage and revision."""
-    return requester.rollouts().tell_weight(name, told.weight, told.revision, requester.identity.name)
+    return requester.rollouts().record_weight(name, told.weight, told.revision, requester.identity.name)
 
 
 @router.post("/rollouts/{name}/flagger/{hook}", openapi_extra=TOKEN_IN_BODY)

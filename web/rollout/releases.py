@@ -57,7 +57,7 @@ def send_route_requests_to_shadow(name: str, copies: list[CopiedRequest], reques
 def start_release(name: RouteName, request: ReleaseRequest, requester: Pipeline) -> ReleaseStatus:
     """The same request again attaches to the release. The sender makes its runs, and reports them."""
     operator = requester.identity.may(Permission.OPERATE)
-    return requester.routes(request.by).submit(name, request, operator=operator)
+    return requester.routes(request.by).submit_as(name, request, operator=operator)
 
 
 @router.get("/{name}/releases/{release}")

@@ -4,8 +4,8 @@ import pytest
 
 from kit.project import ONE_REFUND
 from kit.routes import Route, outcome, write_suite
+from seatrial.api.project.releasing import ReleaseCommand, release
 from seatrial.api.route.candidates import Candidate
-from seatrial.api.route.releasing import ReleaseCommand, release
 from seatrial.common.errors import BadInput, Conflict
 
 pytestmark = pytest.mark.slow

@@ -1,6 +1,6 @@
 import asyncio
 
-from seatrial.api.run.lease import finishes_before
+from seatrial.api.lease import finishes_before
 
 
 def test_work_that_has_lost_its_lease_is_wound_up_even_if_its_command_ends_meanwhile():

@@ -8,7 +8,7 @@ import pytest
 import seatrial
 from kit.project import DONE, LOST, ONE_REFUND, READ, REFUND, ruled, shop_world
 from seatrial import BadInput
-from seatrial.api.reports.rows import as_csv
+from seatrial.api.results.rows import as_csv
 from seatrial.api.run.transfer import export
 
 LIVE = {"agent": "openai:stand-in", "max_tokens": 10**6}

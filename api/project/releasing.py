@@ -17,18 +17,18 @@ from ...activities.threads import in_thread
 from ...common.errors import BadInput, NotFound
 from ...evaluators.route.state import Progress
 from ..home import open_store
-from ..project.releases import RemoteReleases
-from ..project.routes import LocalRoutes, RemoteRoutes, open_routes
+from ..lease import finishes_before
 from ..rollout import requests, steering
+from ..route.baselines import check_is_of_live, plan_attempts
+from ..route.candidates import Candidate
+from ..route.status import ReleaseReport, RouteStatus, StoredRoute
+from ..route.submitting import NewRelease, ReleaseRequest, RunsReport, Submission, note_runs, same_release
 from ..run import launch, running
 from ..run.evaluation import Evaluation
-from ..run.lease import finishes_before
 from ..run.transfer import evaluation_or_file
 from ..temporal import connection, durable, route_watch, workers
-from .baselines import check_is_of_live, plan_attempts
-from .candidates import Candidate
-from .status import ReleaseReport, RouteStatus, StoredRoute
-from .submitting import NewRelease, ReleaseRequest, RunsReport, Submission, same_release
+from .releases import RemoteReleases
+from .routes import LocalRoutes, RemoteRoutes, Routes, open_routes
 
 Watcher = Callable[[ReleaseStatus], None]
 """Is told the status again and again."""
@@ -57,6 +57,7 @@ def release(command: ReleaseCommand, watcher: Watcher) -> ReleaseReport:
     asked = candidate.submission(command.control, again=command.again)
     if isinstance(routes, LocalRoutes):
         return LocalRelease(command, candidate, asked, watcher, routes).carry_out()
+    assert isinstance(routes, RemoteRoutes)
     return RemoteRelease(command, candidate, asked, watcher, routes).carry_out()
 
 
@@ -68,7 +69,7 @@ class ReleaseUnderWay:
     candidate: Candidate
     asked: Submission
     watcher: Watcher
-    routes: LocalRoutes | RemoteRoutes
+    routes: Routes
 
     @property
     def route(self) -> str:
@@ -166,7 +167,7 @@ class LocalRelease(ReleaseUnderWay):
             report = self._report(name)
             if report.needs_runs and time.monotonic() - attended > ATTENDED_EVERY:
                 attended = time.monotonic()
-                self.routes.note_runs(self.route, name)
+                note_runs(StoredRoute.get(self.routes.store, self.route), name, None)
             return report.evaluation if report.needs_runs and not report.stopped else None
 
         async def work_on(evaluation: str) -> None:

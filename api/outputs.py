@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ...common.errors import BadInput
-from ...common.inputs.files import write_text
-from ...evaluators.release.scorecard import Scorecard
-from ..client import configured_server
-from ..project.releases import open_releases
-from ..release.profiles import load_profile, profile_at
-from ..run.evaluation import Evaluation
-from ..run.transfer import export
-from . import sweep
-from .junit import TestCase, gates_as_cases, junit, runs_as_cases
+from ..common.errors import BadInput
+from ..common.inputs.files import write_text
+from ..evaluators.release.scorecard import Scorecard
+from .client import configured_server
+from .project.releases import open_releases
+from .release.profiles import load_profile, profile_at
+from .reports.junit import TestCase, gates_as_cases, junit, runs_as_cases
+from .results import sweep
+from .run.evaluation import Evaluation
+from .run.transfer import export
 
 
 class Written(NamedTuple):

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from ...activities.plan import played_together
-from ...activities.threads import in_thread
-from ...evidence.store.database import DatabaseUnavailable
-from ...evidence.store.evaluations import Store
-from ...evidence.store.leases import Lease
+from ..activities.plan import played_together
+from ..activities.threads import in_thread
+from ..evidence.store.database import DatabaseUnavailable
+from ..evidence.store.evaluations import Store
+from ..evidence.store.leases import Lease
 
 POLL = 0.25
 
