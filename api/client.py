@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import secrets
 import time
 from collections.abc import Iterator, Mapping
@@ -10,13 +9,13 @@ from contextlib import closing, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from ..common.errors import BadInput, NotFound
-from ..common.inputs.declared import parse_duration
+from ..common.settings import SETTINGS
 from .home import Store, open_default_store, open_store
 
 if TYPE_CHECKING:
@@ -25,16 +24,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 log = logging.getLogger("seatrial")
 
-PATIENCE = "2m"
 ANSWERED_WITHIN, CONNECTED_WITHIN = 600.0, 5.0
 """A gate reads every run, and an upload stores every step, before the service answers."""
 TRY_AGAIN = (429, 502, 503, 504)
 
 
 def configured_server() -> "Server | None":
-    address = os.environ.get("SEATRIAL_SERVER", "").strip()
-    patience = os.environ.get("SEATRIAL_SERVER_PATIENCE") or PATIENCE
-    return _server(address, os.environ.get("SEATRIAL_TOKEN", "").strip(), patience) if address else None
+    address = SETTINGS.server
+    if address is None:
+        return None
+    token = SETTINGS.token or ""
+    return _server(address, token.strip(), SETTINGS.server_patience)
 
 
 def own_store(command: str, *, default_project: bool = False) -> Store:
@@ -45,23 +45,17 @@ def own_store(command: str, *, default_project: bool = False) -> Store:
 
 
 @cache
-def _server(address: str, token: str, patience: str) -> "Server":
+def _server(address: str, token: str, patience: float) -> "Server":
     import httpx2
 
     try:
-        url = urlsplit(address)
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or url.username:
-            raise ValueError
         http = httpx2.Client(base_url=address, timeout=httpx2.Timeout(ANSWERED_WITHIN, connect=CONNECTED_WITHIN))
     except (ValueError, httpx2.InvalidURL):
         raise BadInput("SEATRIAL_SERVER must be an address such as https://seatrial.example.com") from None
     if not (token.isascii() and token.isprintable()):
         raise BadInput("SEATRIAL_TOKEN holds a character that no token has")
     http.headers.update({"Authorization": f"Bearer {token}"} if token else {})
-    try:
-        return Server(http, address, parse_duration(patience))
-    except ValueError as error:
-        raise BadInput(f"SEATRIAL_SERVER_PATIENCE: {error}") from None
+    return Server(http, address, patience)
 
 
 class Server:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..common.errors import BadInput
 from ..common.inputs.declared import unknown_name
+from ..common.settings import SETTINGS
 from ..evidence.store import tokens
 from ..evidence.store.database import DatabaseError, DatabaseUnavailable, UnstorableValue, trouble_with_database
 from ..evidence.store.evaluations import DEFAULT_PROJECT, Store
@@ -25,10 +26,6 @@ def check_database(store: Store) -> None:
     store.ping()
 
 
-def home_folder() -> Path:
-    return Path(os.environ.get("SEATRIAL_HOME") or ".seatrial").resolve()
-
-
 def login_name() -> str:
     try:
         return getpass.getuser()
@@ -38,7 +35,7 @@ def login_name() -> str:
 
 def open_store() -> Store:
     """Opens the store of the project in `SEATRIAL_PROJECT_NAME`, or else of the default one."""
-    default, project = open_default_store(), os.environ.get("SEATRIAL_PROJECT_NAME")
+    default, project = open_default_store(), SETTINGS.project_name
     if not project:
         return default
     with _opening(default.home):
@@ -49,7 +46,7 @@ def open_store() -> Store:
 
 def open_default_store() -> Store:
     """Opens the default project's store, which also holds the tokens, and leads to every other project."""
-    return _opened(home_folder(), os.environ.get("SEATRIAL_DATABASE_URL"), os.environ.get("SEATRIAL_KEY"))
+    return _opened(SETTINGS.home, SETTINGS.database_url, SETTINGS.key)
 
 
 @cache

@@ -1,11 +1,10 @@
 """Rotates the store's key."""
 
-import os
-
 from filelock import FileLock
 
 from ..common.errors import BadInput
 from ..common.models import Frozen
+from ..common.settings import SETTINGS
 from ..evidence.store import keyring, rotation, tokens
 from ..evidence.store.database import connect_to_project
 from ..evidence.store.evaluations import DEFAULT_PROJECT, Store
@@ -23,11 +22,9 @@ def rekey(store: Store) -> Rekeyed:
 
     The default project comes last, so a rotation that was cut off is finished by repeating the command.
     """
-    given, in_file = os.environ.get("SEATRIAL_NEW_KEY"), not os.environ.get("SEATRIAL_KEY")
+    given, in_file = SETTINGS.new_key, SETTINGS.key is None
     if not (given or in_file):
         raise BadInput("set SEATRIAL_NEW_KEY to the new key, and leave the present one in SEATRIAL_KEY")
-    if given and given.strip().splitlines() != [given]:
-        raise BadInput("SEATRIAL_NEW_KEY must be one line, with no space at either end")
     if given and keyring.is_in_use(store.engine, given):
         raise BadInput("SEATRIAL_NEW_KEY is a key that this database already has; give a new one")
     stores = [store.of_project(name) for name in reversed(tokens.projects(store)) if not _has(store, name, given)]

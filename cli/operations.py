@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from ..common.settings import SETTINGS
 from . import options as o
 from .terminal import err, exit_code, out, print_json, say, table, verdict
 
@@ -58,10 +59,9 @@ def serve(
 
     from ..api.home import open_default_store
     from ..api.logs import log_as_json
-    from ..gateway.addresses import public_url
     from ..web.app import serve
 
-    public_url()  # A mistake in it is refused now, and not at the first notice.
+    SETTINGS.check_for_workers()
     log_as_json(store := open_default_store())
     with suppress(KeyboardInterrupt):
         asyncio.run(serve(store, host, port, slots, lambda url: say(f"Serving on {url}", to=err)))
@@ -82,7 +82,6 @@ def worker(
     from ..api.logs import log_as_json
     from ..api.reports.prometheus import expose
     from ..api.temporal.shared_workers import shared_workers
-    from ..gateway.addresses import public_url
 
     async def work() -> None:
         async with shared_workers(store, slots) as watchdog:
@@ -91,7 +90,7 @@ def worker(
             say("Working. Ctrl-C stops.", to=err)
             await asyncio.Future()
 
-    public_url()  # A mistake in it is refused now, and not at the first notice.
+    SETTINGS.check_for_workers()
     log_as_json(store := open_default_store())
     with suppress(KeyboardInterrupt):
         asyncio.run(work())

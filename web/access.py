@@ -1,7 +1,6 @@
 """Who a request comes from, and whether it is let in at all. What it may then do is in `requesters.py`."""
 
 import hmac
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from ..api import tokens
 from ..api.home import DEFAULT_PROJECT, DatabaseError, Store
 from ..api.tokens import Identity, NamedToken, Person, Role, carrying_out
 from ..common.formatting import timestamp
+from ..common.settings import SETTINGS
 from ..gateway.addresses import is_loopback
 from ..scenarios.formats.production.projects import SignIn
 from .sign_in.openid import OpenIdClient
@@ -32,7 +32,6 @@ OPEN = re.compile(
     r"GET /(healthz|login(/start|/callback)?)|POST /(login|logout)|POST /v1(/rollouts/[^/]+)?/flagger/[\w-]+"
 )
 """Flagger cannot send a header, so its routes look for the token in the body."""
-OWN_TOKENS: dict[str, Role] = {"SEATRIAL_OUTCOME_TOKEN": "outcomes", "SEATRIAL_TOKEN": "operator"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Tokens:
 
     def __init__(self, store: Store, sign_in: SignIn | None = None) -> None:
         self._store = store
-        given = {os.environ.get(variable): role for variable, role in OWN_TOKENS.items()}
+        given: dict[str | None, Role] = {SETTINGS.outcome_token: "outcomes", SETTINGS.token: "operator"}
         self.own = {tokens.digest_of(store, token): role for token, role in given.items() if token}
         self._named = tokens.by_digest(store)
         self._people = People(sign_in) if sign_in else None

@@ -1,7 +1,6 @@
 """The service: its routes, its worker, and how it starts and stops."""
 
 import asyncio
-import os
 import socket
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -23,6 +22,7 @@ from ..api.temporal.shared_workers import shared_workers
 from ..api.tokens import RepeatedRequest
 from ..common.errors import BadInput, Conflict, NeedsOperator, NotFound, WrongKey
 from ..common.logs import log_event
+from ..common.settings import SETTINGS
 from ..gateway.addresses import is_loopback
 from ..scenarios.formats.config import load_config
 from .access import AccessControl, Tokens
@@ -132,7 +132,7 @@ async def serve(store: Store, host: str, port: int, slots: int, on_ready: Callab
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     async with shared_workers(store, slots, ui=True) as watchdog:
         local = embedded.running(store.home)
-        ui = os.environ.get("SEATRIAL_TEMPORAL_UI") or (
+        ui = SETTINGS.temporal_ui or (
             f"http://{embedded.LOOPBACK}:{local.ui_port}" if local and local.ui_port else None
         )
         config = uvicorn.Config(

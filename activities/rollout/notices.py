@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from ...common.errors import BadInput
+from ...common.settings import SETTINGS
 from ...common.values import shortened
-from ...gateway.addresses import public_url
 from ...gateway.refusal import Halt
 from ...gateway.webhooks import Webhook
 from .log import SEATRIAL
@@ -50,7 +50,7 @@ class Notice:
 
     def _address(self) -> str | None:
         try:
-            console = public_url()
+            console = SETTINGS.public_url
         except BadInput as error:
             log.warning("a notice goes without its link: %s", error)
             return None

@@ -8,11 +8,12 @@ from typing import Any, Literal, Protocol
 
 from ...common.errors import BadInput
 from ...common.inputs.files import reading
+from ...common.settings import SETTINGS
 from ...evidence.store import audit_log
 from ...evidence.store.audit_log import Action
 from ...evidence.store.evaluations import RunId, Store
 from ..client import Server, configured_server
-from ..home import home_folder, login_name, open_store
+from ..home import login_name, open_store
 from ..reports.junit import junit, runs_as_cases
 from ..reports.summary import EvaluationSummary
 from ..reports.timeline import Timeline
@@ -65,7 +66,7 @@ def open_evaluations(name: str | None = None, by: str | None = None) -> Evaluati
 
 def under_way_here(name: str | None = None) -> list[str]:
     """Returns this folder's unfinished evaluations, or the one to which an evaluation, run or approval belongs."""
-    if not home_folder().is_dir():
+    if not SETTINGS.home.is_dir():
         return []
     store = open_store()
     asking = {question.id: question.evaluation for question in status.waiting_approvals(store)}

@@ -1,6 +1,5 @@
 """Open the database: SQLite in the home folder, or whatever `SEATRIAL_DATABASE_URL` names."""
 
-import os
 import selectors
 import sqlite3
 import threading
@@ -17,6 +16,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DataError, OperationalError, SQLAlchemyError
 from sqlalchemy.sql import Insert
 
+from ...common.settings import SETTINGS
 from .migrations import migrate
 
 BUSY_SECONDS = 30
@@ -55,7 +55,7 @@ def database_url(text: str) -> URL:
 
 def connect(home: Path, *, scratch: bool = False) -> Engine:
     """Opens the configured database, or else a file in `home`. A scratch one is always that file."""
-    configured = None if scratch else os.environ.get("SEATRIAL_DATABASE_URL")
+    configured = None if scratch else SETTINGS.database_url
     url = database_url(configured) if configured else URL.create("sqlite", database=str(home / "evidence.db"))
     return _migrated(_engine(url), home)
 

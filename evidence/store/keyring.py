@@ -9,6 +9,7 @@ from filelock import FileLock
 from sqlalchemy import Engine, select
 
 from ...common.errors import BadInput
+from ...common.settings import SETTINGS
 from ..secrets.keys import Keys
 from . import tables as t
 from .database import insert_new
@@ -22,7 +23,7 @@ def open_keys(engine: Engine, home: Path, naming: bytes | None = None) -> Keys:
 
     A new store signs its names with `naming`, if that is given, and so shares no queue or workflow with another.
     """
-    if secret := os.environ.get("SEATRIAL_KEY"):
+    if secret := SETTINGS.key:
         return _accepted(engine, [secret], naming, "SEATRIAL_KEY is not the key of this database")
     with FileLock(home / "key.lock"):
         if not (known := secrets_in(home)) and _is_new(engine):

@@ -1,7 +1,6 @@
 """One HTTP server for all of a worker's runs. A token opens one attempt of one run, and dies with it."""
 
 import asyncio
-import os
 import re
 import secrets
 import socket
@@ -18,6 +17,7 @@ from starlette.types import Receive, Scope, Send
 
 from ...agent.accounts import ACCOUNTS
 from ...common.digests import digest
+from ...common.settings import SETTINGS
 from ..addresses import is_loopback
 from ..refusal import RunOver
 from . import mcp, proxy, tools
@@ -54,7 +54,7 @@ class Endpoints:
 
     def __init__(self) -> None:
         """Listens on loopback, unless `SEATRIAL_AGENT_HOST` names the address at which agents reach this host."""
-        host = os.environ.get("SEATRIAL_AGENT_HOST") or LOOPBACK
+        host = SETTINGS.agent_host or LOOPBACK
         family, written = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
         listener = socket.create_server((host, 0), family=family, backlog=2048)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -17,6 +17,7 @@ from seatrial.cli.groups import GROUPS
 from seatrial.cli.main import app
 from seatrial.common.formatting import format_duration
 from seatrial.common.inputs.declared import parse_duration
+from seatrial.common.settings import Settings
 from seatrial.evaluators.release.definitions import DEFINITIONS, OTHER_METRICS
 from seatrial.evidence.findings import Code, Level
 from seatrial.scenarios.formats.expectations import Expectations
@@ -103,6 +104,14 @@ def metrics():
     yield table(("Metric", "Meaning"), *((f"`{name}`", one_line(meaning, name)) for name, meaning in meanings.items()))
 
 
+def settings():
+    properties = inspect.getmembers(Settings, inspect.isdatadescriptor)
+    rows = [(f"`SEATRIAL_{name.upper()}`", one_line(each.__doc__, name)) for name, each in properties if name[0] != "_"]
+    yield "# Settings"
+    yield "These environment variables configure Seatrial. An empty one counts as not set."
+    yield table(("Variable", "Meaning"), *rows)
+
+
 def parts_of(annotation):
     """Yields a type, and every type inside it."""
     yield annotation
@@ -182,7 +191,7 @@ def _default(field):
 
 def pages():
     homes = pages_of_models()
-    parts = {"commands": commands(), "findings": findings(), "metrics": metrics()}
+    parts = {"commands": commands(), "findings": findings(), "metrics": metrics(), "settings": settings()}
     parts |= {kind: file_keys(kind, homes) for kind in FILES}
     return {FOLDER / f"{name}.md": "\n\n".join([NOTICE, *blocks]) + "\n" for name, blocks in parts.items()}
 

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import hmac
-import os
 import secrets
 import time
 from urllib.parse import quote, urlencode
@@ -11,8 +10,9 @@ from urllib.parse import quote, urlencode
 from ...api.tokens import Person
 from ...common.errors import BadInput, WrongKey
 from ...common.models import Frozen
+from ...common.settings import SETTINGS
 from ...evidence.secrets.keys import Keys
-from ...gateway.addresses import PUBLIC_URL, is_protected, public_url
+from ...gateway.addresses import is_protected
 from .people import People
 from .provider import NotAdmitted, ask, error_code, unavailable
 
@@ -34,13 +34,13 @@ class OpenIdClient:
     """Sends a browser to the provider, and learns who it was when it comes back."""
 
     def __init__(self, people: People, keys: Keys) -> None:
-        address = public_url()
+        address = SETTINGS.public_url
         if address is None or not is_protected(address):
             raise BadInput(
-                f"set {PUBLIC_URL} to the console's https:// address, to which people return from signing in"
+                "set SEATRIAL_PUBLIC_URL to the console's https:// address, to which people return from signing in"
             )
         self._people, self._keys = people, keys
-        self._client_id, self._secret = people.settings.audience, os.environ.get("SEATRIAL_CLIENT_SECRET")
+        self._client_id, self._secret = people.settings.audience, SETTINGS.client_secret
         self._callback = address + CALLBACK
         self.is_secure = address.startswith("https:")
 
