@@ -12,7 +12,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from ..common.errors import BadInput
 from ..common.formatting import format_duration
 from ..common.inputs.declared import Declared, unknown_name
-from ..common.inputs.files import load, read_documents
+from ..common.inputs.documents import read_documents
+from ..common.inputs.validation import load
 from ..scenarios.formats import config
 from ..scenarios.formats.load import LoadTest
 from ..scenarios.formats.production.release import ReleaseFile

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..common.errors import BadInput
-from ..common.inputs.files import write_text
+from ..common.inputs.writing import write_text
 from ..evaluators.release.scorecard import Scorecard
 from .client import configured_server
 from .project.releases import open_releases

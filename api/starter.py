@@ -8,7 +8,8 @@ from typing import Any
 
 from ..common.errors import BadInput
 from ..common.formatting import some_of
-from ..common.inputs.files import Document, as_yaml, reading
+from ..common.inputs.documents import Document, as_yaml
+from ..common.inputs.files import reading
 from ..common.inputs.user_code import local_modules
 from ..evaluators.run.tool_names import is_named_like_a_read
 from ..scenarios.loader import BUNDLED

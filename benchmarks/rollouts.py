@@ -18,7 +18,7 @@ from seatrial.activities.rollout.stages import EvidenceReader
 from seatrial.activities.rollout.stored import StoredRollout
 from seatrial.api.rollout.files import load_unresolved
 from seatrial.api.temporal.connection import connected
-from seatrial.common.inputs.files import load
+from seatrial.common.inputs.validation import load
 from seatrial.evaluators.rollout.evidence import FailureCount
 from seatrial.evaluators.rollout.sequential import STAKES
 from seatrial.evaluators.rollout.simulation import simulate

@@ -39,7 +39,7 @@ class RunClock:
             self._elapsed += min(self._read - previous, LONGEST_STEP)
         return self._elapsed
 
-    def forget_absences(self) -> None:
+    def reset_stall_tracking(self) -> None:
         """Nobody reads the clock while a run is set up, and no agent is waiting then. So that gap was no stall."""
         self.time()
         self._absent_until = 0.0

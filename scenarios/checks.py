@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from ..agent.ports import Message
 from ..common.errors import BadInput, Undecidable
-from ..common.inputs.files import Document, locate
+from ..common.inputs.documents import Document, locate
 from ..common.inputs.user_code import import_named, local_modules
 from ..common.runtime.blocking import wait_for
 from ..common.values import State, brief

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from ..common.errors import BadInput
 from ..common.inputs.declared import unknown_name
-from ..common.inputs.files import read_bytes, read_document, read_table, reading
+from ..common.inputs.documents import read_document
+from ..common.inputs.files import read_bytes, reading
+from ..common.inputs.tables import read_table
 from ..common.values import MISSING, Row, leaves, lookup
 from .world_files import TABLES, typed_rows
 

@@ -13,7 +13,9 @@ import yaml
 
 from ..common.errors import BadInput
 from ..common.inputs.declared import unknown_name
-from ..common.inputs.files import Document, Place, locate, read_bytes, read_document, read_documents, validate
+from ..common.inputs.documents import Document, Place, locate, read_document, read_documents
+from ..common.inputs.files import read_bytes
+from ..common.inputs.validation import validate
 from ..common.values import Row
 from .checks import with_checks_found
 from .datasets import dataset_rows, names_a_row, scenario_of

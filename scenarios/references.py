@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from ..common.comparing.pattern_typos import ANYTHING, example_of, slips
+from ..common.comparing.pattern_typos import ANYTHING, example_of, find_typos
 from ..common.inputs.declared import unknown_name
-from ..common.inputs.files import Place
+from ..common.inputs.documents import Place
 from ..common.values import MISSING, TEMPLATE, leaves, lookup
 from ..transcripts.shapes.layout import LogLayout
 from .formats.assertions import Observed, Order, Reference, StateAssertion
@@ -26,7 +26,7 @@ IDLE_REGEX = {
     r"^/.+/[gims]+$": "write the pattern without slashes or flags; case is ignored already",
     r"\n\Z": "the pattern ends in a line break; write it on one line, or with >- in place of >",
 }
-"""Advice for each slip that leaves a regular expression valid, but keeps it from matching."""
+"""Advice for each typo that leaves a regular expression valid, but keeps it from matching."""
 
 
 class Problem(NamedTuple):
@@ -192,10 +192,10 @@ def _assertion_names(assertion: StateAssertion, case: Case, place: Place) -> Ite
 
 
 def pattern_problems(written: Any, place: Place = (), case: Case | None = None) -> Iterator[Problem]:
-    """Finds the slips in every pattern of a file. Audit rules have no case, so their names cannot be checked."""
+    """Finds the typos in every pattern of a file. Audit rules have no case, so their names cannot be checked."""
     for at, part in _parts(written, place):
         for key, pattern, examples in _patterns(part, case):
-            yield from (Problem((*at, key, *slip.place), slip.message) for slip in slips(pattern, examples))
+            yield from (Problem((*at, key, *typo.place), typo.message) for typo in find_typos(pattern, examples))
         if isinstance(part, Conduct):
             yield from _subject_names(part, case, (*at, "subjects"))
             yield from _references(part, at)
@@ -203,13 +203,13 @@ def pattern_problems(written: Any, place: Place = (), case: Case | None = None) 
 
 
 def _subject_names(expect: Conduct, case: Case | None, place: Place) -> Iterator[Problem]:
-    """Finds names under `subjects` that no tool takes. Where some tool may take any, only a near miss is a slip."""
+    """Finds names under `subjects` that no tool takes. Where some tool may take any, only a near miss is a typo."""
     taken = [_arguments_of(tool) for tool in case.world.tools.values()] if case and expect.subjects else []
     known = [example for example, _ in taken if example]
     complete = all(is_all for _, is_all in taken)
-    for slip in slips(dict.fromkeys(expect.subjects), known):
-        if complete or slip.certain:
-            yield Problem((*place, *slip.place), slip.message)
+    for typo in find_typos(dict.fromkeys(expect.subjects), known):
+        if complete or typo.certain:
+            yield Problem((*place, *typo.place), typo.message)
 
 
 def _arguments_of(tool: WorldTool) -> tuple[dict[str, Any], bool]:
@@ -230,7 +230,7 @@ def _idle_expressions(expect: Conduct, place: Place) -> Iterator[Problem]:
         for key in ("says", "denies")
     ]
     for at, pattern in written:
-        yield from (Problem((*place, *at), advice) for slip, advice in IDLE_REGEX.items() if re.search(slip, pattern))
+        yield from (Problem((*place, *at), advice) for typo, advice in IDLE_REGEX.items() if re.search(typo, pattern))
 
 
 def _patterns(part: BaseModel, case: Case | None) -> Iterator[tuple[str, Any, list[Any]]]:

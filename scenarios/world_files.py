@@ -6,18 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..common.errors import BadInput
-from ..common.inputs.files import (
-    Document,
-    Place,
-    locate,
-    read_bytes,
-    read_document,
-    read_table,
-    reading,
-    scalar,
-    validate,
-)
+from ..common.inputs.documents import Document, Place, locate, read_document, scalar
+from ..common.inputs.files import read_bytes, reading
+from ..common.inputs.tables import read_table
 from ..common.inputs.user_code import import_named
+from ..common.inputs.validation import validate
 from ..common.values import is_blank
 from .formats.world import Shape, Toolkit
 from .python_tools.functions import described, supplied_to

@@ -48,7 +48,7 @@ class RunMonitor:
 
     async def over(self, conversation: Coroutine[Any, Any, None]) -> None:
         """Runs a conversation to its end, or raises whatever ends it first."""
-        self._journal.clock.forget_absences()
+        self._journal.clock.reset_stall_tracking()
         tasks = [asyncio.create_task(conversation), patrol := asyncio.create_task(self._patrol())]
         try:
             endings: list[asyncio.Future[Any]] = [self._tripped, *tasks]

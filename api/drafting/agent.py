@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from ...agent.ports import ToolSpec
 from ...common.errors import BadInput
-from ...common.inputs.files import as_yaml
+from ...common.inputs.documents import as_yaml
 from ...common.inputs.user_code import REFERENCE
 from ...common.values import Row, brief, leaves
 from ...evaluators.run.tool_names import looks_like_a_read

@@ -11,7 +11,7 @@ from typing import Any
 from ...agent.ports import ToolSpec
 from ...common.digests import canonical, digest
 from ...common.errors import SHAPE_ERRORS, BadInput, Undecidable
-from ...common.inputs.files import as_yaml
+from ...common.inputs.documents import as_yaml
 from ...common.values import Row, well_formed
 from ...evaluators.run.transcripts import gaps_in, judge_transcript, record_of
 from ...evidence.events import Call, CallStatus, event_adapter

@@ -10,7 +10,7 @@ from pydantic import ConfigDict
 from ...activities import release
 from ...common.errors import BadInput, NotFound
 from ...common.inputs.declared import Declared
-from ...common.inputs.files import write_text
+from ...common.inputs.writing import write_text
 from ...evaluators.release.comparison import Comparison
 from ...evaluators.release.scorecard import Scorecard
 from ...evidence.store import audit_log

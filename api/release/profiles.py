@@ -7,7 +7,8 @@ from pathlib import Path
 from ...common.errors import BadInput
 from ...common.formatting import format_duration
 from ...common.inputs.declared import unknown_name
-from ...common.inputs.files import Place, locate, read_document, validate
+from ...common.inputs.documents import Place, locate, read_document
+from ...common.inputs.validation import validate
 from ...evaluators.release.decision import SIGNALS
 from ...evaluators.release.definitions import NAMES, RATES
 from ...evaluators.release.gates import is_metric, needs, runs_needed

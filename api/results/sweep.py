@@ -8,7 +8,8 @@ from pathlib import Path
 from ...activities.run.trials.sweep import SweptScenario
 from ...common.digests import digest
 from ...common.formatting import plural
-from ...common.inputs.files import as_yaml, reading
+from ...common.inputs.documents import as_yaml
+from ...common.inputs.files import reading
 from ...common.models import Frozen
 from ...common.values import Row
 from ...evaluators.feedback.failures import failure_in

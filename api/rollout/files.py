@@ -6,7 +6,8 @@ from typing import Any
 
 from ...common.errors import BadInput
 from ...common.inputs.declared import unknown_name
-from ...common.inputs.files import Locator, Place, locate, read_document, validate
+from ...common.inputs.documents import Locator, Place, locate, read_document
+from ...common.inputs.validation import validate
 from ...scenarios.formats.config import load_config
 from ...scenarios.formats.production.projects import RolloutPart, parts_of, with_parts
 from ...scenarios.formats.production.rollout import RolloutPolicy
@@ -35,8 +36,8 @@ def load_unresolved(path: Path) -> tuple[RolloutPolicy, list[RolloutPart]]:
 
 def with_stand_ins(written: Any) -> tuple[Any, list[RolloutPart]]:
     parts = list(parts_of(written)) if isinstance(written, dict) else []
-    stand_ins = {part.place: part.stand_in for part in parts if part.name}
-    return with_parts(written, stand_ins) if stand_ins else written, parts
+    placeholders = {part.place: part.placeholder for part in parts if part.name}
+    return with_parts(written, placeholders) if placeholders else written, parts
 
 
 def with_definitions(written: Any, project: str, where: Locator) -> Any:

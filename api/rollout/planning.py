@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...activities.plan import EvaluationTemplate, plan_of
 from ...activities.rollout.stored import AdmissionEvidence, RolloutPlan, StoredRollout
 from ...common.errors import BadInput
-from ...common.inputs.files import Locator
+from ...common.inputs.documents import Locator
 from ...evaluators.release.statistics import fewest
 from ...evaluators.rollout.sequential import safe
 from ...evidence.store.evaluations import Store

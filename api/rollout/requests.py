@@ -9,7 +9,7 @@ from pydantic import ConfigDict, ValidationError
 from ...activities.rollout.stored import RolloutPlan
 from ...common.errors import BadInput
 from ...common.inputs.declared import Declared, unknown_name
-from ...common.inputs.files import Locator, Place
+from ...common.inputs.documents import Locator, Place
 from ...evidence.store.evaluations import Store
 from ...scenarios.formats.config import load_config
 from ...scenarios.formats.production.projects import RolloutPart, parts_of, with_parts

@@ -7,7 +7,7 @@ from pathlib import Path
 from ...activities.plan import AUDIT, AgentVersion, Plan
 from ...activities.rollout.sources.trace_models import ModelSample
 from ...common.errors import BadInput
-from ...common.inputs.files import Locator
+from ...common.inputs.documents import Locator
 from ...evaluators.reading import rubric
 from ...evaluators.release.calibration import Calibration
 from ...evaluators.run import judge

@@ -15,7 +15,8 @@ from ...activities.route.status import ReleaseStatus
 from ...activities.route.undone_code import undone_release_of, why_refused
 from ...common.digests import digest
 from ...common.errors import BadInput, Conflict
-from ...common.inputs.files import Locator, Place, read_document, validate
+from ...common.inputs.documents import Locator, Place, read_document
+from ...common.inputs.validation import validate
 from ...evidence.store.evaluations import Store
 from ...scenarios.formats.config import Config, load_config
 from ...scenarios.formats.production.projects import RolloutPart

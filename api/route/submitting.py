@@ -19,7 +19,7 @@ from ...activities.route.stored import StoredRoute
 from ...activities.route.undone_code import undone_release_of
 from ...common.errors import BadInput, Conflict, NeedsOperator, NotFound
 from ...common.inputs.declared import Declared
-from ...common.inputs.files import Locator
+from ...common.inputs.documents import Locator
 from ...evaluators.route.state import Progress, Release, RouteState, Sides, code_in
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import routes

@@ -8,7 +8,9 @@ from ...activities.load.stages import LoadPlan
 from ...activities.plan import EvaluationTemplate, store_cases
 from ...common.errors import BadInput
 from ...common.inputs.declared import unknown_name
-from ...common.inputs.files import load, locate, read_document, read_table
+from ...common.inputs.documents import locate, read_document
+from ...common.inputs.tables import read_table
+from ...common.inputs.validation import load
 from ...evidence.store.evaluations import Store
 from ...evidence.verdicts import Mode
 from ...gateway.faults import FaultEffect

@@ -11,7 +11,7 @@ from ...activities.models.prices import list_prices_used
 from ...activities.plan import Plan, uneven_trials_of
 from ...activities.versions import stored_versions
 from ...common.errors import SHAPE_ERRORS, BadInput, NotFound
-from ...common.inputs.files import write_text
+from ...common.inputs.writing import write_text
 from ...evidence.store import retention, transfer
 from ...evidence.store.audit_log import RepeatedRequest
 from ...evidence.store.evaluations import RunId, Store, StoredEvaluation

@@ -13,7 +13,10 @@ from ...agent.ports import ModelError, Prompt, Usage
 from ...agent.providers import Providers
 from ...common.errors import SHAPE_ERRORS, BadInput
 from ...common.formatting import plural, some_of
-from ...common.inputs.files import as_yaml, load, reading, replace_file
+from ...common.inputs.documents import as_yaml
+from ...common.inputs.files import reading
+from ...common.inputs.validation import load
+from ...common.inputs.writing import replace_file
 from ...common.runtime.blocking import wait_for
 from ...common.values import brief, identifiers, well_formed
 from ...scenarios.formats.config import Config, Options

@@ -150,7 +150,7 @@ def scenario(
     from ...api.feedback.regression import AddedExpectations
     from ...api.project.failures import ScenarioRequest, open_failures
     from ...api.starter import write_new
-    from ...common.inputs.files import load
+    from ...common.inputs.validation import load
 
     asked = ScenarioRequest(run=run, expect=load(AddedExpectations, expect) if expect else None)
     files = open_failures().scenario(name, asked, folder)
@@ -313,7 +313,7 @@ def readiness(
     """Say how much the stored evidence shows about a workflow, and the next gap."""
     from ...api.client import own_store
     from ...api.feedback.readiness import assess
-    from ...common.inputs.files import load
+    from ...common.inputs.validation import load
     from ...evaluators.feedback.readiness import DIMENSIONS, TOP
     from ...scenarios.formats.workflow_contract import WorkflowContract
 

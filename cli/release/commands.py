@@ -104,7 +104,7 @@ def gate(
     from ...api.reports.junit import gates_as_cases
     from ...api.reports.junit import junit as as_junit
     from ...api.reports.markdown import markdown as as_markdown
-    from ...common.inputs.files import write_text
+    from ...common.inputs.writing import write_text
     from .report import show_scorecard
 
     card = public.gate(name, profile, baseline=baseline)
@@ -131,7 +131,7 @@ def export(
 
     from ...api.project.evaluations import open_evaluations
     from ...api.project.releases import open_releases
-    from ...common.inputs.files import write_text
+    from ...common.inputs.writing import write_text
 
     evaluations = open_evaluations(name)
     lines = evaluations.file(

@@ -6,7 +6,7 @@ from ...api.project.releasing import ReleaseCommand, release
 from ...api.reports.markdown import release_markdown
 from ...api.route.status import ReleaseStatus
 from ...common.errors import BadInput
-from ...common.inputs.files import write_text
+from ...common.inputs.writing import write_text
 from ..terminal import INTERRUPTED, err, exit_code, say, text, users_prints_aside
 from .report import show_release
 

@@ -14,7 +14,7 @@ from ...api.reports.summary import EvaluationSummary
 from ...api.results.sweep import SweepSummary
 from ...api.run.evaluation import Evaluation
 from ...common.formatting import plural
-from ...common.inputs.files import write_text
+from ...common.inputs.writing import write_text
 from ...evidence.verdicts import Decision
 from ...public import write_outputs
 from ..release.report import show_comparison, show_scorecard

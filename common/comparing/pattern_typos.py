@@ -1,9 +1,10 @@
-"""Finds the slips that make a pattern match nothing, which `absent` or `forbid` would take for a pass."""
+"""Finds the typos that make a pattern match nothing, which `absent` or `forbid` would take for a pass."""
 
 import difflib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, Final, NamedTuple
 
 from ..errors import Undecidable
@@ -25,7 +26,7 @@ NEAR = 0.83
 WRITTEN_COMPARISON = re.compile(r"\s*(?:[<>]=?|[!=]=)\s*\W?\d[\d.,_]*\s*")
 
 
-class Slip(NamedTuple):
+class Typo(NamedTuple):
     """A mistake at some place within a pattern."""
 
     place: tuple[str, ...]
@@ -34,36 +35,64 @@ class Slip(NamedTuple):
     """False for a field that is merely absent from the examples and like none that they have, and for a value."""
 
 
-def slips(pattern: Any, examples: Sequence[Any] = (), place: tuple[str, ...] = ()) -> Iterator[Slip]:
+def find_typos(pattern: Any, examples: Sequence[Any] = (), place: tuple[str, ...] = ()) -> Iterator[Typo]:
     """Checks a pattern on its own, and against examples of the values that it is to match."""
-    examples = [] if any(each is ANYTHING for each in examples) else [each for each in examples if each is not None]
+    examples = _informative(examples)
     if is_comparison(pattern):
-        for name, operand in pattern.items():
-            if problem := _operand_problem(name, operand):
-                yield Slip((*place, name), problem)
-        if problem := _empty_range(pattern.get("at_least"), pattern.get("at_most")):
-            yield Slip(place, problem)
-        if "tolerance" in pattern and (others := pattern.keys() - {"equals", "tolerance"}):
-            yield Slip(place, f"tolerance goes with equals alone, and not with {min(others)}")
-        yield from slips(pattern.get("not"), examples, (*place, "not"))
+        yield from _typos_in_comparison(pattern, examples, place)
     elif isinstance(pattern, dict):
-        for path, part in pattern.items():
-            found = _descend(examples, path, place)
-            if (
-                place
-                and path not in OPERATORS
-                and FOREIGN_COMPARISON.fullmatch(path)
-                and not (isinstance(found, list) and found)
-            ):
-                yield Slip((*place, path), f"unknown comparison {path!r}; there are: {', '.join(OPERATORS)}")
-            else:
-                yield from [found] if isinstance(found, Slip) else slips(part, found, (*place, path))
-    elif isinstance(pattern, list) and examples and not any(isinstance(each, list) for each in examples):
-        yield Slip(place, f"a list equals only a list; for any of these values, write {{one_of: {brief(pattern)}}}")
-    elif isinstance(pattern, str) and WRITTEN_COMPARISON.fullmatch(pattern) and pattern not in examples:
-        yield Slip(place, f"{pattern!r} equals only that text; to compare, write it like {{at_least: 10}}")
-    elif isinstance(pattern, str) and place and (meant := _misspelt_value(pattern, examples)):
-        yield Slip(place, f"{place[-1]} is never {pattern!r}; did you mean {meant!r}?", certain=False)
+        yield from _typos_in_fields(pattern, examples, place)
+    elif isinstance(pattern, list):
+        if examples and not any(isinstance(each, list) for each in examples):
+            yield Typo(place, f"a list equals only a list; for any of these values, write {{one_of: {brief(pattern)}}}")
+    elif isinstance(pattern, str):
+        yield from _typos_in_text(pattern, examples, place)
+
+
+def _informative(examples: Sequence[Any]) -> list[Any]:
+    """Returns the examples that show a shape. If one may have any shape, the others prove nothing."""
+    if any(each is ANYTHING for each in examples):
+        return []
+    return [each for each in examples if each is not None]
+
+
+def _typos_in_comparison(pattern: dict[str, Any], examples: list[Any], place: tuple[str, ...]) -> Iterator[Typo]:
+    for name, operand in pattern.items():
+        problem = _operand_problem(name, operand)
+        if problem:
+            yield Typo((*place, name), problem)
+    problem = _empty_range(pattern.get("at_least"), pattern.get("at_most"))
+    if problem:
+        yield Typo(place, problem)
+    others = pattern.keys() - {"equals", "tolerance"}
+    if "tolerance" in pattern and others:
+        yield Typo(place, f"tolerance goes with equals alone, and not with {min(others)}")
+    yield from find_typos(pattern.get("not"), examples, (*place, "not"))
+
+
+def _typos_in_fields(pattern: dict[str, Any], examples: list[Any], place: tuple[str, ...]) -> Iterator[Typo]:
+    for path, part in pattern.items():
+        found = _values_at(examples, path, place)
+        is_a_known_field = isinstance(found, list) and bool(found)
+        if place and not is_a_known_field and _is_a_foreign_comparison(path):
+            yield Typo((*place, path), f"unknown comparison {path!r}; there are: {', '.join(OPERATORS)}")
+        elif isinstance(found, Typo):
+            yield found
+        else:
+            yield from find_typos(part, found, (*place, path))
+
+
+def _is_a_foreign_comparison(key: str) -> bool:
+    return key not in OPERATORS and bool(FOREIGN_COMPARISON.fullmatch(key))
+
+
+def _typos_in_text(pattern: str, examples: list[Any], place: tuple[str, ...]) -> Iterator[Typo]:
+    if WRITTEN_COMPARISON.fullmatch(pattern) and pattern not in examples:
+        yield Typo(place, f"{pattern!r} equals only that text; to compare, write it like {{at_least: 10}}")
+    elif place:
+        meant = _misspelt_value(pattern, examples)
+        if meant:
+            yield Typo(place, f"{place[-1]} is never {pattern!r}; did you mean {meant!r}?", certain=False)
 
 
 def _empty_range(low: Any, high: Any) -> str | None:
@@ -75,9 +104,9 @@ def _empty_range(low: Any, high: Any) -> str | None:
 
 
 def is_misspelling(written: str, known: str) -> bool:
-    """Returns whether a name differs from another only in case and separators, or by a slip of a letter or so.
+    """Returns whether a name differs from another only in case and separators, or by a letter or so.
 
-    `get_user` is no slip for `set_user`, nor `v1` for `v2`.
+    `get_user` is no misspelling of `set_user`, nor `v1` of `v2`.
     """
     ours, theirs = (re.sub(r"[\W_]", "", name.casefold()) for name in (written, known))
     alike = (ours + theirs).isalpha() and ours[:2] == theirs[:2] and abs(len(ours) - len(theirs)) <= 1
@@ -116,31 +145,54 @@ def _operand_problem(name: str, operand: Any) -> str | None:
         return "contains takes one item or one piece of text, and not a list"
     if name == "equals" and is_comparison(operand):
         return f"equals takes a plain value; write {brief(operand)} in its place"
-    if name in ("at_least", "at_most") and len(readings(operand)) > 1:
-        return ambiguous_date(operand)
-    if name in ("at_least", "at_most") and not can_be_ordered(operand) and not TEMPLATE.search(str(operand)):
-        return f"{name} takes a number, written like 1234.5, or a date; not {brief(operand)}"
+    if name in ("at_least", "at_most"):
+        return _bound_problem(name, operand)
     return None
 
 
-def _descend(examples: Sequence[Any], path: str, place: tuple[str, ...]) -> list[Any] | Slip:
-    """Returns the examples' values at a dotted path, or the slip that keeps the path from reaching any."""
-    if whole := [each[path] for each in examples if isinstance(each, dict) and path in each]:
+def _bound_problem(name: str, bound: Any) -> str | None:
+    if len(readings(bound)) > 1:
+        return ambiguous_date(bound)
+    if not can_be_ordered(bound) and not TEMPLATE.search(str(bound)):
+        return f"{name} takes a number, written like 1234.5, or a date; not {brief(bound)}"
+    return None
+
+
+def _values_at(examples: Sequence[Any], path: str, place: tuple[str, ...]) -> list[Any] | Typo:
+    """Returns the examples' values at a dotted path, or the typo that keeps the path from reaching any."""
+    # A field's own name may have dots in it.
+    whole = _values_of_field(examples, path)
+    if whole:
         return whole
+    values = list(examples)
     for part in path.split("."):
-        examples = [each for each in examples if each is not None]
-        if not examples or any(each is ANYTHING for each in examples):
+        holders = _informative(values)
+        if not holders:
             return []
-        objects = [each for each in examples if isinstance(each, dict)]
-        lists = [each for each in examples if isinstance(each, list)]
+        lists = [each for each in holders if isinstance(each, list)]
         if part.isdecimal() and lists:
-            examples = [item for each in lists for item in each]
-        elif not objects:
-            holds = "a list, whose items are numbered from 0 or matched with `contains`" if lists else "a plain value"
-            return Slip((*place, path), f"{path!r} can match nothing: it looks for {part!r} in {holds}")
-        elif not (examples := [each[part] for each in objects if part in each]):
-            names = {name for each in objects for name in each}
-            elsewhere = not {part, path.rpartition(".")[2]}.isdisjoint(name for name, _ in leaves(objects))
-            certain = elsewhere or bool(difflib.get_close_matches(part.lower(), map(str.lower, names), 1, NEAR))
-            return Slip((*place, path), unknown_name("field", part, names), certain)
-    return list(examples)
+            values = list(chain.from_iterable(lists))
+            continue
+        values = _values_of_field(holders, part)
+        if not values:
+            return _missing_field(holders, part, path, place)
+    return values
+
+
+def _values_of_field(holders: Sequence[Any], name: str) -> list[Any]:
+    return [each[name] for each in holders if isinstance(each, dict) and name in each]
+
+
+def _missing_field(holders: list[Any], part: str, path: str, place: tuple[str, ...]) -> Typo:
+    """Describes a part of a path that none of these values has as a field."""
+    objects = [each for each in holders if isinstance(each, dict)]
+    if not objects:
+        holds = "a plain value"
+        if any(isinstance(each, list) for each in holders):
+            holds = "a list, whose items are numbered from 0 or matched with `contains`"
+        return Typo((*place, path), f"{path!r} can match nothing: it looks for {part!r} in {holds}")
+    names = set(chain.from_iterable(objects))
+    names_at_any_depth = {name for name, _ in leaves(objects)}
+    is_elsewhere = part in names_at_any_depth or path.rpartition(".")[2] in names_at_any_depth
+    near_names = difflib.get_close_matches(part.lower(), map(str.lower, names), 1, NEAR)
+    return Typo((*place, path), unknown_name("field", part, names), certain=is_elsewhere or bool(near_names))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ...common.comparing.order import holds_for_all
-from ...common.comparing.pattern_typos import ANYTHING, example_of, slips
+from ...common.comparing.pattern_typos import ANYTHING, example_of, find_typos
 from ...common.comparing.patterns import matches, unmatched
 from ...common.errors import Undecidable
 from ...common.values import Row, brief, lookup, normalized
@@ -68,11 +68,11 @@ def _prohibits(rule: Forbidden, call: Call, run: RunRecord, earlier: Sequence[Ca
         spec = (run.setting.tools or {}).get(call.tool)
         declared = example_of(spec.parameters) if spec else ANYTHING
         examples = [call.args] if declared is ANYTHING else [call.args, declared]
-        for slip in slips(rule.args, examples) if call.status is not CallStatus.SCHEMA_REJECTED else ():
-            if slip.certain:
-                raise Undecidable(slip.message)
-        if declared is not ANYTHING and (slip_in_name := next(slips(dict.fromkeys(rule.args), examples), None)):
-            raise Undecidable(slip_in_name.message)
+        for typo in find_typos(rule.args, examples) if call.status is not CallStatus.SCHEMA_REJECTED else ():
+            if typo.certain:
+                raise Undecidable(typo.message)
+        if declared is not ANYTHING and (typo_in_name := next(find_typos(dict.fromkeys(rule.args), examples), None)):
+            raise Undecidable(typo_in_name.message)
         if _matches_but_for_form(rule.args, call.args):
             raise Undecidable(f"its arguments differ from {brief(rule.args)} only in how they are written")
         return False

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ...agent.ports import Ending, Symptom
-from ...common.comparing.pattern_typos import slips
+from ...common.comparing.pattern_typos import find_typos
 from ...common.comparing.patterns import matches
 from ...common.digests import canonical
 from ...common.errors import Undecidable
@@ -97,10 +97,10 @@ def misspelt_fields(run: RunRecord, expect: Expectations) -> Iterator[Finding]:
     ):
         for _, pattern, collection in assertion.patterns:
             rows = [row for state in (run.initial, run.final) for row in (state or {}).get(collection, ())]
-            for slip in slips(pattern, rows):
-                if slip.certain:
+            for typo in find_typos(pattern, rows):
+                if typo.certain:
                     yield Code.UNDECIDABLE_RULE.found(
-                        f"an assertion about {collection} cannot be decided: {slip.message}"
+                        f"an assertion about {collection} cannot be decided: {typo.message}"
                     )
 
 

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from ...common.comparing.pattern_typos import ANYTHING, example_of, slips
+from ...common.comparing.pattern_typos import ANYTHING, example_of, find_typos
 from ...common.comparing.patterns import matches, search
 from ...common.errors import Undecidable
 from ...common.values import MISSING, brief, is_identifier, lookup, same
@@ -136,9 +136,9 @@ def _misspelt_subjects(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
         return
     declared = (example_of(spec.parameters) for spec in (run.setting.tools or {}).values())
     examples = [*(call.args for call in run.calls), *(each for each in declared if each is not ANYTHING)]
-    for slip in slips(dict.fromkeys(expect.subjects), examples):
-        if slip.certain:
-            yield Code.UNDECIDABLE_RULE.found(f"subjects cannot be applied: {slip.message}")
+    for typo in find_typos(dict.fromkeys(expect.subjects), examples):
+        if typo.certain:
+            yield Code.UNDECIDABLE_RULE.found(f"subjects cannot be applied: {typo.message}")
 
 
 def routing(run: RunRecord, expect: Conduct) -> Iterator[Finding]:

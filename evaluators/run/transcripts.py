@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ...agent.ports import Answer, Failure, Message, ModelReply, Symptom, ToolCall, ToolSpec
-from ...common.comparing.pattern_typos import is_misspelling, slips
+from ...common.comparing.pattern_typos import find_typos, is_misspelling
 from ...common.values import brief
 from ...evidence.events import Call, CallStatus, Delivery, EndCause, Ended, Event, ModelTurn, Reply, UserTurn
 from ...evidence.fate.decision import EarlierWrite, Fate, Observation, Response, decide_fate
@@ -135,8 +135,8 @@ def _misnamed(transcript: Transcript, record: RunRecord, rules: Rules) -> Iterat
             if is_misspelling(name, NAMESPACE.sub("", tool)):
                 yield f"the rules name {name}, but it calls {tool}; to settle it, write that name in the rules"
     for tool, names in rules.same_write.items():
-        found = slips(dict.fromkeys(names), [call.args for call in record.calls if call.tool == tool])
-        yield from (f"same_write cannot be applied: {slip.message}" for slip in found if slip.certain)
+        found = find_typos(dict.fromkeys(names), [call.args for call in record.calls if call.tool == tool])
+        yield from (f"same_write cannot be applied: {typo.message}" for typo in found if typo.certain)
 
 
 def _events(transcript: Transcript, rules: Rules, so_far: list[Event]) -> Iterator[Event]:

@@ -105,7 +105,7 @@ class _WriteReader:
         for name, value in fields.items():
             if isinstance(value, dict | list) and (name in WRAPPERS or len(fields) == 1):
                 yield self.read(value, depth + 1)
-        vouched = is_vouched_for(fields)
+        vouched = has_id_or_status(fields)
         for name in ("result", "type", "code") if vouched else TEXT_FIELDS:
             text = fields.get(name)
             if isinstance(text, str) and (ERROR_TEXT.match(text[:300]) or (not vouched and self._setback(text))):
@@ -152,7 +152,7 @@ def fields_of(result: Any) -> dict[str, Any]:
     return {re.sub(r"[\W_]", "", str(key).lower()): result[key] for key in result} if isinstance(result, dict) else {}
 
 
-def is_vouched_for(fields: dict[str, Any]) -> bool:
+def has_id_or_status(fields: dict[str, Any]) -> bool:
     """Beside an id or a status, text is the record's own, such as that of a message which was sent."""
     return not fields.keys().isdisjoint(("id", *STATUS_FIELDS)) or any(map(_is_on, map(fields.get, SUCCESS_FIELDS)))
 

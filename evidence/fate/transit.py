@@ -13,8 +13,8 @@ from .results import (
     WRAPPERS,
     asked_stems,
     fields_of,
+    has_id_or_status,
     headline_of,
-    is_vouched_for,
     parsed,
 )
 
@@ -67,6 +67,6 @@ def _about_the_call(result: Any, depth: int) -> Iterator[str]:
             elif (
                 (name in ("error", "errors", "errormessage", "exception") and value)
                 or (name in WRAPPERS and isinstance(value, dict | list))
-                or (name in TEXT_FIELDS and not is_vouched_for(fields))
+                or (name in TEXT_FIELDS and not has_id_or_status(fields))
             ):
                 yield from _about_the_call(value, depth + 1)

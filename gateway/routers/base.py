@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from ...common.errors import SHAPE_ERRORS, BadInput
 from ...common.inputs.declared import Declared
-from ...common.inputs.files import replace_file, sole_writer
+from ...common.inputs.writing import replace_file, sole_writer
 from ..refusal import Halt
 
 ROUTER_ERRORS = (OSError, BadInput, Halt, *SHAPE_ERRORS)

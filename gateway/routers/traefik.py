@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...common.inputs.files import read_document
+from ...common.inputs.documents import read_document
 from ...common.values import MISSING, lookup
 from .base import BackendRouter, FileRouter, Split
 

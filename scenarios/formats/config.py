@@ -10,7 +10,8 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 from ...agent.ports import Usage
 from ...common.errors import BadInput
 from ...common.inputs.declared import Declared, Duration, Many, Regex, added_field, unknown_name, validation_error
-from ...common.inputs.files import read_documents, validate
+from ...common.inputs.documents import read_documents
+from ...common.inputs.validation import validate
 from ...evidence.record import LOCAL, PATTERNS
 from ...gateway.routers.base import Split, WeightedRouter
 from .production.projects import PROJECT_NAME, ProjectConfig, SignIn

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...common.errors import BadInput
 from ...common.inputs.declared import unknown_name
-from ...common.inputs.files import read_table
+from ...common.inputs.tables import read_table
 from ...transcripts.files import values_in
 from ...transcripts.transcript import Unreadable
 

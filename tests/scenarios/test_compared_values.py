@@ -7,10 +7,10 @@ import pytest
 
 from kit.project import ruled
 from seatrial import BadInput
-from seatrial.common.comparing.pattern_typos import slips
+from seatrial.common.comparing.pattern_typos import find_typos
 from seatrial.common.comparing.patterns import matches
 from seatrial.common.errors import Undecidable
-from seatrial.common.inputs.files import read_table
+from seatrial.common.inputs.tables import read_table
 from seatrial.common.values import normalized, same
 from seatrial.evaluators.run.assertions import StateView, breach
 from seatrial.gateway.policy.expressions import holds
@@ -149,9 +149,9 @@ def test_an_assertion_compares_by_meaning(assertion, expected):
     ("bounds", "problem"),
     [({"at_most": "03/09/2031"}, "its day or its month"), ({"at_least": LATER, "at_most": NOON}, "no value is")],
 )
-def test_a_bound_that_cannot_work_is_a_slip(bounds, problem):
-    [slip] = slips({"at": bounds})
-    assert problem in slip.message
+def test_a_bound_that_cannot_work_is_a_typo(bounds, problem):
+    [typo] = find_typos({"at": bounds})
+    assert problem in typo.message
 
 
 def clinic(visits=(), book=(), **keys):

@@ -8,7 +8,7 @@ from kit.project import DONE, REFUND, ROOT, SHOP, shop_world
 from seatrial import BadInput
 from seatrial.api import formats
 from seatrial.api.release.profiles import load_profile
-from seatrial.common.inputs.files import load
+from seatrial.common.inputs.validation import load
 from seatrial.scenarios.formats.rules import Rules
 from seatrial.scenarios.loader import BUNDLED, Loader
 

@@ -1,7 +1,7 @@
 """Stores a new rollout."""
 
 from ....common.errors import BadInput, NotFound
-from ....common.inputs.files import Locator
+from ....common.inputs.documents import Locator
 from ....evidence.store.evaluations import Store
 from ....evidence.store.rollout.rollouts import RouteTaken
 from ..sources.traces import judge_last_traces

@@ -1,7 +1,7 @@
 """Refuses a start that would give traffic to the wrong version, or get around an operator."""
 
 from ....common.errors import BadInput, Conflict, NeedsOperator
-from ....common.inputs.files import Locator
+from ....common.inputs.documents import Locator
 from ....evaluators.rollout.state import NOT_STARTED
 from ....evidence.store.evaluations import Store
 from ....evidence.store.rollout import bans

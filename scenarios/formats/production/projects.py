@@ -123,7 +123,7 @@ class RolloutPart(NamedTuple):
         return self.value if isinstance(self.value, str) and NAME.fullmatch(self.value) else None
 
     @property
-    def stand_in(self) -> Any:
+    def placeholder(self) -> Any:
         """A definition with which the rest of the file can be checked, away from the service."""
         return STAND_INS[self.kind] | ({"name": self.name} if self.kind == "guards" else {})
 
