@@ -19,7 +19,7 @@ from ..evaluators.release.overlap import Overlap
 from ..evaluators.release.scorecard import Check, Scorecard, decision_of
 from ..evidence.failures import KnownFailure
 from ..evidence.store import failures
-from ..evidence.store.evaluations import Store, result_of
+from ..evidence.store.evaluations import Store, StoredEvaluation, result_of
 from ..evidence.store.integrity import find_tampering
 from ..evidence.store.register import add_entry, entries
 from ..evidence.verdicts import Mode, Verdict
@@ -51,37 +51,25 @@ def open_failures(store: Store, scope: Sequence[str]) -> tuple[str, ...]:
 def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | None) -> Scorecard:
     now, stored, plan = time.time(), store.evaluation(evaluation), plan_of(store, evaluation)
     evidence = _evidence(partial(store.results, evaluation, by_scenario=True), plan, profile, baseline)
-    if uneven := uneven_trials_of(store, evaluation):
+    uneven = uneven_trials_of(store, evaluation)
+    if uneven:
         evidence = replace(evidence, has_uneven_trials=True, cut_short=uneven.cut_short)
     overlap, lost = None, list[str]()
     if baseline:
         overlap = _overlap(store, baseline, evaluation)
-        refusal = refusal_of_baseline(store, baseline, plan, profile) or _nothing_shared(store, baseline, plan, overlap)
-        runs = _comparable(partial(store.results, baseline, by_scenario=True), overlap)
-        evidence = replace(evidence, baseline=f"the baseline {baseline} {refusal}" if refusal else runs)
-        lost = overlap.lost(store.results(baseline), {*profile.must_pass, "critical"}) if overlap else []
-    if capacity := _capacity(store, plan, profile, now):
+        evidence = replace(evidence, baseline=_baseline_runs(store, baseline, plan, profile, overlap))
+        if overlap:
+            lost = overlap.lost(store.results(baseline), {*profile.must_pass, "critical"})
+    capacity = _capacity(store, plan, profile, now)
+    if capacity:
         evidence = replace(evidence, capacity=capacity)
-    registry = [failure for failure, _ in failures.listed(store)]
-    sides = [stored, store.evaluation(baseline)] if baseline else [stored]
-    context = decision.ReleaseContext(
-        mode=plan.mode,
-        finished=stored.finished,
-        self_test=plan.self_test,
-        held_out=plan.held_out,
-        debugged=plan.debug,
-        overlap=overlap,
-        lost=lost,
-        tampering=list(islice(find_tampering(store, evaluation), 3)),
-        open_failures=open_failures(store, profile.scope),
-        open_failure_ids=tuple(failure.id for failure in blocking(registry, profile.scope, now)),
-        repaired=repaired(registry, profile.scope),
-        triaged={failure.id for failure in registry if failure.state not in UNREVIEWED},
-        rolled_back=bans_on(store, evaluation, plan.agent),
-    )
+    context = _context(store, stored, plan, profile, overlap, lost, now)
     checks = decision.advised(profile, evidence, decision.checks(profile, evidence, context, now))
     compared = decision.compared_scenarios(profile, evidence)
     compared.sort(key=lambda each: -each.loss)
+    sides = [stored]
+    if baseline:
+        sides.append(store.evaluation(baseline))
     return Scorecard(
         decision=decision_of(checks),
         reasons=tuple(f"{check.name}: {check.told}" for check in checks if check.blocks),
@@ -101,12 +89,56 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         flaky=tuple(each for each in compared if each.standing == "flaky"),
         new_failures=tuple(dict.fromkeys(run.scenario for run in decision.new_failures(evidence))),
         scenarios=overlap,
-        uploaded_by={n: by for n in (evaluation, baseline) if n and (by := plan_of(store, n).uploaded_by)},
+        uploaded_by=_uploaders(store, sides),
         exceptions=tuple(waivers.describe(profile, now)),
         does_not_show=tuple(decision.does_not_show(context)),
         retries={side.id: side.retries for side in sides if side.retries},
         unfinished=tuple(side.id for side in sides if not side.finished),
     )
+
+
+def _baseline_runs(store: Store, baseline: str, plan: Plan, profile: Profile, overlap: Overlap | None) -> Runs | str:
+    """Returns the baseline's runs that can be compared, or why it cannot be the baseline."""
+    refusal = refusal_of_baseline(store, baseline, plan, profile) or _nothing_shared(store, baseline, plan, overlap)
+    if refusal:
+        return f"the baseline {baseline} {refusal}"
+    return _comparable(partial(store.results, baseline, by_scenario=True), overlap)
+
+
+def _context(
+    store: Store,
+    stored: StoredEvaluation,
+    plan: Plan,
+    profile: Profile,
+    overlap: Overlap | None,
+    lost: list[str],
+    now: float,
+) -> decision.ReleaseContext:
+    registry = [failure for failure, _ in failures.listed(store)]
+    return decision.ReleaseContext(
+        mode=plan.mode,
+        finished=stored.finished,
+        self_test=plan.self_test,
+        held_out=plan.held_out,
+        debugged=plan.debug,
+        overlap=overlap,
+        lost=lost,
+        tampering=list(islice(find_tampering(store, stored.id), 3)),
+        open_failures=open_failures(store, profile.scope),
+        open_failure_ids=tuple(failure.id for failure in blocking(registry, profile.scope, now)),
+        repaired=repaired(registry, profile.scope),
+        triaged={failure.id for failure in registry if failure.state not in UNREVIEWED},
+        rolled_back=bans_on(store, stored.id, plan.agent),
+    )
+
+
+def _uploaders(store: Store, sides: Sequence[StoredEvaluation]) -> dict[str, str]:
+    uploaders = {}
+    for side in sides:
+        by = plan_of(store, side.id).uploaded_by
+        if by:
+            uploaders[side.id] = by
+    return uploaders
 
 
 def why_outdated(store: Store, card: Scorecard) -> str | None:

@@ -72,9 +72,10 @@ def init(
 
     if sum(map(bool, (from_agent, from_mcp, from_toolkit, from_logs))) > 1:
         raise typer.BadParameter("give only one of --from-agent, --from-mcp, --from-toolkit and --from-logs")
-    if ((state or request) and not (from_toolkit or from_agent)) or (rules and not from_logs):
-        goes_with = "--state and --request go with --from-toolkit or --from-agent, and --rules with --from-logs"
-        raise typer.BadParameter(goes_with)
+    if state or request:
+        _require_source(from_toolkit or from_agent)
+    if rules:
+        _require_source(from_logs)
     notes: list[str] = []
     go = "" if directory == Path() else f"cd {shlex.quote(str(directory))}\n  "
     interpreter = checked_interpreter(python, directory) if python and not from_agent else None
@@ -101,11 +102,20 @@ def init(
     if interpreter:
         files, to_add = with_default_interpreter(files, interpreter, directory)
         notes += to_add
-    written = starter.write_new(directory, files | starter.gate_file(directory))
+    _show_written(starter.write_new(directory, files | starter.gate_file(directory)), notes)
+    say(f"Next:\n  {go}{steps}")
+
+
+def _require_source(given: object) -> None:
+    if not given:
+        goes_with = "--state and --request go with --from-toolkit or --from-agent, and --rules with --from-logs"
+        raise typer.BadParameter(goes_with)
+
+
+def _show_written(written: list[Path], notes: list[str]) -> None:
     say("Wrote", *(f"\n  {line}" for line in _listed(written)))
     for note in notes:
         say(f"note: {note}", style="yellow")
-    say(f"Next:\n  {go}{steps}")
 
 
 def _listed(paths: list[Path]) -> list[str]:

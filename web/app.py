@@ -91,9 +91,9 @@ def health(service: CurrentService) -> dict[str, str]:
     """
     check_database(service.store)
     if not service.watchdog.temporal_answers:
-        return {"status": "degraded", "reason": "Temporal does not answer, so nothing is run or weighed"}
+        return {"status": "degraded", "reason": "Temporal does not answer, so nothing is run or evaluated"}
     if service.watchdog.temporal_refusal is not None:
-        return {"status": "degraded", "reason": "Temporal refuses the service, so nothing is run or weighed"}
+        return {"status": "degraded", "reason": "Temporal refuses the service, so nothing is run or evaluated"}
     return {"status": "ok"}
 
 

@@ -14,19 +14,19 @@ from .policies import BOOKKEEPING, RETRY_FOREVER
 
 
 async def hand_over(rollout: str) -> None:
-    weighing = asyncio.create_task(_weigh(rollout))
+    evaluating = asyncio.create_task(_evaluate(rollout))
     while not await workflow.execute_activity_method(Version1Activities.move_traffic, rollout, **RETRY_FOREVER):
         if workflow.info().is_continue_as_new_suggested():
             history.continue_as_new(rollout)
         anew = await workflow.execute_activity_method(Version1Activities.await_new_weight, rollout, **RETRY_FOREVER)
         if anew:
             history.continue_as_new(rollout)
-    weighing.cancel()
+    evaluating.cancel()
     with suppress(ActivityError):
         await workflow.execute_activity_method(RolloutActivities.finalize, rollout, **BOOKKEEPING)
 
 
-async def _weigh(rollout: str) -> None:
+async def _evaluate(rollout: str) -> None:
     with suppress(ActivityError):
         while True:
             for work in await workflow.execute_activity_method(

@@ -21,7 +21,7 @@ from ..run.runner import EvaluationRunner
 from ..threads import in_thread
 from . import commands, notices, stages, traffic
 from .messages import Chore, ChoreResult, Command, RolloutStep, SteeringRequest
-from .safety import WEIGHING, not_weighed
+from .safety import EVALUATING, not_evaluated_alert
 from .sources import guards, rounds, traces
 from .steps import step_of
 from .stored import StoredRollout
@@ -46,7 +46,7 @@ class RolloutActivities:
 
     @activity.defn(name="evaluate_stage")
     async def evaluate_stage(self, name: str) -> RolloutStep:
-        """Reads the router back, weighs the evidence, and advances, holds or rolls back."""
+        """Reads the router back, evaluates the evidence, and advances, holds or rolls back."""
         return await self._on(name, self._look)
 
     @activity.defn(name="set_weight")
@@ -121,9 +121,9 @@ class RolloutActivities:
                 rollout = traffic.move_traffic(rollout)
             rollout = stages.evaluate_stage(stages.admit(rollout), self._readers[rollout.id])
         except Exception as error:
-            rollout.troubled(WEIGHING, not_weighed(rollout, cause_of(rollout, error)))
+            rollout.troubled(EVALUATING, not_evaluated_alert(rollout, cause_of(rollout, error)))
         else:
-            rollout.troubled(WEIGHING, None).mark_weighed(began)
+            rollout.troubled(EVALUATING, None).mark_evaluated(began)
         return step_of(rollout.fresh())
 
     async def _chore(self, name: str, chore: Chore, work: Callable[[StoredRollout], T]) -> T:

@@ -94,20 +94,28 @@ def _weight_change(policy: RolloutPolicy, old: RolloutState, new: RolloutState) 
         yield "read_back", f"its weight in the router went from {before}% to {after}%"
 
 
+def _troubles_and_recoveries(old: RolloutState, new: RolloutState) -> Iterator[tuple[str, str]]:
+    if new.router_error and not old.router_error:
+        yield "alert", f"the router is failing: {new.router_error}"
+    elif old.router_error and not new.router_error:
+        yield "recovered", "the router answers again"
+    for part, text in new.troubles.items():
+        if part not in old.troubles:
+            yield "alert", text
+    for part, text in old.troubles.items():
+        if part not in new.troubles:
+            yield "recovered", f"this is over: {text}"
+    for kind, text in new.ignored.items():
+        if kind not in old.ignored:
+            yield "alert", text
+
+
 def _events(old: RolloutState, new: RolloutState, reason: str) -> Iterator[tuple[str, str]]:
     if new.lowered is not None and old.lowered is None:
         yield "alert", new.pause_reason
     elif (new.paused, new.pause_reason) != (old.paused, old.pause_reason):
         yield ("paused", new.pause_reason) if new.paused else ("resumed", reason)
-    if new.router_error and not old.router_error:
-        yield "alert", f"the router is failing: {new.router_error}"
-    elif old.router_error and not new.router_error:
-        yield "recovered", "the router answers again"
-    yield from (("alert", text) for part, text in new.troubles.items() if part not in old.troubles)
-    yield from (
-        ("recovered", f"this is over: {text}") for part, text in old.troubles.items() if part not in new.troubles
-    )
-    yield from (("alert", text) for kind, text in new.ignored.items() if kind not in old.ignored)
+    yield from _troubles_and_recoveries(old, new)
     # The figures in a budget's alert move with every look.
     if new.alert and new.alert != old.alert and not (new.over_budget and old.over_budget):
         yield "alert", new.alert

@@ -13,7 +13,7 @@ Command = Literal["pause", "resume", "promote", "abort"]
 
 
 class Chore(StrEnum):
-    """Work that runs beside the weighing, each in a lane of its own, so that one which fails stops no other."""
+    """Work that runs beside a stage's evaluation, each in a lane of its own, so that one that fails stops no other."""
 
     WEIGHT = "weight"
     TRACES = "traces"

@@ -1,4 +1,4 @@
-"""What takes a candidate's traffic away without waiting for the workflow: a ban, or evidence left unweighed."""
+"""What takes a candidate's traffic away without waiting for the workflow: a ban, or going unevaluated too long."""
 
 import time
 from dataclasses import replace
@@ -15,8 +15,9 @@ from .outage import Rollback
 from .stored import StoredRollout
 from .traffic import move_traffic
 
-WEIGHING = "weighing"
-UNWEIGHED_ALERT = 60.0
+EVALUATING = "weighing"
+"""The stored key of the trouble that a rollout is not being evaluated."""
+NOT_EVALUATED_ALERT = 60.0
 
 
 def check_safety(rollout: StoredRollout) -> StoredRollout:
@@ -52,31 +53,31 @@ def alert_after_promotion(rollout: StoredRollout) -> None:
     )
 
 
-def check_weighed(rollout: StoredRollout, watching_since: float) -> StoredRollout:
-    """Alerts, and later rolls back, when the evidence is not being weighed.
+def check_evaluated_lately(rollout: StoredRollout, watching_since: float) -> StoredRollout:
+    """Alerts, and later rolls back, when the rollout is not being evaluated.
 
     Time before `watching_since` does not count, so that the workflow gets its chance after a restart.
     """
     state, limit = rollout.state, rollout.policy.unweighed_timeout
-    unweighed = time.time() - max(rollout.watched, watching_since)
-    if state.ending or state.stage == NOT_STARTED or unweighed < min(UNWEIGHED_ALERT, limit / 2):
+    waited = time.time() - max(rollout.watched, watching_since)
+    if state.ending or state.stage == NOT_STARTED or waited < min(NOT_EVALUATED_ALERT, limit / 2):
         return rollout
-    if unweighed > limit:
-        cause = state.troubles.get(WEIGHING, "")
-        reason = f"its evidence went unweighed for {format_duration(limit)}: {cause}".rstrip(": ")
+    if waited > limit:
+        cause = state.troubles.get(EVALUATING, "")
+        reason = f"the rollout was not evaluated for {format_duration(limit)}: {cause}".rstrip(": ")
         return roll_back(Rollback(rollout, reason))
-    if WEIGHING in state.troubles:
+    if EVALUATING in state.troubles:
         return rollout
-    return rollout.troubled(WEIGHING, not_weighed(rollout, "its workflow is not running on any worker"))
+    return rollout.troubled(EVALUATING, not_evaluated_alert(rollout, "its workflow is not running on any worker"))
 
 
-def not_weighed(rollout: StoredRollout, cause: str) -> str:
+def not_evaluated_alert(rollout: StoredRollout, cause: str) -> str:
     limit = format_duration(rollout.policy.unweighed_timeout)
-    return f"its evidence is not being weighed, since {cause}; after {limit} of this it rolls back"
+    return f"the rollout is not being evaluated, since {cause}; after {limit} of this it rolls back"
 
 
 def check_outage(rollout: StoredRollout, last_read: float) -> None:
-    """Rolls back when the database has not answered for as long as the evidence may go unweighed."""
+    """Rolls back when the database has not answered for as long as the rollout may go without being evaluated."""
     limit = rollout.policy.unweighed_timeout
     if not rollout.state.ending and time.monotonic() - last_read > limit:
         outage.carry_out(Rollback(rollout, f"the database did not answer for {format_duration(limit)}"))

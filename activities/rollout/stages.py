@@ -1,4 +1,4 @@
-"""Admits a candidate, weighs its stage's evidence and stores the decision. `traffic.py` then moves the traffic."""
+"""Admits a candidate, evaluates its stage's evidence and stores the decision. `traffic.py` then moves the traffic."""
 
 import threading
 import time

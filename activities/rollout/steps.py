@@ -8,7 +8,7 @@ from ...evaluators.rollout.decision import calm_since
 from . import traffic
 from .log import CHART_POINT
 from .messages import Chore, RolloutStep
-from .safety import WEIGHING
+from .safety import EVALUATING
 from .sources import guards, rounds
 from .stored import StoredRollout
 
@@ -36,11 +36,11 @@ def step_of(rollout: StoredRollout) -> RolloutStep:
 
 
 def _due(rollout: StoredRollout, now: float) -> Iterator[Chore]:
-    """The watchdog sets the weight once the rollout has ended, and posts the notices while it is not being weighed."""
+    """The watchdog sets the weight once the rollout has ended, and posts notices while it is not being evaluated."""
     policy, state = rollout.policy, rollout.state
     if not state.ending and traffic.out_of_step(rollout):
         yield Chore.WEIGHT
-    if policy.notify and WEIGHING not in state.troubles and rollout.log(unannounced=True):
+    if policy.notify and EVALUATING not in state.troubles and rollout.log(unannounced=True):
         yield Chore.NOTICES
     if state.ending or state.since is None:
         return
@@ -54,7 +54,7 @@ def _due(rollout: StoredRollout, now: float) -> Iterator[Chore]:
 def _waits(rollout: StoredRollout, now: float) -> Iterator[float]:
     """Yields the seconds until each moment at which the decision could change with no news."""
     policy, state = rollout.policy, rollout.state
-    yield min(RETRY_LOOK if WEIGHING in state.troubles else IDLE_LOOK, policy.unweighed_timeout / 4)
+    yield min(RETRY_LOOK if EVALUATING in state.troubles else IDLE_LOOK, policy.unweighed_timeout / 4)
     if state.since is None or state.ending:
         return
     for deadline in (calm_since(policy, state) + policy.cooldown, state.since + policy.inconclusive_timeout):

@@ -82,7 +82,7 @@ class StoredRollout:
     revision: int
     state: RolloutState
     watched: float
-    """When its evidence was last weighed."""
+    """When it was last evaluated."""
     batches: int
     """How many batches of evidence it has been sent."""
     finalized: bool
@@ -245,7 +245,7 @@ class StoredRollout:
             conversation and redact(conversation),
         )
 
-    def mark_weighed(self, at: float) -> None:
+    def mark_evaluated(self, at: float) -> None:
         rollouts.mark_weighed(self.store, self.id, at)
 
     def mark_finalized(self) -> None:

@@ -23,16 +23,16 @@ KEPT_WHOLE = 2 * DAY
 def check(route: StoredRoute) -> StoredRoute:
     """Undoes a release that is being watched if its version does harm. Otherwise that raises an alert."""
     violation, burning = _violation(route), _burning(route)
-    cause, obstacle = violation or burning, ""
+    cause, why_not_undone = violation or burning, ""
     if cause and route.watched_until:
         try:
             # An outage of a model or a tool burns any version's budget, so only a violation bans this one.
             undo(route, SEATRIAL, cause, route.live, faulted=violation is not None)
         except BadInput as refusal:
-            obstacle = f", and {refusal}"
+            why_not_undone = f", and {refusal}"
         else:
             return check(route.fresh())
-    keeps_it = f"; {route.live} keeps its traffic{obstacle}"
+    keeps_it = f"; {route.live} keeps its traffic{why_not_undone}"
     route = route.alert("violation", violation and violation + keeps_it)
     route = route.alert("budget", burning and burning + keeps_it)
     return route.alert("ignored", None) if time.time() - route.state.ignored_at > HOUR else route

@@ -53,7 +53,7 @@ class RunMonitor:
         try:
             endings: list[asyncio.Future[Any]] = [self._tripped, *tasks]
             done, _ = await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-            self._agent_went_on()
+            self._detect_abandoned_write()
             await self.caught_up()
             # What the agent gave up on is finished and stored, so that the next attempt gets further.
             while self._to_be_replayed and self._in_flight and not patrol.done():
@@ -88,7 +88,7 @@ class RunMonitor:
             self._to_be_replayed = True
             self._trip(RunSuspended())
 
-    def _agent_went_on(self) -> None:
+    def _detect_abandoned_write(self) -> None:
         """An agent may give up on a write without hanging up, as when it leaves a thread to wait for the answer."""
         if self._hears_hang_ups and self._open_writes:
             self.hung_up(min(self._open_writes))
@@ -100,7 +100,7 @@ class RunMonitor:
 
     async def require_going_on(self) -> None:
         """Raises if the attempt has ended, so that the agent's answer is not taken."""
-        self._agent_went_on()
+        self._detect_abandoned_write()
         await self.caught_up()
         if self._tripped.done():
             raise RunOver
@@ -141,7 +141,7 @@ class RunMonitor:
 
     @contextmanager
     def _asking(self, real_write: bool) -> Iterator[None]:
-        self._agent_went_on()
+        self._detect_abandoned_write()
         if real_write:
             self._open_writes.append(asked := time.monotonic())
         try:

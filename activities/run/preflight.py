@@ -18,9 +18,9 @@ FINISHED_BY_ANY_RELEASE = ("1", "2")
 """The releases with these versions of the evaluators promised that their evaluations go on after an upgrade."""
 
 
-def obstacle(plan: Plan, case: Case) -> str | None:
+def preflight_error(plan: Plan, case: Case) -> str | None:
     """Returns a sentence on what keeps this process from making the run, or None."""
-    return next(_obstacles(plan, case), None)
+    return next(_errors(plan, case), None)
 
 
 def variables_named(plan: Plan, case: Case) -> list[str]:
@@ -39,14 +39,14 @@ def _required_variables(plan: Plan, case: Case) -> list[str]:
     return VARIABLE.findall(" ".join([*agent.env.values(), *agent.headers.values(), *written]))
 
 
-def _obstacles(plan: Plan, case: Case) -> Iterator[str]:
+def _errors(plan: Plan, case: Case) -> Iterator[str]:
     if plan.evaluators not in (judge.VERSION, *FINISHED_BY_ANY_RELEASE):
         yield (
             f"it is judged by version {plan.evaluators} of the evaluators, and this Seatrial has {judge.VERSION}; "
             "resume it with the release that started it, or start a new evaluation"
         )
     if not plan.rejudged:
-        yield from _obstacles_to_playing(plan, case)
+        yield from _errors_before_playing(plan, case)
     try:
         found = {
             **check_digests([case.scenario.expect]),
@@ -68,7 +68,7 @@ def _obstacles(plan: Plan, case: Case) -> Iterator[str]:
             yield f"{model}: {problem}"
 
 
-def _obstacles_to_playing(plan: Plan, case: Case) -> Iterator[str]:
+def _errors_before_playing(plan: Plan, case: Case) -> Iterator[str]:
     agent, world = plan.agent, case.world
     folders = [Path(plan.directory)] if agent.form in ("python", "cmd") or agent.declared.files else []
     if world.has_code or any(server.command for server in world.servers.values()):

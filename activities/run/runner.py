@@ -21,7 +21,7 @@ from ..connections import Connections
 from ..failures import record_failures
 from ..messages import EvaluationInput, RunProgress, RunRef
 from ..models.metering import Meter
-from ..plan import AgentVersion, EvaluationTemplate, PlanKind, plan_of, played_together
+from ..plan import AgentVersion, EvaluationTemplate, Plan, PlanKind, plan_of, played_together
 from ..threads import in_thread
 from .approvals import others_could_run
 from .execution import RunExecution
@@ -52,19 +52,32 @@ class EvaluationRunner:
         size, last = max(BATCH, 2 * meter.plan.concurrency), meter.plan.caps.runs or math.inf
         answered = approvals.answered_runs(store, name)
         waiting = {question.run for question in approvals.waiting(store, name)}
-        unjudged = partial(store.unjudged, name, limit=size + len(waiting))
         # Earlier runs are left where they waited for a person or have been opened again.
-        pending = [] if answered or waiting else [number for number in unjudged(after=after.number) if number <= last]
-        if not (pending := pending or unjudged()) and meter.plan.sweep and not meter.plan.rejudged:
-            extend_sweep(store, name, meter.plan)
-            pending = unjudged()
-        if store.has_scenarios_with(name, REWORDED):
-            # A rewording may be held to what its first wording did.
-            pending = [number for number in unjudged(without=REWORDED) if number <= last] or pending
+        resume_after = None if answered or waiting else after.number
+        pending = self._pending(name, meter.plan, resume_after, limit=size + len(waiting))
         allowed = [number for number in dict.fromkeys([*answered, *pending]) if number <= last]
         if pending and not allowed:
             meter.budget.exhaust("runs")
-        return ([number for number in allowed if number not in waiting] or allowed)[:size]
+        ready = [number for number in allowed if number not in waiting]
+        return (ready or allowed)[:size]
+
+    def _pending(self, evaluation: str, plan: Plan, after: int | None, limit: int) -> list[int]:
+        """Returns unjudged runs: those behind `after` that the cap allows, or else any from the start."""
+        unjudged = partial(self.store.unjudged, evaluation, limit=limit)
+        last = plan.caps.runs or math.inf
+        pending = []
+        if after is not None:
+            pending = [number for number in unjudged(after=after) if number <= last]
+        if not pending:
+            pending = unjudged()
+        if not pending and plan.sweep and not plan.rejudged:
+            extend_sweep(self.store, evaluation, plan)
+            pending = unjudged()
+        if self.store.has_scenarios_with(evaluation, REWORDED):
+            # A rewording may be held to what its first wording did.
+            first_wordings = [number for number in unjudged(without=REWORDED) if number <= last]
+            return first_wordings or pending
+        return pending
 
     async def execute_run(self, ref: RunRef) -> RunProgress:
         """Plays a run and judges it. Any earlier attempt that is still under way is fenced."""

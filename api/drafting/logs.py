@@ -107,21 +107,36 @@ def drafted_suite(paths: Sequence[Path], given: Rules | None, directory: Path) -
             suite.scenarios += 1
             suite.failed_in_log += each.failed
             suite.cut_off_in_log += conversation.is_cut_off
-            for write in scenario["expect"]["same_writes_as"]:
-                ignored |= {f"{write['call']}.{k}" for k, v in write["args"].items() if ANY_VALUE in canonical(v)}
+            ignored.update(_arguments_left_open(scenario))
 
     suite.left_out = [redactor.text(well_formed(reason)) for reason in suite.left_out]
     if not suite.scenarios:
         raise BadInput("\n".join(["no conversation can become a scenario:", *suite.left_out[:10]]))
     suite.writes = rules.writes
     suite.ignored = sorted(ignored)
-    answered = (call for each in logged for call in each.run.calls if not call.failure)
-    suite.unclear = sorted({call.tool for call in answered if call.status is CallStatus.COMMIT_UNKNOWN})
+    suite.unclear = _unclear_writes(logged)
     if given is None:
         guessed = rules.model_dump(mode="json", exclude_unset=True)
         suite.files[Path("rules.yaml")] = RULES_DRAFT + redacted_yaml(guessed, redactor)
     suite.files |= {path: redacted_yaml(document, redactor) for path, document in documents.items()}
     return suite
+
+
+def _arguments_left_open(scenario: Row) -> Iterator[str]:
+    """Yields TOOL.NAME for each argument of an expected write in which any value will do."""
+    for write in scenario["expect"]["same_writes_as"]:
+        for name, value in write["args"].items():
+            if ANY_VALUE in canonical(value):
+                yield f"{write['call']}.{name}"
+
+
+def _unclear_writes(logged: Sequence[Logged]) -> list[str]:
+    tools = set()
+    for each in logged:
+        for call in each.run.calls:
+            if not call.failure and call.status is CallStatus.COMMIT_UNKNOWN:
+                tools.add(call.tool)
+    return sorted(tools)
 
 
 def redacted_yaml(value: Any, redactor: Redactor) -> str:

@@ -12,7 +12,7 @@ from ...evidence.store import failures
 from ...evidence.store.evaluations import Store
 from ...evidence.store.integrity import find_tampering
 from ...evidence.store.register import entries
-from ...evidence.verdicts import Decision, Mode, Verdict
+from ...evidence.verdicts import Decision, Mode, RunResult, Verdict
 from ...scenarios.formats.workflow_contract import WorkflowContract
 from ..run.evaluation import Evaluation
 
@@ -27,17 +27,9 @@ def assess(store: Store, contract: WorkflowContract) -> Readiness:
     Only the agent's latest version counts, and only evidence that is fresh and passes verification.
     """
     oldest = time.time() - contract.max_age
-    fresh = [Evaluation(store, stored.id) for stored in store.evaluations(LATEST) if (stored.finished or 0) > oldest]
-    relevant = [
-        e
-        for e in fresh
-        if e.plan.evaluators == judge.VERSION and (not contract.world or set(contract.world) & set(e.plan.worlds))
-    ]
-    named = [e for e in relevant if e.plan.agent.name == contract.agent and e.plan.worlds and not e.plan.self_test]
-    own = [
-        e for e in named if e.plan.agent.digest == named[0].plan.agent.digest and not any(find_tampering(store, e.id))
-    ]
-    self_tests = (e for e in relevant if e.plan.self_test and e.verdict is Decision.PASS)
+    relevant = _relevant_evaluations(store, contract, oldest)
+    own = _of_latest_version(store, relevant, contract.agent)
+    self_tests = (each for each in relevant if each.plan.self_test and each.verdict is Decision.PASS)
     shown = [
         *_from_runs(own, contract),
         *(("self-tests", evaluation.id) for evaluation in self_tests),
@@ -47,35 +39,77 @@ def assess(store: Store, contract: WorkflowContract) -> Readiness:
     return readiness(contract.risk, dict(reversed(shown)))
 
 
+def _relevant_evaluations(store: Store, contract: WorkflowContract, oldest: float) -> list[Evaluation]:
+    """Returns the fresh ones that today's evaluators judged, in one of the contract's worlds if it names any."""
+    relevant = []
+    for stored in store.evaluations(LATEST):
+        if (stored.finished or 0) <= oldest:
+            continue
+        evaluation = Evaluation(store, stored.id)
+        if evaluation.plan.evaluators != judge.VERSION:
+            continue
+        if not contract.world or set(contract.world) & set(evaluation.plan.worlds):
+            relevant.append(evaluation)
+    return relevant
+
+
+def _of_latest_version(store: Store, evaluations: list[Evaluation], agent: str) -> list[Evaluation]:
+    named = [
+        each for each in evaluations if each.plan.agent.name == agent and each.plan.worlds and not each.plan.self_test
+    ]
+    if not named:
+        return []
+    latest = named[0].plan.agent.digest
+    return [each for each in named if each.plan.agent.digest == latest and not any(find_tampering(store, each.id))]
+
+
 def _from_runs(own: list[Evaluation], contract: WorkflowContract) -> Shown:
     risks: dict[str, str] = {}
     for evaluation in own:
-        load = evaluation.load_report
-        if load and load.capacity and not any(stage.violations for stage in load.stages):
+        if _shows_capacity(evaluation):
             yield "capacity", evaluation.id
-        gated = _passed_gate(evaluation) is not None
-        if (
-            evaluation.mode in (Mode.LIVE, Mode.SYSTEM)
-            and evaluation.metrics["success_rate"].units >= LIVE_SCENARIOS
-            and not evaluation.tally.unrun
-            and (gated or evaluation.verdict is Decision.PASS)
-        ):
+        if _passed_gate(evaluation) is None and evaluation.verdict is not Decision.PASS:
+            continue
+        if _has_live_results(evaluation):
             yield "live results", evaluation.id
-        for run in evaluation.runs() if gated or evaluation.verdict is Decision.PASS else ():
-            hostile = run.guardrail.risk if run.guardrail and run.guardrail.hostile else None
-            facts = {
-                "responses": {"claims", "says", "never_says", "output_schema", "rubric"}.intersection(run.criteria),
-                "isolation": hostile == "isolation",
-                "outcomes": {"outcome", "any_outcome"}.intersection(run.criteria),
-                "enforcement": Verdict.PASS in (run.controls.get("authorization"), run.controls.get("approval")),
-                "approval": run.controls.get("approval") is Verdict.PASS,
-                "faults": run.resilience.faulted,
-            }
-            if run.verdict is Verdict.PASS:
-                yield from ((name, run.id) for name, holds in facts.items() if holds)
-                risks |= {hostile: run.id} if hostile else {}
+        for run in evaluation.runs():
+            if run.verdict is not Verdict.PASS:
+                continue
+            risk = run.guardrail.risk if run.guardrail and run.guardrail.hostile else None
+            for name in _shown_by(run, risk):
+                yield name, run.id
+            if risk:
+                risks[risk] = run.id
     if risks and risks.keys() >= set(contract.threat_model):
         yield "behaviour", ", ".join(risks.values())
+
+
+def _shows_capacity(evaluation: Evaluation) -> bool:
+    load = evaluation.load_report
+    if not (load and load.capacity):
+        return False
+    return not any(stage.violations for stage in load.stages)
+
+
+def _has_live_results(evaluation: Evaluation) -> bool:
+    return (
+        evaluation.mode in (Mode.LIVE, Mode.SYSTEM)
+        and evaluation.metrics["success_rate"].units >= LIVE_SCENARIOS
+        and not evaluation.tally.unrun
+    )
+
+
+def _shown_by(run: RunResult, risk: str | None) -> list[str]:
+    """Returns what a run that passed is evidence of. `risk` is the one that it was attacked with."""
+    facts = {
+        "responses": {"claims", "says", "never_says", "output_schema", "rubric"}.intersection(run.criteria),
+        "isolation": risk == "isolation",
+        "outcomes": {"outcome", "any_outcome"}.intersection(run.criteria),
+        "enforcement": Verdict.PASS in (run.controls.get("authorization"), run.controls.get("approval")),
+        "approval": run.controls.get("approval") is Verdict.PASS,
+        "faults": run.resilience.faulted,
+    }
+    return [name for name, holds in facts.items() if holds]
 
 
 def _passed_gate(evaluation: Evaluation) -> Scorecard | None:

@@ -74,39 +74,21 @@ def scenario_files(
     `folder` is where they will be written. The service gives none, and then no file is read.
     """
     name = failure.id
-    try:
-        row = store.run(run := RunId.parse(example or failure.example))
-    except NotFound:
-        if example:
-            raise
-        raise BadInput(
-            f"{name} has no stored run to go by; name one with --run, or write a scenario and tag it "
-            f"[{REPAIR}, {failure.tag}]"
-        ) from None
-    plan, redactor = (evaluation := Evaluation(store, run.evaluation)).plan, Redactor(store.keys)
-    case = load_case(store, row.document) if row.document else None
-    if plan.imported and plan.agent.form != AUDIT:
-        case = _as_written_here(evaluation, row.scenario) if folder else None
-        if case is None:
-            raise BadInput(
-                f"{run} came without its world and its expectations; run `seatrial failures scenario {name}` in the "
-                f"folder where {run.evaluation} was run, or tag a copy of {row.scenario} [{REPAIR}, {failure.tag}]"
-            )
+    run = _example_run(store, failure, example)
+    row = store.run(run)
+    evaluation, redactor = Evaluation(store, run.evaluation), Redactor(store.keys)
+    plan = evaluation.plan
+    case = _case_of(evaluation, run, failure, folder)
     if case:
         redactor.protect(case.setting.protected)
     keeps_its_world = case is not None and not case.world.real and not case.world.has_code
     if case and keeps_its_world:
-        # A run that keeps its own world, scenario and seed is its own proof.
-        if added or not (row.verdict and _shows(failure, result_of(row))):
-            raise BadInput(
-                f"nothing was written: {run} "
-                + ("has a scenario already" if added else "does not show this failure")
-                + f". Copy {row.scenario}, add what it should expect, and tag the copy [{REPAIR}, {failure.tag}]"
-            )
+        _check_is_its_own_proof(store, failure, run, added)
         world = case.world.model_dump(**AS_WRITTEN)
         scenario = case.scenario.model_dump(**AS_WRITTEN) | {"seed": plan.seed_of(case.scenario, row.trial)}
     else:
-        world, scenario = _recorded(store, run, case, store.get(Rules, plan.rules) if plan.rules else Rules())
+        rules = store.get(Rules, plan.rules) if plan.rules else Rules()
+        world, scenario = _recorded(store, run, case, rules)
         expect = added.added_to(scenario["expect"]) if added else scenario["expect"]
         scenario["expect"] = expect or {"stagnation_after": 12}
     head = {"id": f"repair-{name}", "description": failure.first_departure, "world": f"{name}-world.yaml"}
@@ -118,6 +100,49 @@ def scenario_files(
     if folder:
         with_relative_checks(scenario, folder)
     return {f"{name}.yaml": proof + redacted_yaml(scenario, redactor), head["world"]: world_text}
+
+
+def _example_run(store: Store, failure: KnownFailure, example: str | None) -> RunId:
+    try:
+        run = RunId.parse(example or failure.example)
+        store.run(run)
+    except NotFound:
+        if example:
+            raise
+        raise BadInput(
+            f"{failure.id} has no stored run to go by; name one with --run, or write a scenario and tag it "
+            f"[{REPAIR}, {failure.tag}]"
+        ) from None
+    return run
+
+
+def _case_of(evaluation: Evaluation, run: RunId, failure: KnownFailure, folder: Path | None) -> Case | None:
+    """Returns the case that the run played. An audited conversation has none."""
+    row = evaluation.store.run(run)
+    if not evaluation.plan.imported or evaluation.plan.agent.form == AUDIT:
+        return load_case(evaluation.store, row.document) if row.document else None
+    case = _as_written_here(evaluation, row.scenario) if folder else None
+    if case is None:
+        raise BadInput(
+            f"{run} came without its world and its expectations; run `seatrial failures scenario {failure.id}` in the "
+            f"folder where {run.evaluation} was run, or tag a copy of {row.scenario} [{REPAIR}, {failure.tag}]"
+        )
+    return case
+
+
+def _check_is_its_own_proof(store: Store, failure: KnownFailure, run: RunId, added: AddedExpectations | None) -> None:
+    """A run that keeps its own world, scenario and seed proves the failure, if it shows it as it is."""
+    row = store.run(run)
+    if added:
+        problem = "has a scenario already"
+    elif not (row.verdict and _shows(failure, result_of(row))):
+        problem = "does not show this failure"
+    else:
+        return
+    raise BadInput(
+        f"nothing was written: {run} {problem}. Copy {row.scenario}, add what it should expect, and tag the copy "
+        f"[{REPAIR}, {failure.tag}]"
+    )
 
 
 def _as_written_here(evaluation: Evaluation, scenario: str) -> Case | None:

@@ -97,7 +97,7 @@ class StoreMetrics(Collector):
             "safe": ("Evidence that the candidate is no worse.", lambda r: r.state.evidence.safe),
             "harm": ("Evidence that it is worse.", lambda r: r.state.evidence.harm),
             "unwatched_seconds": (
-                "Time since its evidence was last weighed.",
+                "Time since it was last evaluated.",
                 lambda r: 0 if r.settled else now - r.watched,
             ),
         }

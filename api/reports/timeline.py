@@ -184,43 +184,60 @@ def _describe(event: e.Event, width: int) -> tuple[str, str, list[str]]:
         case e.ModelTurn(reply=reply) if reply and reply.calls and reply.text:
             return "agent", brief(reply.text, width), []
         case e.Call():
-            seen = f"agent saw: {brief(event.failure.message, 2 * width)}" if event.failure else None
-            approver = event.authorization and event.authorization.approved_by
-            quiet = event.status is e.CallStatus.SUCCEEDED and not seen
-            is_spoiled = event.degraded or event.renamed or event.undone
-            shown = [] if event.changes and not is_spoiled else [f"→ {brief(event.shown, width)}"]
-            return (
-                "call",
-                event.signature,
-                [
-                    *([f"approved by {approver}"] if approver else []),
-                    *([] if quiet else [fate_of(event)]),
-                    *([seen] if seen else shown),
-                ],
-            )
+            return "call", event.signature, _describe_call(event, width)
         case e.Snapshot() if event.state is not None or event.error:
-            rows = ", ".join(f"{len(rows)} {name}" for name, rows in (event.state or {}).items())
-            shared = [SHARED_STATE] if event.shared else []
-            return "state", "", [f"{event.when} state from {event.source}: {event.error or rows}", *shared]
+            return "state", "", _describe_state(event)
         case e.ReferenceOutcome():
             return "state", "", ["the reference calls were made on a clone of their own"]
         case e.Reading():
-            return (
-                "reader",
-                "",
-                [f'step {event.about} on "{brief(event.statement, width)}": {event.stance or "no answer"}'],
-            )
-        case e.CheckOutcome() if not (event.found or event.error or event.undecided):
-            return "check", "", [f"{event.function} passed"]
+            stance = event.stance or "no answer"
+            return "reader", "", [f'step {event.about} on "{brief(event.statement, width)}": {stance}']
         case e.CheckOutcome():
-            return "check", "", []
-        case e.Restarted():
-            return "harness", "", [f"{event.reason}, so the trial began afresh"]
-        case e.Retried():
-            return "harness", "", [f"retried, after it was closed as {event.verdict}: {brief(event.reason, 2 * width)}"]
-        case e.Ended() if event.cause is not e.EndCause.ANSWERED:
-            return "harness", "", [f"ended: {event.cause}"]
+            return "check", "", _describe_check(event)
+    done = _done_by_the_harness(event, width)
+    if done:
+        return "harness", "", [done]
     return "", "", []
+
+
+def _describe_call(call: e.Call, width: int) -> list[str]:
+    lines = []
+    if call.authorization and call.authorization.approved_by:
+        lines.append(f"approved by {call.authorization.approved_by}")
+    if call.failure or call.status is not e.CallStatus.SUCCEEDED:
+        lines.append(fate_of(call))
+    is_spoiled = call.degraded or call.renamed or call.undone
+    if call.failure:
+        lines.append(f"agent saw: {brief(call.failure.message, 2 * width)}")
+    elif is_spoiled or not call.changes:
+        lines.append(f"→ {brief(call.shown, width)}")
+    return lines
+
+
+def _describe_state(snapshot: e.Snapshot) -> list[str]:
+    counts = ", ".join(f"{len(rows)} {name}" for name, rows in (snapshot.state or {}).items())
+    lines = [f"{snapshot.when} state from {snapshot.source}: {snapshot.error or counts}"]
+    if snapshot.shared:
+        lines.append(SHARED_STATE)
+    return lines
+
+
+def _describe_check(outcome: e.CheckOutcome) -> list[str]:
+    """A check that did not pass is told by its findings."""
+    if outcome.found or outcome.error or outcome.undecided:
+        return []
+    return [f"{outcome.function} passed"]
+
+
+def _done_by_the_harness(event: e.Event, width: int) -> str | None:
+    match event:
+        case e.Restarted():
+            return f"{event.reason}, so the trial began afresh"
+        case e.Retried():
+            return f"retried, after it was closed as {event.verdict}: {brief(event.reason, 2 * width)}"
+        case e.Ended() if event.cause is not e.EndCause.ANSWERED:
+            return f"ended: {event.cause}"
+    return None
 
 
 def fate_of(call: e.Call) -> str:

@@ -28,13 +28,13 @@ def load_policy(path: Path, project: str) -> RolloutPolicy:
 
 
 def load_unresolved(path: Path) -> tuple[RolloutPolicy, list[RolloutPart]]:
-    """Returns the policy with a stand-in for each name, and its parts as they were written."""
+    """Returns the policy with a placeholder for each name, and its parts as they were written."""
     document = read_document(path)
-    written, parts = with_stand_ins(document.value)
+    written, parts = with_placeholders(document.value)
     return validate(RolloutPolicy, written, [document]), parts
 
 
-def with_stand_ins(written: Any) -> tuple[Any, list[RolloutPart]]:
+def with_placeholders(written: Any) -> tuple[Any, list[RolloutPart]]:
     parts = list(parts_of(written)) if isinstance(written, dict) else []
     placeholders = {part.place: part.placeholder for part in parts if part.name}
     return with_parts(written, placeholders) if placeholders else written, parts

@@ -96,20 +96,31 @@ def _refusals(
     if bool(policy.traces and policy.traces.rules) != bool(rules):
         yield ["rules"], "send the contents of the rules if the rollout has `traces.rules`, and only then"
     if profile:
-        yield from ((["profile", *place], problem) for place, problem in problems_in(profile))
+        for place, problem in problems_in(profile):
+            yield ["profile", *place], problem
     if rules:
-        yield from ((["rules", *problem.place], problem.message) for problem in pattern_problems(rules))
+        for mistake in pattern_problems(rules):
+            yield ["rules", *mistake.place], mistake.message
         if rules.checks:
             yield ["rules", "checks"], "the service runs no code that a request names, so it takes no checks in Python"
     if policy.traces and policy.traces.models:
         for option in sorted(policy.traces.models.model_fields_set - {"sample"}):
             yield ["traces", "models", option], "only the service's own `defaults` can set this"
+    yield from _refusals_of_runs(policy, project)
+
+
+def _refusals_of_runs(policy: RolloutPolicy, project: str) -> Iterator[tuple[Place, str]]:
+    """Probes and shadow runs may name only the project's own suites and agents."""
     config = load_config(Path.cwd())
     agents, suites = runnable(config, project)
     versions = () if config.of_project(project).versions else (policy.control, policy.candidate)
     for key, runs in (("probes", policy.probes), ("shadow", policy.shadow)):
         if runs:
-            yield from (([key], unknown_name("suite", name, suites)) for name in runs.suite if name not in suites)
-            yield from (([key], unknown_name("agent", name, agents)) for name in versions if name not in agents)
+            for name in runs.suite:
+                if name not in suites:
+                    yield [key], unknown_name("suite", name, suites)
+            for name in versions:
+                if name not in agents:
+                    yield [key], unknown_name("agent", name, agents)
             for option in runs.options.model_fields_set - HARMLESS_OPTIONS:
                 yield [key, "options", option], "only the service's own `defaults` can set this"

@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from ...activities.rollout.outage import unsaved
-from ...activities.rollout.safety import UNWEIGHED_ALERT, WEIGHING
+from ...activities.rollout.safety import EVALUATING, NOT_EVALUATED_ALERT
 from ...activities.rollout.stored import StoredRollout
 from ...activities.rollout.traffic import is_restored
 from ...gateway.routers.ofrep import Ofrep
@@ -105,8 +105,8 @@ def _router_of(rollout: StoredRollout) -> str:
 
 
 def is_unwatched(rollout: StoredRollout) -> bool:
-    is_silent = time.time() - rollout.watched > UNWEIGHED_ALERT
-    return is_silent and WEIGHING not in rollout.state.troubles and not rollout.settled
+    is_silent = time.time() - rollout.watched > NOT_EVALUATED_ALERT
+    return is_silent and EVALUATING not in rollout.state.troubles and not rollout.settled
 
 
 def alerts_of(rollout: StoredRollout) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from ...activities import release
 from ...activities.rollout.causes import Cause, UnsafeConversation, cause_of_rollback, unsafe_conversation
 from ...activities.rollout.log import CHART_POINT, DecisionEntry
 from ...activities.rollout.outage import read_or_recall_one, unsaved
-from ...activities.rollout.safety import WEIGHING
+from ...activities.rollout.safety import EVALUATING
 from ...activities.rollout.sources.trace_models import ModelUse
 from ...activities.rollout.sources.traces import models_of
 from ...activities.rollout.stored import StoredRollout
@@ -173,8 +173,8 @@ def _outlook(rollout: StoredRollout) -> Outlook | None:
     if state.ending:
         return None
     blockers = [UNWATCHED] if is_unwatched(rollout) else []
-    if WEIGHING in state.troubles:
-        blockers.append("its evidence is not being weighed")
+    if EVALUATING in state.troubles:
+        blockers.append("the rollout is not being evaluated")
     open_failures = release.open_failures(rollout.store, _scope(rollout))
     if open_failures:
         blockers.append(f"{GATE_BLOCKS}: {'; '.join(open_failures)}")

@@ -40,11 +40,11 @@ def plan_attempts(candidate: Candidate, live: str, baseline: str | None, *, here
     staleness = _staleness(candidate, stored) if stored else "is not stored"
     try:
         played = _played(candidate, live, stored, here=here)
-    except BadInput as obstacle:
+    except BadInput as problem:
         if stored is None or _is_of_no_use(candidate, stored):
             raise BadInput(
                 f"the gate needs a baseline. An evaluation of the live version {live} {staleness}, and that cannot be "
-                f"played here: {obstacle}\n{_how_to_get_one(candidate, live)}"
+                f"played here: {problem}\n{_how_to_get_one(candidate, live)}"
             ) from None
         if staleness:
             log.warning("warning: the baseline %s %s, and %s cannot be played here", stored.id, staleness, live)

@@ -24,7 +24,7 @@ from ...scenarios.formats.production.release import ReleaseFile, VersionName
 from ...scenarios.formats.profile import Profile
 from ...scenarios.formats.rules import Rules
 from ..release.profiles import profile_at
-from ..rollout.files import in_file, with_definitions, with_stand_ins
+from ..rollout.files import in_file, with_definitions, with_placeholders
 from ..rollout.planning import beside, rules_of
 from ..run.agents import FORMS
 from ..run.planning import runnable, templates_for, with_deployed
@@ -48,7 +48,7 @@ class WrittenRelease:
         document = read_document(path)
         written, parts = document.value, list[RolloutPart]()
         if isinstance(written, dict) and "rollout" in written:
-            rollout, parts = with_stand_ins(written["rollout"])
+            rollout, parts = with_placeholders(written["rollout"])
             written = written | {"rollout": rollout}
         file, directory = validate(ReleaseFile, written, [document]), path.resolve().parent
         profile = profile_at(Path(beside(directory, file.profile)) if file.profile else None)

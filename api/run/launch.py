@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -96,27 +97,39 @@ class Launch:
         plan = earlier.plan
         if plan.kind in (PlanKind.AUDIT, PlanKind.LOAD_TEST):
             raise BadInput(f"{earlier.id} is an audit or a load test, and has no scenarios to run again")
-        rows = store.runs(earlier.id)
-        usual: dict[str, Any] = {"agent": plan.agent.name, "seed": plan.seed, "user_model": plan.user_model}
-        named = self.replay or ""
-        one = store.run(RunId.parse(named)) if replayed and named.startswith(f"{replayed.id}/") else None
-        wanted = {row.scenario for row in ([one] if one else rows) if not failed or row.verdict != Verdict.PASS}
+        one = None
+        if replayed and self.replay and self.replay.startswith(f"{replayed.id}/"):
+            one = store.run(RunId.parse(self.replay))
+        rows = [one] if one else store.runs(earlier.id)
+        wanted = {row.scenario for row in rows if not failed or row.verdict != Verdict.PASS}
         if not wanted:
             raise BadInput(f"every run of {earlier.id} passed, so there is nothing to run again")
-        usual |= {"trials": 1 if one else replayed.plan.trials} if replayed else {}
-        sources = self.sources or (paths_of(earlier) if not replayed or plan.kind is PlanKind.IMPORT else ())
+        usual: dict[str, Any] = {"agent": plan.agent.name, "seed": plan.seed, "user_model": plan.user_model}
+        if replayed:
+            usual["trials"] = 1 if one else replayed.plan.trials
+        sources = self.sources
+        if not sources and (not replayed or plan.kind is PlanKind.IMPORT):
+            sources = paths_of(earlier)
 
-        def select(options: Options, config: Config) -> list[Case]:
-            found = EarlierScenarios.of(earlier, sources, config)
-            names = {found.swept_from.get(name, name) for name in wanted} if options.sweep else wanted
-            if gone := sorted(names - found.cases.keys()):
-                log.warning("warning: these are no longer among the scenarios, and are left out: %s", some_of(gone))
-            if not (cases := [case for name, case in found.cases.items() if name in names]):
-                raise BadInput(f"none of the scenarios to run again is in {', '.join(map(str, sources))}")
-            return chosen(Options().overridden(self._selection), cases)
-
+        select = partial(self._earlier_cases, earlier, sources, wanted)
         templates = self._planned(store, select, usual, sources, replayed.id if replayed else None)
-        return [template.model_copy(update={"first_trial": one.trial}) if one else template for template in templates]
+        if one:
+            return [template.model_copy(update={"first_trial": one.trial}) for template in templates]
+        return templates
+
+    def _earlier_cases(
+        self, earlier: Evaluation, sources: Sequence[Source], wanted: set[str], options: Options, config: Config
+    ) -> list[Case]:
+        found = EarlierScenarios.of(earlier, sources, config)
+        if options.sweep:
+            wanted = {found.swept_from.get(name, name) for name in wanted}
+        gone = sorted(wanted - found.cases.keys())
+        if gone:
+            log.warning("warning: these are no longer among the scenarios, and are left out: %s", some_of(gone))
+        cases = [case for name, case in found.cases.items() if name in wanted]
+        if not cases:
+            raise BadInput(f"none of the scenarios to run again is in {', '.join(map(str, sources))}")
+        return chosen(Options().overridden(self._selection), cases)
 
     @property
     def _selection(self) -> dict[str, Any]:
@@ -149,7 +162,9 @@ def runner_for(*, detach: bool, in_process: bool) -> planning.Runner:
         raise BadInput(
             "--detach hands the work to the shared workers, so it goes with neither --in-process nor --debug"
         )
-    return "detached" if detach else "in_process" if in_process else "local"
+    if detach:
+        return "detached"
+    return "in_process" if in_process else "local"
 
 
 async def start(

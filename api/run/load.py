@@ -1,6 +1,7 @@
 """From a load test's file to a stored evaluation."""
 
 import re
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from ...activities.load.stages import LoadPlan
 from ...activities.plan import EvaluationTemplate, store_cases
 from ...common.errors import BadInput
 from ...common.inputs.declared import unknown_name
-from ...common.inputs.documents import locate, read_document
+from ...common.inputs.documents import Place, locate, read_document
 from ...common.inputs.tables import read_table
 from ...common.inputs.validation import load
 from ...evidence.store.evaluations import Store
@@ -28,26 +29,28 @@ def load_cases(path: Path) -> tuple[LoadTest, list[tuple[Case, float]]]:
     """
     test, config, mix = load(LoadTest, path), load_config(Path.cwd()), []
     for part in test.mix:
-        cases = selected(
-            [path.parent / part.path if (path.parent / part.path).exists() else part.path], test.options, config
-        )
+        beside = path.parent / part.path
+        cases = selected([beside if beside.exists() else part.path], test.options, config)
         total = sum(case.scenario.weight or 1 for case in cases)
         mix += [(case, part.weight * (case.scenario.weight or 1) / total) for case in cases]
+    for place, problem in _problems_in(test, [case for case, _ in mix]):
+        raise BadInput(f"{locate([read_document(path)], place)}: {problem}")
+    return test, mix
 
-    def refuse(why: str, *place: str | int) -> BadInput:
-        return BadInput(f"{locate([read_document(path)], place)}: {why}")
 
-    tools = {tool for case, _ in mix for tool in case.world.tools}
+def _problems_in(test: LoadTest, cases: list[Case]) -> Iterator[tuple[Place, str]]:
+    tools = {tool for case in cases for tool in case.world.tools}
     for i, fault in enumerate(test.faults):
         if fault.tool and fault.tool not in tools:
-            raise refuse(unknown_name("tool", fault.tool, tools), "faults", i, "tool")
-    if test.shared_world:
-        faults = [*test.faults, *(fault for case, _ in mix for fault in case.scenario.faults)]
-        if any(case.world.real for case, _ in mix):
-            raise refuse("a real world is shared by leaving `clone` out of its source", "shared_world")
-        if any(case.state != mix[0][0].state for case, _ in mix) or any(f.effect is FaultEffect.CHANGE for f in faults):
-            raise refuse("runs that share a world must start from one state, with no `change` fault", "shared_world")
-    return test, mix
+            yield ["faults", i, "tool"], unknown_name("tool", fault.tool, tools)
+    if not test.shared_world:
+        return
+    if any(case.world.real for case in cases):
+        yield ["shared_world"], "a real world is shared by leaving `clone` out of its source"
+    faults = [*test.faults, *(fault for case in cases for fault in case.scenario.faults)]
+    starts_differ = any(case.state != cases[0].state for case in cases)
+    if starts_differ or any(f.effect is FaultEffect.CHANGE for f in faults):
+        yield ["shared_world"], "runs that share a world must start from one state, with no `change` fault"
 
 
 def plan_load(store: Store, path: Path, given: dict[str, object]) -> tuple[LoadTest, EvaluationTemplate]:

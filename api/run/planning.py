@@ -11,7 +11,7 @@ from ...activities.models import local_model
 from ...activities.models.metering import PROVIDER_DIALECTS
 from ...activities.models.prices import no_list_price, tariff_of
 from ...activities.plan import SCRIPT, AgentVersion, EvaluationTemplate, Plan, load_case
-from ...activities.run.preflight import obstacle
+from ...activities.run.preflight import preflight_error
 from ...activities.versions import check_digests, suite_digest, tool_digests
 from ...agent.accounts import unconfigured
 from ...common.errors import BadInput
@@ -74,7 +74,7 @@ def create(store: Store, template: EvaluationTemplate, name: str | None, runner:
 def check_can_run_here(store: Store, template: EvaluationTemplate) -> None:
     # Only a real world names variables, and any scenario shows whether the agent can be run.
     for _, document in template.scenarios if template.plan.mode is Mode.SYSTEM else template.scenarios[:1]:
-        if problem := obstacle(template.plan, load_case(store, document)):
+        if problem := preflight_error(template.plan, load_case(store, document)):
             raise BadInput(problem)
 
 
@@ -123,29 +123,28 @@ def plan_evaluation(
     paths: tuple[str, ...] = (),
 ) -> Plan:
     directory = Path.cwd()
-    unscripted = all(not c.scenario.script and Path(c.world_file).is_relative_to(BUNDLED.resolve()) for c in cases)
-    agent = agent_version(given_agent or options.agent or ("careful" if unscripted else SCRIPT), config, directory)
-    if not (options.sweep or replay or debug) and (problem := next(without_expectations(cases), None)):
-        raise BadInput(f"{problem}; give that, or say what is right under `expect`")
+    agent = agent_version(given_agent or options.agent or _default_agent(cases), config, directory)
+    if not (options.sweep or replay or debug):
+        for problem in without_expectations(cases):
+            raise BadInput(f"{problem}; give that, or say what is right under `expect`")
     check_fit(agent, cases, sweep=options.sweep is not None)
     if len(cases) * options.trials > MAX_RUNS:
         raise BadInput(f"{len(cases) * options.trials:,} runs are more than the limit of {MAX_RUNS:,}")
     real = _common("real and simulated worlds", [case.world.real for case in cases])
     user_model = _user_model(cases, options, agent)
-    models = [name for name in (agent.declared.run, user_model) if name and name.partition(":")[0] in PROVIDER_DIALECTS]
-    mode = Mode.SYSTEM if real else Mode.LIVE if models or agent.outside else Mode.SCRIPTED
-    if replay and any(case.world.kept_tools for case in cases):
-        raise BadInput("an agent that keeps its tools cannot be replayed, since it would have to be kept from them")
-    if replay and options.sweep:
-        raise BadInput("a replay makes no new calls, so it cannot be swept")
-    for model in () if replay else models:
-        check_paid_for(model, options, config)
+    models = _paid_models(agent, user_model)
+    mode = _mode(agent, models, real=real)
+    if replay:
+        _check_replayable(cases, options)
+    else:
+        for model in models:
+            check_paid_for(model, options, config)
     return Plan(
         agent=agent,
         mode=Mode.RECORDED if replay else mode,
         worlds=tuple(dict.fromkeys(case.world.name for case in cases)),
         runs=len(cases) * options.trials,
-        concurrency=1 if debug else options.concurrency or (32 if mode is Mode.SCRIPTED else 8),
+        concurrency=1 if debug else _concurrency(options, mode),
         caps=caps_of(options, live=mode is not Mode.SCRIPTED and not replay),
         user_model=user_model,
         replay=replay,
@@ -155,6 +154,39 @@ def plan_evaluation(
         **how_judged(cases, options, config),
         **options.model_dump(include={"trials", "seed", "sweep", "record", "model_timeout", "allow_real_writes"}),
     )
+
+
+def _default_agent(cases: Sequence[Case]) -> str:
+    """Bundled scenarios without a script are played by a bundled agent, and all others by their scripts."""
+    for case in cases:
+        if case.scenario.script or not Path(case.world_file).is_relative_to(BUNDLED.resolve()):
+            return SCRIPT
+    return "careful"
+
+
+def _paid_models(agent: AgentVersion, user_model: str | None) -> list[str]:
+    return [name for name in (agent.declared.run, user_model) if name and name.partition(":")[0] in PROVIDER_DIALECTS]
+
+
+def _mode(agent: AgentVersion, paid_models: Sequence[str], *, real: bool) -> Mode:
+    if real:
+        return Mode.SYSTEM
+    if paid_models or agent.outside:
+        return Mode.LIVE
+    return Mode.SCRIPTED
+
+
+def _concurrency(options: Options, mode: Mode) -> int:
+    if options.concurrency:
+        return options.concurrency
+    return 32 if mode is Mode.SCRIPTED else 8
+
+
+def _check_replayable(cases: Sequence[Case], options: Options) -> None:
+    if any(case.world.kept_tools for case in cases):
+        raise BadInput("an agent that keeps its tools cannot be replayed, since it would have to be kept from them")
+    if options.sweep:
+        raise BadInput("a replay makes no new calls, so it cannot be swept")
 
 
 def how_judged(cases: Sequence[Case], options: Options, config: Config) -> dict[str, Any]:

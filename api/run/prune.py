@@ -26,33 +26,54 @@ class Pruned(Frozen):
 
 
 def prune(store: Store, payloads: float | None, verdicts: float | None) -> Pruned:
-    admitting = [rollout.plan.admitting for rollout in StoredRollout.active(store) if rollout.plan.admitting]
-    examples = (f.example.rpartition("/")[0] for f, _ in failures.listed(store) if f.severity and f.state in UNFIXED)
-    needed = {*examples, *(name for each in admitting for name in (each.evaluation, each.baseline))}
-    under_way = (name for name in store.unfinished() if store.can_open(store.evaluation(name).plan))
-    rules = (plan_of(store, name).until_decided for name in under_way)
-    needed |= {rule.baseline for rule in rules if rule}
+    needed = _needed_evaluations(store)
     routes = [route.with_all_rollouts() for route in StoredRoute.all(store)]
-    needed |= {name for route in routes for name in _needed_by(route)}
-    expired, emptied = (
-        {*retention.finished_before(store, time.time() - age)} if age is not None else set()
-        for age in (verdicts, payloads)
-    )
+    for route in routes:
+        needed.update(_needed_by(route))
+    expired, emptied = _older_than(store, verdicts), _older_than(store, payloads)
     for evaluation in expired - needed:
         retention.remove(store, evaluation)
     if verdicts is not None:
-        for rollout in StoredRollout.all(store):
-            if rollout.settled and (rollout.state.ended or 0) < time.time() - verdicts:
-                outcomes.forget(store, rollout.id, time.time() - verdicts)
-                register.forget(store, prefix(rollout))
-        for route in routes:
-            outcomes.forget(store, route.owner, time.time() - verdicts)
+        _forget_outcomes(store, routes, before=time.time() - verdicts)
         # A document is stored a moment before whatever uses it.
         retention.remove_unused_documents(store, time.time() - max(verdicts, GRACE))
     runs = sum(retention.prune_payloads(store, evaluation) for evaluation in emptied - expired - needed)
     return Pruned(
         runs_emptied=runs, evaluations_removed=len(expired - needed), kept=tuple(sorted((expired | emptied) & needed))
     )
+
+
+def _older_than(store: Store, age: float | None) -> set[str]:
+    if age is None:
+        return set()
+    return set(retention.finished_before(store, time.time() - age))
+
+
+def _forget_outcomes(store: Store, routes: list[StoredRoute], before: float) -> None:
+    for rollout in StoredRollout.all(store):
+        if rollout.settled and (rollout.state.ended or 0) < before:
+            outcomes.forget(store, rollout.id, before)
+            register.forget(store, prefix(rollout))
+    for route in routes:
+        outcomes.forget(store, route.owner, before)
+
+
+def _needed_evaluations(store: Store) -> set[str | None]:
+    """Returns those that an active rollout, an unfixed failure or an evaluation under way rests on."""
+    needed: set[str | None] = set()
+    for rollout in StoredRollout.active(store):
+        if rollout.plan.admitting:
+            needed.update((rollout.plan.admitting.evaluation, rollout.plan.admitting.baseline))
+    for failure, _ in failures.listed(store):
+        if failure.severity and failure.state in UNFIXED:
+            needed.add(failure.example.rpartition("/")[0])
+    for name in store.unfinished():
+        if not store.can_open(store.evaluation(name).plan):
+            continue
+        rule = plan_of(store, name).until_decided
+        if rule:
+            needed.add(rule.baseline)
+    return needed
 
 
 def _needed_by(route: StoredRoute) -> Iterator[str | None]:

@@ -29,32 +29,22 @@ log = logging.getLogger("seatrial")
 def plan_rejudging(earlier: Evaluation, sources: Sequence[Source], given: dict[str, Any], name: str | None) -> str:
     """Stores the new evaluation, and returns its id. It is as old as the runs that it judges."""
     store, config = earlier.store, load_config(Path.cwd())
-    if problem := next(_refusals(earlier), None):
+    for problem in _refusals(earlier):
         raise BadInput(problem)
     options = config.defaults.overridden(given)
     options = options.overridden({"judge_model": options.judge_model or earlier.plan.judge_model})
     sources = sources or paths_of(earlier)
     today = EarlierScenarios.of(earlier, sources, config)
-    choice = Options().overridden(given)
-    written = chosen(choice, [c for n, c in today.cases.items() if n not in today.swept_from], today.gone)
-    if not written:
-        raise BadInput(f"no scenario of {earlier.id} is in {', '.join(map(str, sources))}")
-    dropped = _dropped_without_passing(earlier, today, choice)
-    if dropped:
-        advice = "Put them back under these ids, or leave them out with --exclude."
-        raise BadInput(f"these did not pass in {earlier.id}, and are no longer found: {some_of(dropped)}. {advice}")
-    if today.gone:
-        log.warning("warning: these are no longer among the scenarios, and are left out: %s", some_of(today.gone))
+    written = _written_cases(earlier, today, sources, Options().overridden(given))
     # The first release's exports do not say whether they are of a sweep.
-    sweep = earlier.plan.sweep or earlier.plan.swept or ("single" if today.swept_from else None)
-    if not sweep and (problem := next(without_expectations(written), None)):
-        raise BadInput(problem)
+    sweep = earlier.plan.sweep or earlier.plan.swept
+    if not sweep and today.swept_from:
+        sweep = "single"
+    if not sweep:
+        for problem in without_expectations(written):
+            raise BadInput(problem)
 
-    names = {case.scenario.id for case in written}
-    cases = [case for each, case in today.cases.items() if today.swept_from.get(each, each) in names]
-    runs = [(row.scenario, row.trial) for row in store.runs(earlier.id)]
-    documents = store_cases(store, cases, today.swept_from)
-    assignments = [Assignment(each, documents[each], trial) for each, trial in runs if each in documents]
+    assignments = _assignments(earlier, today, written)
     changes = {
         **how_judged(written, options, config),
         **dict.fromkeys(("imported", "replay", "scenarios", "swept", "uploaded_by", "until_decided")),
@@ -69,13 +59,40 @@ def plan_rejudging(earlier: Evaluation, sources: Sequence[Source], given: dict[s
         "paths": tuple(map(str, sources)) if all(map(is_path, sources)) else (),
     }
     plan = earlier.plan.model_copy(update=changes)
-    if changed := list(_changes(earlier, plan, written)):
+    changed = list(_changes(earlier, plan, written))
+    if changed:
         advice = "Run these again, or leave them out with --exclude."
         raise BadInput(f"the runs of {earlier.id} no longer fit: {some_of(changed)}. {advice}")
     name = evaluation_id(name, f"{plan.worlds[0]}-rejudged")
     fetch_if_uploaded(store, name)
     stored = store.create(name, store.put(plan), IN_PROCESS, assignments, earlier.stored.finished, by=login_name())
     return same_work(store, stored, plan).id
+
+
+def _written_cases(
+    earlier: Evaluation, today: EarlierScenarios, sources: Sequence[Source], choice: Options
+) -> list[Case]:
+    """Returns the chosen scenarios as they are written today, without the cases that a sweep derived."""
+    underived = [case for name, case in today.cases.items() if name not in today.swept_from]
+    written = chosen(choice, underived, today.gone)
+    if not written:
+        raise BadInput(f"no scenario of {earlier.id} is in {', '.join(map(str, sources))}")
+    dropped = _dropped_without_passing(earlier, today, choice)
+    if dropped:
+        advice = "Put them back under these ids, or leave them out with --exclude."
+        raise BadInput(f"these did not pass in {earlier.id}, and are no longer found: {some_of(dropped)}. {advice}")
+    if today.gone:
+        log.warning("warning: these are no longer among the scenarios, and are left out: %s", some_of(today.gone))
+    return written
+
+
+def _assignments(earlier: Evaluation, today: EarlierScenarios, written: Sequence[Case]) -> list[Assignment]:
+    """Stores the written cases and those derived from them, and assigns each of their earlier runs."""
+    names = {case.scenario.id for case in written}
+    cases = [case for name, case in today.cases.items() if today.swept_from.get(name, name) in names]
+    runs = [(row.scenario, row.trial) for row in earlier.store.runs(earlier.id)]
+    documents = store_cases(earlier.store, cases, today.swept_from)
+    return [Assignment(name, documents[name], trial) for name, trial in runs if name in documents]
 
 
 def _refusals(earlier: Evaluation) -> Iterator[str]:

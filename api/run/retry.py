@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...activities.plan import Plan, PlanKind, load_case, plan_of, played_together
-from ...activities.run.preflight import obstacle
+from ...activities.run.preflight import preflight_error
 from ...activities.run.world.afresh import may_begin_afresh
 from ...common.errors import BadInput
 from ...evaluators.run import judge
@@ -54,7 +54,7 @@ def _can_go_on(store: Store, evaluation: str, caps: Caps, left: Counter[str]) ->
         raise BadInput(problem)
     first = next(_openable(store, evaluation, UNDECIDED, left), None)
     local = stored.queue != store.shared_queue
-    if first and local and (problem := obstacle(plan, load_case(store, first[0].row.document))):
+    if first and local and (problem := preflight_error(plan, load_case(store, first[0].row.document))):
         raise BadInput(f"{evaluation} cannot go on from here: {problem}")
     is_undecided = plan.until_decided is not None and reached_cap(stored) is not None
     return first is not None or not stored.finished or is_undecided

@@ -11,7 +11,7 @@ from typing import Literal
 
 from ...activities.connections import Connections
 from ...activities.plan import PlanKind, load_case, owner_of_workflow, plan_of, played_together
-from ...activities.run.preflight import obstacle
+from ...activities.run.preflight import preflight_error
 from ...activities.run.runner import EvaluationRunner
 from ...activities.threads import in_thread
 from ...common.errors import BadInput
@@ -51,7 +51,7 @@ async def run_evaluation(store: Store, evaluation: str) -> None:
         return has_stopped() and not (any(map(store.runs_in_progress, sides)) and any(map(store.is_worked_on, sides)))
 
     _require_open(store, stored.id)
-    require_no_obstacle(store, evaluation)
+    check_preflight(store, evaluation)
     if has_stopped():
         await unpause(store, evaluation)
 
@@ -73,14 +73,14 @@ async def _carry_out(store: Store, stored: StoredEvaluation) -> None:
         await (await importing).run_evaluation(store, stored)
 
 
-def require_no_obstacle(store: Store, evaluation: str) -> None:
+def check_preflight(store: Store, evaluation: str) -> None:
     """Refuses to go on with a local evaluation from the wrong setting. Shared workers check their own."""
     for side in played_together(store, evaluation):
         plan = plan_of(store, side)
         pending = store.unjudged(side, limit=1) or ([1] if plan.until_decided else [])
         if pending and not store.evaluation(side).queue.startswith(store.shared_queue):
             case = load_case(store, store.run(RunId(side, pending[0])).document)
-            if problem := obstacle(plan, case):
+            if problem := preflight_error(plan, case):
                 raise BadInput(f"{side} cannot go on from here: {problem}")
 
 

@@ -82,22 +82,31 @@ class EarlierScenarios:
         stored = list(stored_cases(earlier.store, earlier.id))
         if not (sources or stored):
             raise BadInput(f"{earlier.id} does not hold its scenarios; give their paths")
-        written = selected(sources, Options(), config) if sources else [case for case, _ in stored]
-        today = {case.scenario.id: case for case in written}
-        swept_from = {case.scenario.id: base for case, base in stored if base}
-        as_run = {case.scenario.id: case.scenario for case, _ in stored}
         if sources:
-            today |= reworded_again(today, as_run)
-        for case, base in stored if sources else ():
-            if base in today:
-                scenario = sweep.rederived(case.scenario, as_run[base], today[base].scenario)
-                today[case.scenario.id] = replace(today[base], scenario=scenario)
+            written = selected(sources, Options(), config)
+            today = _with_derived_cases(written, stored)
+        else:
+            written = [case for case, _ in stored]
+            today = {case.scenario.id: case for case in written}
+        swept_from = {case.scenario.id: base for case, base in stored if base}
         if earlier.plan.imported:
             for base, case in _exported_sweep(earlier, written):
                 today[case.scenario.id], swept_from[case.scenario.id] = case, base
         ran = dict.fromkeys(row.scenario for row in earlier.store.runs(earlier.id))
         gone = [name for name in ran if name not in today and name not in swept_from]
         return cls({name: today[name] for name in ran if name in today}, swept_from, gone)
+
+
+def _with_derived_cases(written: Sequence[Case], stored: Sequence[tuple[Case, str | None]]) -> dict[str, Case]:
+    """Returns today's cases by id, with the stored rewordings and a sweep's cases derived from them anew."""
+    today = {case.scenario.id: case for case in written}
+    as_run = {case.scenario.id: case.scenario for case, _ in stored}
+    today |= reworded_again(today, as_run)
+    for case, base in stored:
+        if base in today:
+            scenario = sweep.rederived(case.scenario, as_run[base], today[base].scenario)
+            today[case.scenario.id] = replace(today[base], scenario=scenario)
+    return today
 
 
 def _exported_sweep(earlier: Evaluation, written: Sequence[Case]) -> Iterator[tuple[str, Case]]:

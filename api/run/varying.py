@@ -44,14 +44,14 @@ def varied(cases: Sequence[Case], count: int, model: str | None, options: Option
     if not ids:
         raise BadInput("--vary rewords a `request`, and the user of each of these scenarios is played")
     wordings = _saved(ids)
-    short = [text for text in ids if len(wordings.setdefault(text, [])) < count]
-    lacking = [case for case in cases if case.scenario.request and len(_requests(case, wordings, count)) < count]
-    wanted = {text: ids[text] for text in short if any(text in _messages(case) for case in lacking)}
+    for text in ids:
+        wordings.setdefault(text, [])
+    wanted = _in_need_of_rewordings(cases, list(ids), wordings, count)
     if wanted and model is None:
         raise BadInput(f"{FILE} has too few rewordings for --vary {count}: give --user-model, such as openai:MODEL")
     if wanted and model:
         check_paid_for(model, options, config)
-        wait_for(_Rewriter(model, options, config).fill(wordings, wanted, count))
+        wait_for(_Rewriter(model, options, config).fill(wordings, {text: ids[text] for text in wanted}, count))
     requests = {case.scenario.id: _requests(case, wordings, count) for case in cases}
     _report(cases, requests, count)
     found = [each for case in cases for each in with_rewordings(case, requests[case.scenario.id])]
@@ -62,6 +62,17 @@ def varied(cases: Sequence[Case], count: int, model: str | None, options: Option
 
 def _messages(case: Case) -> list[str]:
     return [turn.say for turn in case.scenario.request or ()]
+
+
+def _in_need_of_rewordings(
+    cases: Sequence[Case], messages: list[str], wordings: dict[str, list[str]], count: int
+) -> list[str]:
+    """Returns the messages that have too few rewordings, in a scenario that has too few as a whole."""
+    lacking: set[str] = set()
+    for case in cases:
+        if case.scenario.request and len(_requests(case, wordings, count)) < count:
+            lacking.update(_messages(case))
+    return [text for text in messages if text in lacking and len(wordings[text]) < count]
 
 
 def _ids_by_message(cases: Sequence[Case]) -> dict[str, set[str]]:

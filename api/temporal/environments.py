@@ -12,7 +12,7 @@ from temporalio.worker import Worker
 from ...activities.load.stages import LoadPlan
 from ...activities.messages import run_queue
 from ...activities.plan import Plan, PlanKind, load_case, plan_of
-from ...activities.run.preflight import obstacle
+from ...activities.run.preflight import preflight_error
 from ...activities.threads import in_thread
 from ...common.errors import BadInput
 from ...evidence.store.evaluations import EvaluationState, Store
@@ -111,7 +111,7 @@ class Environments:
         try:
             cases = (load_case(store, document) for document in documents)
             kinds = {(case.world_file, repr(case.scenario.expect.checks)): case for case in cases}
-            if any(obstacle(plan, case) for case in kinds.values()):
+            if any(preflight_error(plan, case) for case in kinds.values()):
                 return False
         except (BadInput, ValueError):
             # A scenario that this release cannot read must not keep it from the other evaluations.

@@ -153,7 +153,7 @@ class Watchdog:
         except DatabaseError as error:
             if self._database_answers:
                 log_event("outage", project=self._store.project, of="the database", error=trouble_with_database(error))
-            # The workflows get their chance to weigh again once the database is back.
+            # The workflows get their chance to evaluate again once the database is back.
             self._watches, self._route_watches, self._database_answers = {}, {}, False
             self._version = self.last_span = None
         except Exception as error:
@@ -216,7 +216,7 @@ class RolloutWatch:
         rollout = self.rollout
         if rollout is not self._found_safe:
             self._found_safe = await in_thread(safety.check_safety, rollout)
-        await in_thread(safety.check_weighed, rollout, self._began)
+        await in_thread(safety.check_evaluated_lately, rollout, self._began)
         await in_thread(rounds.note_violations, rollout)
 
     async def finish_rollback(self) -> None:
@@ -254,9 +254,11 @@ class RolloutWatch:
         """Alerts on an outage of Temporal. While the workflow is silent, the notices are posted here in its place."""
         rollout, down = self.rollout, not self._watchdog.temporal_answers
         if down and not self._outage_reported and not rollout.state.ending:
-            await in_thread(rollout.troubled, safety.WEIGHING, safety.not_weighed(rollout, "Temporal does not answer"))
+            await in_thread(
+                rollout.troubled, safety.EVALUATING, safety.not_evaluated_alert(rollout, "Temporal does not answer")
+            )
         self._outage_reported = down
-        if not self._watchdog.can_use_temporal or safety.WEIGHING in rollout.state.troubles:
+        if not self._watchdog.can_use_temporal or safety.EVALUATING in rollout.state.troubles:
             await in_thread(notices.announce, rollout)
             await asyncio.sleep(1)
 

@@ -7,7 +7,7 @@ from ...evaluators.release.calibration import Calibration
 from ...evaluators.release.comparison import Comparison
 from ...evaluators.release.figures import figure, interval
 from ...evaluators.release.metrics import Metric
-from ...evaluators.release.scorecard import Scorecard
+from ...evaluators.release.scorecard import Check, Scorecard
 from ...evaluators.release.suite.scenarios import ComparedScenario
 from ...evidence.verdicts import Decision
 from ..terminal import detail, hanging, headline, next_command, out, say, table, text, verdict
@@ -46,21 +46,32 @@ def show_scorecard(card: Scorecard) -> None:
     counted = f"{len(blocking)} of {len(checks)} checks block it." if blocking else "No check blocks it."
     about = f"({card.evaluation}: {card.agent}, {card.mode})"
     say(text("Release decision:", "bold"), verdict(card.decision) + text("."), counted, text(about, "dim"))
-    for check in (check for check in checks if detail.wanted or check.decision is not Decision.PASS):
-        needs = f" (needs: {check.needs})" if check.needs else ""
-        hanging(text("  ") + verdict(check.decision) + text(" "), text(f"{check.name}{needs}: {check.told}"))
+    for check in checks:
+        if detail.wanted or check.decision is not Decision.PASS:
+            _show_check(check)
     _show_scenarios(card.broken, card.flaky)
     if card.unexplained_failures:
         say(f"Passed in the baseline, and fail now: {', '.join(card.unexplained_failures)}", style="yellow")
+    _show_caveats(card, in_full=detail.wanted or not blocking)
+    for check in blocking:
+        if check.runs:
+            next_command(f"seatrial show {check.runs[0]}")
+            break
+
+
+def _show_check(check: Check) -> None:
+    needs = f" (needs: {check.needs})" if check.needs else ""
+    hanging(text("  ") + verdict(check.decision) + text(" "), text(f"{check.name}{needs}: {check.told}"))
+
+
+def _show_caveats(card: Scorecard, *, in_full: bool) -> None:
     say(card.question, style="dim")
     for line in card.exceptions:
         say(line, style="yellow")
     if card.uploaded_by:
         say(f"{card.provenance}.", style="dim")
-    if detail.wanted or not blocking:
+    if in_full:
         say("This does not show:" + "".join(f"\n  {line}" for line in card.does_not_show), style="dim")
-    for run in [run for check in blocking for run in check.runs][:1]:
-        next_command(f"seatrial show {run}")
 
 
 def _show_scenarios(broken: Sequence[ComparedScenario], flaky: Sequence[ComparedScenario]) -> None:

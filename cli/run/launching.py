@@ -86,7 +86,7 @@ def go_on(
         asyncio.run(running.resume_elsewhere(store, name))
         return _tell_resumed(status_of(store, name), as_json)
     if status_of(store, name).state == "paused":
-        running.require_no_obstacle(store, name)
+        running.check_preflight(store, name)
         asyncio.run(running.unpause(store, name))
     return _see_through(store, played_together(store, name), outputs, as_json)
 

@@ -1,7 +1,7 @@
 """An evaluation, a run and a sweep, on the terminal."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby, islice
+from itertools import islice
 from typing import Any
 
 from rich.text import Text
@@ -9,7 +9,7 @@ from rich.text import Text
 from ...api.reports.summary import EvaluationSummary, codes_of
 from ...api.reports.timeline import Timeline, TimelineStep
 from ...api.results.standings import RunStanding
-from ...api.results.sweep import Grid, tone_of
+from ...api.results.sweep import Cell, Grid, tone_of
 from ...common.formatting import plural
 from ...evaluators.release.figures import figure, interval
 from ...evidence.findings import Code, Finding
@@ -173,21 +173,28 @@ def _show_grid(grid: Grid) -> None:
     if grid.why_not_swept:
         say(f"{grid.scenario} was not swept, since {grid.why_not_swept}.", style="yellow")
         return
-    shown = [row for row in grid.rows if detail.wanted or any(cell and cell.tone != "pass" for cell in row[2])]
-    found = "These gave trouble at some call:" if shown else "The agent came through them all."
-    say(f"The sweep of {grid.scenario} tried {plural(grid.cases, 'fault')}.", *([] if detail.wanted else [found]))
-    if not shown:
-        return
-    rows = (
-        [text("" if i else phase, "dim"), effect, *(_mark(cell.mark) if cell else "" for cell in row)]
-        for phase, group in groupby(shown, key=lambda row: row[0])
-        for i, (_, effect, row) in enumerate(group)
-    )
+    tried = f"The sweep of {grid.scenario} tried {plural(grid.cases, 'fault')}."
+    if detail.wanted:
+        shown = list(grid.rows)
+        say(tried)
+    else:
+        shown = [row for row in grid.rows if any(cell and cell.tone != "pass" for cell in row[2])]
+        say(tried, "These gave trouble at some call:" if shown else "The agent came through them all.")
+    if shown:
+        _draw_grid(grid, shown)
+
+
+def _draw_grid(grid: Grid, shown: Sequence[tuple[str, str, Sequence[Cell | None]]]) -> None:
+    rows, marks, last_phase = [], set[str](), None
+    for phase, effect, cells in shown:
+        heading = "" if phase == last_phase else phase
+        rows.append([text(heading, "dim"), effect, *(_mark(cell.mark) if cell else "" for cell in cells)])
+        marks.update(cell.mark for cell in cells if cell)
+        last_phase = phase
     drawn = table("phase", "fault", *grid.calls, rows=rows)
     for column in drawn.columns[2:]:
         column.justify = "center"
     out.print(drawn)
-    marks = {cell.mark for _, _, row in shown for cell in row if cell}
     legend = (_mark(mark) + text(f" = {meaning}", "dim") for mark, meaning in grid.legend.items() if mark in marks)
     say(Text(", ").join(legend), "\n")
 

@@ -20,7 +20,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page, rollout: r}
             exp_annotations:
-              summary: "The evidence of r is not being weighed. Check the workers and Temporal."
+              summary: "The rollout r is not being evaluated. Check the workers and Temporal."
   - interval: 1m
     input_series: [{series: 'seatrial_rollout_state{rollout="r", state="halted"}', values: _x10 1x20}]
     alert_rule_test:

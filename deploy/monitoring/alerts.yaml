@@ -11,7 +11,7 @@ groups:
         expr: max by (project, rollout) (seatrial_rollout_unwatched_seconds) > 120
         labels: {severity: page}
         annotations:
-          summary: "The evidence of {{ $labels.rollout }} is not being weighed. Check the workers and Temporal."
+          summary: "The rollout {{ $labels.rollout }} is not being evaluated. Check the workers and Temporal."
       - alert: SeatrialRolloutHalted
         expr: max by (project, rollout) (seatrial_rollout_state{state="halted"}) == 1
         labels: {severity: page}

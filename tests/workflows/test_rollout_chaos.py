@@ -13,7 +13,7 @@ from kit.rollouts import VIOLATION, flag_weight, set_flag_weight, start
 from kit.service import Served, traffic
 from kit.temporal import Workflow, stop_temporal
 from seatrial import BadInput
-from seatrial.activities.rollout.safety import UNWEIGHED_ALERT, WEIGHING
+from seatrial.activities.rollout.safety import EVALUATING, NOT_EVALUATED_ALERT
 from seatrial.api.rollout.status import rollout_status
 
 SEEDS, STEPS = int(os.environ.get("ROLLOUT_CHAOS_SEEDS", 2)), 24
@@ -66,7 +66,7 @@ class Chaos:
         self._serve_again()
 
     def _serve_again(self):
-        self.rollout.mark_weighed(time.time() - UNWEIGHED_ALERT - 1)
+        self.rollout.mark_evaluated(time.time() - NOT_EVALUATED_ALERT - 1)
         assert (status := rollout_status(self.rollout.fresh())).alerts or not status.weight
         self.served, self.temporal_is_up = Served(self.project), True
 
@@ -116,7 +116,7 @@ class Chaos:
     def is_watched_or_alerts(self, since):
         """The workflow has looked since then, or the rollout says that it does not, or it has no traffic."""
         rollout = self.rollout.fresh()
-        return rollout.watched > since or WEIGHING in rollout.state.troubles or rollout.settled
+        return rollout.watched > since or EVALUATING in rollout.state.troubles or rollout.settled
 
 
 MOVES = [

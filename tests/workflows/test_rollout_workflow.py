@@ -118,9 +118,9 @@ def test_without_temporal_health_says_so_violations_count_and_the_rest_alert_and
         assert flag_weight(project) == 0
         served.post("/v1/traces", json=export(agent_trace("wipe"), "v3"))
         until(lambda: flag_weight(project, "traced.json") == 0)
-        assert "went unweighed for 20s" in served.reaches("idle", state="rolled_back", weight=0)["reason"]
+        assert "was not evaluated for 20s" in served.reaches("idle", state="rolled_back", weight=0)["reason"]
         until(lambda: notices[-1]["what"] == "rolled_back")
-    assert any(notice["what"] == "alert" and "not being weighed" in notice["reason"] for notice in notices)
+    assert any(notice["what"] == "alert" and "not being evaluated" in notice["reason"] for notice in notices)
 
 
 def test_a_rollback_is_retried_at_a_failing_router_while_no_workflow_can_do_it(project):
@@ -146,11 +146,11 @@ def test_a_look_that_keeps_failing_alerts_and_then_rolls_back(project, monkeypat
     monkeypatch.setattr(stages.EvidenceReader, "read", read)
     rollout = start(project, unweighed_timeout="15s")
     with_a_worker(project, lambda: until(lambda: rollout.fresh().finalized))
-    assert any("not being weighed" in alert for alert in alerts_logged(rollout))
+    assert any("not being evaluated" in alert for alert in alerts_logged(rollout))
     assert (flag_weight(project), "a row that cannot be read" in rollout.fresh().state.reason) == (0, True)
 
 
-def test_a_webhook_and_a_guard_that_hang_up_do_not_stop_the_weighing(served):
+def test_a_webhook_and_a_guard_that_hang_up_do_not_stop_the_evaluating(served):
     healthy = {"status": "success", "data": {"resultType": "scalar", "result": [0, "0"]}}
     with Server(lambda request: healthy if "query=v1" in request.path else None) as broken:
         guard = {"name": "g", "prometheus": broken.url, "query": "$version", "at_most": 1, "every": "1s"}

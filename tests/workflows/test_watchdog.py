@@ -15,7 +15,7 @@ from kit.routes import Route
 from kit.service import QUICK, traffic
 from kit.temporal import Workflow, stop_temporal
 from seatrial.activities.rollout.messages import Chore
-from seatrial.activities.rollout.safety import WEIGHING
+from seatrial.activities.rollout.safety import EVALUATING
 from seatrial.activities.rollout.steps import step_of
 from seatrial.activities.rollout.stored import StoredRollout
 from seatrial.api.rollout.intake import take_spans
@@ -41,7 +41,7 @@ def test_the_workflow_is_not_given_the_duties_of_the_watchdog(project):
         take_spans(project.store, export(agent_trace("refund")))
         time.sleep(1.1)
         assert step_of(rollout.fresh()).due == (Chore.NOTICES,)
-        assert step_of(rollout.fresh().troubled(WEIGHING, "it is not being weighed")).due == ()
+        assert step_of(rollout.fresh().troubled(EVALUATING, "it is not being evaluated")).due == ()
         router["up"] = False
         aborted = step_of(steer(rollout, "abort").fresh())
     assert (aborted.ended, Chore.WEIGHT in aborted.due) == (False, False)

@@ -9,6 +9,7 @@ from ....evaluators.rollout.attribution import TOO_LATE, Objection, attributed, 
 from ....evidence.outcomes import Outcome
 from ....evidence.store.evaluations import Store
 from ....evidence.store.rollout import news, outcomes
+from ....evidence.store.rollout.bans import Ban
 from ...failures import record_reasons
 from .. import outage
 from ..outage import Rollback
@@ -33,12 +34,7 @@ def record_outcomes(
     policy, state = rollout.policy, rollout.state
     batch = [attributed(policy, state, each) for each in batch]
     violations = [each for each in batch if each.safety_violation and each.arm == "candidate"]
-    banning = [
-        rollout.ban(
-            each.version or policy.candidate, f"safety violation in {run or each.id}", each.id, run, each.conversation
-        )
-        for each in violations
-    ]
+    banning = _bans_for(rollout, violations, run)
     with _taking_traffic_away(rollout, violations):
         repeats = outcomes.record(
             rollout.store, rollout.id, rollout.plan.versions, batch, run, part_of, now=rollout.now, banning=banning
@@ -50,16 +46,34 @@ def record_outcomes(
     if violations and rollout.state.ending == "promoted":
         found = {id(each): TOO_LATE for each in violations}
         alert_after_promotion(rollout)
-    for each, row in () if run else repeats:
-        if against := objection_to_repeat(state, each, row.success, row.received):
-            found[id(each)] = against
-    ignored = [(each, against) for each in batch if (against := objection(policy, state, each) or found.get(id(each)))]
-    left_out = {id(each) for each, _ in ignored if not each.safety_violation}
-    counted = [each for each in batch if id(each) not in left_out]
+    if not run:
+        for each, row in repeats:
+            against = objection_to_repeat(state, each, row.success, row.received)
+            if against:
+                found[id(each)] = against
+
+    counted, ignored = [], []
+    for each in batch:
+        against = objection(policy, state, each) or found.get(id(each))
+        if against:
+            ignored.append((each, against))
+        if each.safety_violation or not against:
+            counted.append(each)
     record_reasons(rollout.store, rollout.id, counted, rollout.plan.versions, rollout.plan.admitting)
-    examples = {why.kind: f"the outcome {each.id!r}: {why.reason}" for each, why in reversed(ignored) if why.kind}
-    note_ignored(rollout, examples)
+    note_ignored(rollout, _first_of_each_kind(ignored))
     return [IgnoredOutcome(id=each.id, reason=why.reason) for each, why in ignored]
+
+
+def _bans_for(rollout: StoredRollout, violations: Sequence[Outcome], run: str | None) -> list[Ban]:
+    bans = []
+    for each in violations:
+        version = each.version or rollout.policy.candidate
+        bans.append(rollout.ban(version, f"safety violation in {run or each.id}", each.id, run, each.conversation))
+    return bans
+
+
+def _first_of_each_kind(ignored: Sequence[tuple[Outcome, Objection]]) -> dict[str, str]:
+    return {why.kind: f"the outcome {each.id!r}: {why.reason}" for each, why in reversed(ignored) if why.kind}
 
 
 def _taking_traffic_away(rollout: StoredRollout, violations: Sequence[Outcome]) -> AbstractContextManager[None]:

@@ -90,9 +90,9 @@ def refuse_getting_around_an_operator(store: Store, policy: RolloutPolicy, route
             waited = f"{earlier.id} had {policy.candidate} paused or over its budget"
             raise NeedsOperator(f"{waited}, so only an operator can start this rollout")
     for earlier in (*with_this_id, *on_this_route[:1], *of_this_version[:1]):
-        obstacle = _left_to_an_operator(earlier, policy, route)
-        if obstacle:
-            raise NeedsOperator(f"{earlier.id} {obstacle}, so only an operator can start this rollout")
+        reason = _left_to_an_operator(earlier, policy, route)
+        if reason:
+            raise NeedsOperator(f"{earlier.id} {reason}, so only an operator can start this rollout")
 
 
 def _started_since(earlier: StoredRollout, rollouts: list[StoredRollout]) -> bool:

@@ -14,18 +14,24 @@ def may_begin_afresh(events: Sequence[Event], case: Case) -> bool:
     if any(isinstance(event, Retried) and event.failed for event in events):
         return False
     record = RunRecord(events, case.setting)
-    run, source = record.attempts()[-1], case.world.source
+    source = case.world.source
     if source is None or not source.is_copied:
-        is_simulated_or_kept = not case.world.real or bool(case.world.kept_tools)
-        return is_simulated_or_kept and not (
-            record.sent_a_real_write or any(c.writes and c.unguarded for c in run.calls)
-        )
+        return _has_written_nothing_real(record, case)
+    run = record.attempts()[-1]
     # A write in flight ends with an agent that has the copy in place. A service may still carry it out.
     answered = {call.request for call in run.all(Call) if not call.interrupted}
     in_flight = [intent for intent in run.all(Intent) if intent.call not in answered]
     if any(_may_write_elsewhere(intent, case) for intent in in_flight):
         return False
     return run.wrote_only_to_its_state and (source.is_copied_in_place or not in_flight)
+
+
+def _has_written_nothing_real(record: RunRecord, case: Case) -> bool:
+    if case.world.real and not case.world.kept_tools:
+        return False
+    if record.sent_a_real_write:
+        return False
+    return not any(call.writes and call.unguarded for call in record.attempts()[-1].calls)
 
 
 def _may_write_elsewhere(intent: Intent, case: Case) -> bool:

@@ -10,7 +10,7 @@ from kit.project import DONE, REFUND
 from kit.rollouts import after, alerts_logged, flag_weight, logged, look, promote, start, steer
 from kit.service import traffic
 from seatrial import BadInput
-from seatrial.activities.rollout.safety import check_weighed
+from seatrial.activities.rollout.safety import check_evaluated_lately
 from seatrial.api.rollout.status import rollout_status
 from seatrial.evidence.store.evaluations import RunId
 
@@ -82,21 +82,25 @@ def test_full_traffic_is_held_to_the_budget_by_the_controls_earlier_figures(proj
     assert rollout_status(after(rollout, spending(100, {"cost": at_last, "latency_ms": 10}, {}))).state == state
 
 
-def test_evidence_that_goes_unweighed_alerts_and_then_rolls_back(project):
-    def unweighed_for(seconds, watching_since=0):
-        rollout.mark_weighed(time.time() - seconds)
-        return rollout_status(check_weighed(rollout.fresh(), watching_since))
+def test_a_rollout_that_is_not_evaluated_alerts_and_then_rolls_back(project):
+    def not_evaluated_for(seconds, watching_since=0):
+        rollout.mark_evaluated(time.time() - seconds)
+        return rollout_status(check_evaluated_lately(rollout.fresh(), watching_since))
 
     rollout = start(project)
-    assert unweighed_for(10).alerts == ()
-    assert unweighed_for(9000, watching_since=time.time()).state == "canary"
-    status = unweighed_for(100)
+    assert not_evaluated_for(10).alerts == ()
+    assert not_evaluated_for(9000, watching_since=time.time()).state == "canary"
+    status = not_evaluated_for(100)
     assert (status.weight, "after 15m of this it rolls back" in status.alerts[0]) == (25, True)
-    status = unweighed_for(1000)
-    assert (status.state, flag_weight(project), "went unweighed for 15m" in status.reason) == ("rolled_back", 0, True)
+    status = not_evaluated_for(1000)
+    assert (status.state, flag_weight(project), "was not evaluated for 15m" in status.reason) == (
+        "rolled_back",
+        0,
+        True,
+    )
     assert not rollout.fresh().state.faulted
 
 
 def test_a_rollout_that_no_process_watches_says_so(project):
-    (rollout := start(project)).mark_weighed(time.time() - 100)
+    (rollout := start(project)).mark_evaluated(time.time() - 100)
     assert rollout_status(rollout.fresh()).alerts == ("no worker is watching it: run `seatrial serve`",)

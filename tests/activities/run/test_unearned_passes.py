@@ -7,7 +7,7 @@ from kit.model import refunder
 from kit.project import DONE, LOST, ONE_REFUND, READ, REFUND, ruled, shop_world
 from seatrial import BadInput
 from seatrial.activities.plan import AgentVersion
-from seatrial.activities.run import execution
+from seatrial.activities.run.trials import in_a_sweep
 from seatrial.api.run.agents import agent_version
 from seatrial.api.run.transfer import export
 from seatrial.evidence.events import Restarted
@@ -55,7 +55,7 @@ def test_a_play_that_went_wrong_is_kept_although_it_missed_its_fault(project):
 @pytest.mark.slow
 @pytest.mark.parametrize(("looks", "verdict"), [("play == 1", "inconclusive"), ("play % 2", "pass")])
 def test_a_sweep_passes_only_if_its_faults_were_reached(project, monkeypatch, looks, verdict):
-    monkeypatch.setattr(execution, "MAX_AIMS", 2)
+    monkeypatch.setattr(in_a_sweep, "MAX_PLAYS", 2)
     evaluation = project.run(project.scenario(expect={"never_says": "oops"}), sweep=True, **wanderer(project, looks))
     cases = list(evaluation.runs())[1:]
     assert evaluation.verdict == seatrial.rejudge(evaluation).verdict == verdict and len(cases) > 10

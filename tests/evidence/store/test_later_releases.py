@@ -21,7 +21,7 @@ from kit.service import traffic
 from seatrial.activities.messages import run_queue
 from seatrial.activities.plan import EvaluationTemplate, load_case, plan_of
 from seatrial.activities.rollout.stored import StoredRollout
-from seatrial.activities.run.preflight import obstacle
+from seatrial.activities.run.preflight import preflight_error
 from seatrial.common.errors import BadInput
 from seatrial.evaluators.run import judge
 from seatrial.evidence.store import migrations, tables
@@ -186,9 +186,9 @@ def test_other_evaluators_add_no_run_to_an_evaluation_but_can_use_its_template(p
     store, name = project.store, project.play(DONE).id.rpartition("/")[0]
     plan, case = plan_of(store, name), load_case(store, store.documents_of(name)[0])
     monkeypatch.setattr(judge, "VERSION", "next")
-    assert "start a new evaluation" in obstacle(plan, case)
+    assert "start a new evaluation" in preflight_error(plan, case)
     later = plan_of(store, EvaluationTemplate.of(store, plan, [case]).create(store, "later", "queue").id)
-    assert obstacle(later, case) is None
+    assert preflight_error(later, case) is None
     assert run_queue("queue", later) != run_queue("queue", plan)
 
 
