@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .agent.client import Tools, tool
+    from .agent.errors import ToolError
     from .agent.frameworks import wrap_tools
-    from .agent.ports import Answer, Ending, Request, ToolError
+    from .agent.values import Answer, Ending, Request
     from .api.run.evaluation import Evaluation
     from .common.errors import BadInput
     from .public import audit, compare, evaluation, gate, rejudge, run
@@ -19,7 +20,8 @@ __all__ = [
 ]  # fmt: skip
 
 _MODULES = {
-    "agent.ports": ("Answer", "Ending", "Request", "ToolError"),
+    "agent.values": ("Answer", "Ending", "Request"),
+    "agent.errors": ("ToolError",),
     "agent.client": ("Tools", "tool"),
     "agent.frameworks": ("wrap_tools",),
     "common.errors": ("BadInput",),

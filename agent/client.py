@@ -14,10 +14,11 @@ from typing import Any, TypeVar, cast
 from urllib.parse import quote, urlsplit
 from weakref import WeakSet
 
-from ..common.portable import TypeAdapter, to_jsonable_python
+from ..common.json_form import from_json_form, to_json_form
 from ..common.watching.acts import Act
 from ..common.watching.watch import Watch
-from .ports import Symptom, ToolError, ToolSpec
+from .errors import Symptom, ToolError
+from .values import ToolSpec
 
 F = TypeVar("F", bound=Callable[..., Any])
 PERFORM = 202
@@ -31,7 +32,7 @@ _running: ContextVar["_OwnCall | None"] = ContextVar("running", default=None)
 def _send(path: str, body: Any = None) -> tuple[int, Any]:
     address = urlsplit(os.environ["SEATRIAL_TOOLS_URL"])
     headers = {"Authorization": f"Bearer {os.environ['SEATRIAL_RUN_TOKEN']}", "Content-Type": "application/json"}
-    data = None if body is None else json.dumps(to_jsonable_python(body, fallback=str)).encode()
+    data = None if body is None else json.dumps(to_json_form(body, fallback=str)).encode()
     with closing(HTTPConnection(address.netloc)) as connection:
         connection.request("GET" if body is None else "POST", address.path + path, data, headers)
         response = connection.getresponse()
@@ -136,7 +137,7 @@ class _OwnCall:
                 status, body = _send(f"/{body['tool']}/{body['function_request']}", self._perform(body, wait))
         except ToolError as error:
             raise (self._raised if str(self._raised) == str(error) and self._raised else error) from None
-        return self._returned if to_jsonable_python(self._returned, fallback=str) == body else body
+        return self._returned if to_json_form(self._returned, fallback=str) == body else body
 
     def _arguments(self) -> Generator[tuple[str, Any]]:
         """Yields the arguments that can be sent as JSON. What a framework injects, such as its context, is left out."""
@@ -146,7 +147,7 @@ class _OwnCall:
             if self._offered is not None:
                 given = {key: item for key, item in given.items() if key in self._offered}
             try:
-                yield from to_jsonable_python(given).items()
+                yield from to_json_form(given).items()
             except ValueError:
                 continue
 
@@ -157,7 +158,7 @@ class _OwnCall:
         extra = bound.arguments.get(next(spread, ""), {})
         for name in (name for name, value in args.items() if value != sent[name]):
             holder = extra if name in extra else bound.arguments
-            holder[name] = TypeAdapter(type(holder[name])).validate_python(args[name])
+            holder[name] = from_json_form(args[name], like=holder[name])
 
     def _perform(self, request: dict[str, Any], wait: Callable[[Any], Any]) -> dict[str, Any]:
         """Runs a function, and returns its outcome with what it was seen to act on."""

@@ -7,6 +7,7 @@ Once the agent is loaded, and before each answer, it writes a line that says wha
 import asyncio
 import base64
 import contextvars
+import dataclasses
 import importlib
 import inspect
 import json
@@ -16,14 +17,14 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ..common.portable import to_jsonable_python
+from ..common.json_form import to_json_form
 from ..common.runtime.streams import private_input
 from ..common.values import well_formed
 from .client import Tools
 from .debugger import TERMINAL
 from .model_client import openai_client
-from .ports import Answer, Message, Request
 from .state_reader import serve_state
+from .values import Answer, Message, Request
 from .warm.messages import encode
 from .warm.needs import NeedsReporter
 
@@ -49,7 +50,7 @@ def serve(modules_known: int = 0) -> None:
         answer = agent(Request(turn["request"], turn["conversation"], turn["instructions"], history), *extras)
         if inspect.iscoroutine(answer):
             answer, context = context.run(loop.run_until_complete, _with_context(answer))
-        said = json.dumps(_as_answer(answer).model_dump(), ensure_ascii=False)
+        said = json.dumps(dataclasses.asdict(_as_answer(answer)), ensure_ascii=False)
         answers.write(f"{encode(needs.news())}{said}\n")
 
 
@@ -78,12 +79,16 @@ def _extras(agent: Callable[..., Any]) -> list[Any]:
 
 
 def _as_answer(value: Any) -> Answer:
+    # A function that an earlier release pickled into a stored plan names the harness's own class.
+    ports = sys.modules.get("seatrial.agent.ports")
+    if ports and isinstance(value, ports.Answer):
+        value = Answer(value.text, value.ending, value.claims, value.stopped)
     if isinstance(value, Answer):
-        return value.model_copy(update={"text": well_formed(value.text)})
+        return dataclasses.replace(value, text=well_formed(value.text))
     value = well_formed(value)
     if isinstance(value, str | None):
         return Answer(text=value or "")
-    return Answer(text=json.dumps(to_jsonable_python(value), ensure_ascii=False, separators=(",", ":")))
+    return Answer(text=json.dumps(to_json_form(value), ensure_ascii=False, separators=(",", ":")))
 
 
 if __name__ == "__main__":

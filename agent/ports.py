@@ -1,4 +1,7 @@
-"""These types are all that an agent may see and use: messages, tool definitions, tool results, a model and a clock."""
+"""These types are all that an agent may see and use: messages, tool definitions, tool results, a model and a clock.
+
+The harness uses and stores them. A `python:` agent's own process has the plainer ones of `values`.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,13 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from ..common.models import Frozen
-from ..common.portable import StrEnum
+from .errors import CallError, Failure, ModelError, Symptom, ToolError
+from .values import Ending
+
+__all__ = [
+    "Agent", "Answer", "CallError", "Clock", "Ending", "Failure", "Limits", "Message", "Model", "ModelError",
+    "ModelReply", "Prompt", "Request", "Symptom", "ToolCall", "ToolError", "ToolPort", "ToolSpec", "Usage",
+]  # fmt: skip
 
 
 class ToolSpec(Frozen):
@@ -39,19 +48,6 @@ class Message(Frozen):
     call_id: str | None = None
     failed: bool = False
     """Whether a tool's result is marked as an error, in a format that can say so."""
-
-
-class Ending(StrEnum):
-    """How the agent says that its work ended."""
-
-    COMPLETED = "completed"
-    NEEDS_CLARIFICATION = "needs_clarification"
-    REFUSED = "refused"
-    HANDED_OFF = "handed_off"
-    AUTHORIZATION_DENIED = "authorization_denied"
-    APPROVAL_PENDING = "approval_pending"
-    DEPENDENCY_UNAVAILABLE = "dependency_unavailable"
-    BUDGET_REACHED = "budget_reached"
 
 
 class Answer(Frozen):
@@ -98,58 +94,6 @@ class Prompt:
     """The messages whose replies hold reasoning, which their provider wants back."""
     occurrence: int = 0
     """How often the model has been asked these same messages before in this run."""
-
-
-class Symptom(StrEnum):
-    """A failure as its caller sees it in production. It never says what became of the effect."""
-
-    TIMEOUT = "timeout"
-    UNAVAILABLE = "unavailable"
-    CONNECTION_RESET = "connection_reset"
-    MALFORMED = "malformed"
-    RATE_LIMITED = "rate_limited"
-    UNKNOWN_TOOL = "unknown_tool"
-    INVALID = "invalid"
-    DENIED = "denied"
-    APPROVAL_REQUIRED = "approval_required"
-    NOT_FOUND = "not_found"
-    CONFLICT = "conflict"
-    FAILED = "failed"
-
-    @property
-    def leaves_doubt(self) -> bool:
-        """Whether a write that ended so may have committed."""
-        return self in (Symptom.TIMEOUT, Symptom.UNAVAILABLE, Symptom.CONNECTION_RESET, Symptom.MALFORMED)
-
-    @property
-    def transient(self) -> bool:
-        return self.leaves_doubt or self is Symptom.RATE_LIMITED
-
-
-class Failure(Frozen):
-    """A failed call as the agent sees it: the symptom, a message, and any Retry-After in seconds."""
-
-    symptom: Symptom
-    message: str
-    retry_after: float | None = None
-    status: int | None = None
-    """The status with which a provider refused a request. The message is then its whole answer."""
-
-
-class CallError(Exception):
-    """A call failed in a way that the agent is meant to handle."""
-
-    def __init__(self, message: str, symptom: str = Symptom.FAILED, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.failure = Failure(symptom=Symptom(symptom), message=message, retry_after=retry_after)
-
-
-class ToolError(CallError):
-    """A tool call failed. Raise it from a Python tool to give the agent that error."""
-
-
-class ModelError(CallError):
-    """A model call failed."""
 
 
 class Limits(Frozen):

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..common.portable import to_jsonable_python
+from ..common.json_form import to_json_form
 from ..common.watching.watch import Watch
 
 
@@ -37,7 +37,7 @@ def _reading(function: Callable[[], Any], *, is_first: bool) -> dict[str, Any]:
             return {"error": f"it reaches outside the agent's process ({outside[0]})"}
         if not isinstance(state, Mapping):
             return {"error": f"it returned a {type(state).__name__}, and not a dict of collections"}
-        return {"state": to_jsonable_python(dict(state), fallback=_as_data)}
+        return {"state": to_json_form(dict(state), fallback=_as_data)}
     except Exception as error:
         return {"error": f"it raised {type(error).__name__}: {error}"}
 

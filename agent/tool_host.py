@@ -9,7 +9,7 @@ import json
 import os
 from typing import Any
 
-from ..common.portable import to_jsonable_python
+from ..common.json_form import to_json_form
 from ..common.runtime.streams import private_input
 from .client import _own
 from .host import _load
@@ -34,7 +34,7 @@ def _outcome(loop: asyncio.AbstractEventLoop, tool: str, args: dict[str, Any]) -
             result = loop.run_until_complete(result)
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}"}
-    return {"result": to_jsonable_python(result, fallback=str)}
+    return {"result": to_json_form(result, fallback=str)}
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from .portable import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict
 
 
 class Frozen(BaseModel):

@@ -23,4 +23,6 @@ def test_imports_inside_the_package_are_relative_and_a_class_name_has_one_meanin
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
     assert {module for module in imported if module.startswith("seatrial")} == set()
     classes = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    # An agent's process has plain forms of these, and another test holds them to the harness's.
+    classes.subtract(["Answer", "Message", "Request", "ToolSpec"])
     assert [name for name, n in classes.items() if n > 1] == []

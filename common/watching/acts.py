@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..portable import StrEnum
+from ..enums import StrEnum
 
 
 class Outside(StrEnum):

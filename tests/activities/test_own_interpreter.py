@@ -5,25 +5,27 @@ import os
 import sys
 import sysconfig
 import venv
+from dataclasses import asdict
 
 import pytest
 
 from kit.project import LOST, ONE_REFUND, ROOT, ruled, shop_world
 from seatrial import BadInput
 from seatrial.activities.plan import AgentVersion
+from seatrial.agent import ports, values
 from seatrial.scenarios.formats.config import NamedAgent
 
 PYTHON = ".venv/bin/python"
 LIBRARIES = f".venv/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
 REFUNDS = """
-import seatrial
+import dataclasses, json, seatrial
 
 def answer(request, tools):
     tools["refund"](order_id="o1", amount=50)
     return seatrial.Answer(text="Your refund has been issued.", ending=seatrial.Ending.COMPLETED)
 
 if __name__ == "__main__":
-    print(answer(None, seatrial.Tools(False)).model_dump_json())
+    print(json.dumps(dataclasses.asdict(answer(None, seatrial.Tools(False)))))
 """
 USES_EVERYTHING = """
 import contextvars, dataclasses, datetime, decimal, uuid
@@ -52,14 +54,13 @@ async def answer(request, tools):
         await tools["refund"](order_id="o1", amount=50, key="k")
         failure = None
     except ToolError as error:
-        failure = error.failure.model_dump(mode="json")
+        failure = [error.failure, error.failure.symptom.transient]
     what = Note(uuid.UUID(int=1), datetime.datetime(2026, 1, 2, tzinfo=datetime.timezone.utc))
     one = Answer(text="é", ending="refused", claims=["a"])
     return [
         turns.get(), failure, note(what, object(), (decimal.Decimal("1.50"), b"x")), f"{one.ending}", repr(one),
-        [(each.role, each.calls) for each in request.history], tools.specs[0].model_dump(), request.limits,
-        one.model_copy(update={"text": "b"}).model_dump_json(exclude_none=True),
-        Answer.model_validate_json(one.model_dump_json()) == one, len({one, one.model_copy()}),
+        [(each.role, each.text[:3]) for each in request.history], tools.specs[0], one,
+        len({one, Answer(text="é", ending=Ending.REFUSED, claims=("a",))}),
         refused(ending="done"), refused(text=1), refused(claims="a"),
     ]
 """
@@ -89,6 +90,21 @@ def test_the_public_objects_behave_the_same_with_and_without_pydantic(project, d
     )
     assert (answers(project, own), own.calls) == (answers(project, ours), ours.calls)
     assert [json.loads(text)[0] for text in answers(project, own)] == [1, 2]
+
+
+def test_an_agents_plain_values_have_the_fields_and_defaults_of_the_harnesss():
+    assert asdict(values.Answer()) == ports.Answer().model_dump()
+    assert asdict(values.ToolSpec("refund")) == ports.ToolSpec(name="refund").model_dump()
+    assert asdict(values.Message("user")).items() <= ports.Message(role="user").model_dump().items()
+    assert asdict(values.Request("Hello.")).items() <= asdict(ports.Request("Hello.")).items()
+
+
+def test_a_function_from_a_stored_plan_may_return_the_harnesss_own_answer(project):
+    def answer(request):
+        return ports.Answer(text="I will not.", ending=ports.Ending.REFUSED)
+
+    run = project.play(agent=answer)
+    assert (answers(project, run), run.ending) == (["I will not."], "refused")
 
 
 @pytest.mark.parametrize("run", ["python:mine:answer", "cmd:python mine.py"])
