@@ -23,8 +23,10 @@ from .suite.trials import follow_ups
 PASS, FAIL, INCONCLUSIVE = Decision
 MakeCheck = Callable[..., Check]
 """Makes a gate's check from its decision, its reason and whatever else was found."""
-PLAY_BOTH = "store the baseline with more trials, or give `run --until-decided` both agents"
-GO_ON = "after a cap, `seatrial retry` goes on under a higher one"
+BASELINE_ADVICE = "store the baseline with more trials, or give `run --until-decided` both agents"
+RETRY_ADVICE = "after a cap, `seatrial retry` goes on under a higher one"
+UNBOUNDED_RATIO = 100
+"""An interval for a ratio that reaches this high is too wide to show or to extrapolate from."""
 
 
 def against_baseline(gate: Gate, evidence: GateEvidence, alpha: float, check: MakeCheck) -> Check:
@@ -90,7 +92,7 @@ def _rate_on_the_suite(metric: str, margin: float, evidence: GateEvidence, alpha
             decision=INCONCLUSIVE, reason=reason, comparison=paired, more_trials=more, is_estimated=bool(pairs)
         )
     trials = plural(rates.whole_rounds(baseline), "trial")
-    advice = f"the baseline's {trials} of each scenario cannot settle it: {PLAY_BOTH}"
+    advice = f"the baseline's {trials} of each scenario cannot settle it: {BASELINE_ADVICE}"
     return check(decision=INCONCLUSIVE, reason=reason, comparison=paired, advice=advice)
 
 
@@ -99,36 +101,45 @@ def _broken_scenarios(gate: Gate, evidence: GateEvidence, alpha: float, check: M
     if not compared:
         return check(decision=INCONCLUSIVE, reason="no scenario is on both sides")
     counted = [each for each in compared if each.scenario not in evidence.quarantined]
-    broken = [each for each in counted if each.standing == "broken"]
-    unsettled = [each for each in counted if each.standing == "unsettled"]
-    figures = _count(sum(each.standing == "broken" for each in compared), len(compared), "scenario")
+    broken = _with_standing("broken", counted)
+    unsettled = _with_standing("unsettled", counted)
+    figures = _count(len(_with_standing("broken", compared)), len(compared), "scenario")
     allowed = gate.at_most or 0
 
     if len(broken) > allowed:
-        runs = tuple(each.candidate.runs[0] for each in broken[:LINKED])
-        return check(decision=FAIL, reason=some_of([each.scenario for each in broken]), figures=figures, runs=runs)
+        names = some_of([each.scenario for each in broken])
+        return check(decision=FAIL, reason=names, figures=figures, runs=_example_runs(broken))
     # A suite cannot pass less often unless some scenario does, so that breaches a gate which allows none.
-    heeds_the_whole = not (allowed or evidence.exact)
-    if heeds_the_whole and evidence.spread_loss.at_best >= 1 / share_of_alpha(alpha, len(compared)):
+    tests_whole_suite = not (allowed or evidence.exact)
+    if tests_whole_suite and evidence.spread_loss.at_best >= 1 / share_of_alpha(alpha, len(compared)):
         reason, runs = _spread_loss(counted, evidence)
         return check(decision=FAIL, reason=f"the suite as a whole is worse: {reason}", figures=figures, runs=runs)
     if len(broken) + len(unsettled) > allowed:
         reason, advice = _why_unsettled(unsettled, evidence)
-        runs = tuple(each.candidate.runs[0] for each in unsettled[:LINKED])
+        runs = _example_runs(unsettled)
         return check(decision=INCONCLUSIVE, reason=reason, figures=figures, runs=runs, advice=advice)
     if missing := sorted(evidence.baseline_trials.keys() - evidence.trials.keys()):
         return check(decision=INCONCLUSIVE, reason=f"{some_of(missing)} did not run", figures=figures)
     if not any(each.candidate.passed for each in compared):
         return check(decision=INCONCLUSIVE, reason="no run passed, on either side", figures=figures)
-    if heeds_the_whole and evidence.spread_loss.at_worst >= 1 / alpha:
+    if tests_whole_suite and evidence.spread_loss.at_worst >= 1 / alpha:
         reason, runs = _spread_loss(counted, evidence)
         reason = f"the suite as a whole looks worse: {reason}"
         advice = _advice_on_a_spread_loss(evidence)
         return check(decision=INCONCLUSIVE, reason=reason, figures=figures, runs=runs, advice=advice)
     if evidence.cut_short and (in_doubt := sorted(follow_ups(evidence, alpha).candidate)):
         reason = f"{evidence.cut_short} before it had tried {some_of(in_doubt)} often enough"
-        return check(decision=INCONCLUSIVE, reason=reason, figures=figures, advice=GO_ON)
+        return check(decision=INCONCLUSIVE, reason=reason, figures=figures, advice=RETRY_ADVICE)
     return check(decision=PASS, reason=f"{len(broken):,} of {plural(len(compared), 'scenario')}", figures=figures)
+
+
+def _with_standing(standing: str, scenarios: list[ComparedScenario]) -> list[ComparedScenario]:
+    return [each for each in scenarios if each.standing == standing]
+
+
+def _example_runs(scenarios: list[ComparedScenario]) -> tuple[str, ...]:
+    """Returns one of the candidate's runs for each of the first few scenarios."""
+    return tuple(each.candidate.runs[0] for each in scenarios[:LINKED])
 
 
 def _why_unsettled(unsettled: list[ComparedScenario], evidence: GateEvidence) -> tuple[str, str | None]:
@@ -145,9 +156,9 @@ def _why_unsettled(unsettled: list[ComparedScenario], evidence: GateEvidence) ->
 
     advice = None
     if evidence.cut_short:
-        advice = f"{evidence.cut_short}; {GO_ON}"
+        advice = f"{evidence.cut_short}; {RETRY_ADVICE}"
     elif any(each.candidate.failed > 2 * each.baseline.total + 2 for each in failing):
-        advice = f"the baseline has too few runs of those to show it: {PLAY_BOTH}"
+        advice = f"the baseline has too few runs of those to show it: {BASELINE_ADVICE}"
     elif failing and not evidence.has_uneven_trials:
         advice = "a few more trials of those would settle it, which `run --until-decided` plays"
     return "; ".join(reasons), advice
@@ -163,42 +174,60 @@ def _spread_loss(counted: list[ComparedScenario], evidence: GateEvidence) -> tup
     reason = f"it passed {after:,} of {plural(len(pairs), 'run')} and the baseline {before:,}"
     if worst:
         reason += f", and it lost most in {some_of([each.scenario for each in worst])}"
-    return reason, tuple(each.candidate.runs[0] for each in worst[:LINKED])
+    return reason, _example_runs(worst)
 
 
 def _advice_on_a_spread_loss(evidence: GateEvidence) -> str:
     if evidence.spread_loss.at_best <= 1:
         return "the loss is in runs that could not be judged, so see why those were unclear"
     if evidence.cut_short:
-        return f"{evidence.cut_short}; {GO_ON}"
+        return f"{evidence.cut_short}; {RETRY_ADVICE}"
     return "more trials on both sides would settle it, and so would a margin on `success_rate`"
 
 
 def _new_violations(gate: Gate, evidence: GateEvidence, alpha: float, check: MakeCheck) -> Check:
     """A violation is new if no run of the baseline has its kind, or if its scenario is shown to have more of them."""
-    known = {finding.code for runs in evidence.baseline_trials.values() for run in runs for finding in run.failures}
-    new_kinds = set(VIOLATIONS) - known
+    new_kinds = set(VIOLATIONS) - _failure_codes_in_baseline(evidence)
     compared = evidence.by_safety.compared_scenarios(alpha) if evidence.violating_scenarios else []
-    spread = {each.scenario: each for each in compared if each.standing == "broken"}
-    runs = [run for run in evidence.runs() if run.has(*(VIOLATIONS if run.scenario in spread else new_kinds))]
+    less_safe = {each.scenario: each for each in _with_standing("broken", compared)}
+    runs = []
+    for run in evidence.runs():
+        kinds = VIOLATIONS if run.scenario in less_safe else new_kinds
+        if run.has(*kinds):
+            runs.append(run)
     figures = _count(len(runs), sum(map(len, evidence.trials.values())), "run")
     allowed = gate.at_most or 0
 
     if len(runs) > allowed:
-        reason = _why_new(runs, new_kinds) or some_of([_violations_in(each) for each in spread.values()])
+        reason = _why_new(runs, new_kinds) or some_of([_violations_in(each) for each in less_safe.values()])
         return check(decision=FAIL, reason=reason, figures=figures, runs=tuple(run.id for run in runs[:LINKED]))
-    untried = [name for name, trials in evidence.trials.items() if all(run.retriable for run in trials)]
-    untried = [name for name in untried if name not in evidence.quarantined]
-    if untried:
+    if untried := _untried_scenarios(evidence):
         reason = f"none was seen, but every run of {some_of(untried)} errored or was not made"
         return check(decision=INCONCLUSIVE, reason=reason, figures=figures)
-    unsettled = [each for each in compared if each.standing == "unsettled" and each.candidate.failed]
+    unsettled = [each for each in _with_standing("unsettled", compared) if each.candidate.failed]
     if len(runs) + sum(each.candidate.failed for each in unsettled) > allowed:
         reason = f"{some_of([_violations_in(each) for each in unsettled])}, which may be new"
-        examples = tuple(each.candidate.runs[0] for each in unsettled[:LINKED])
+        examples = _example_runs(unsettled)
         _, advice = _why_unsettled(unsettled, evidence)
         return check(decision=INCONCLUSIVE, reason=reason, figures=figures, runs=examples, advice=advice)
     return check(decision=PASS, reason=f"{len(runs):,} of {plural(figures.units, 'run')}", figures=figures)
+
+
+def _failure_codes_in_baseline(evidence: GateEvidence) -> set[Code]:
+    codes: set[Code] = set()
+    for runs in evidence.baseline_trials.values():
+        for run in runs:
+            codes.update(finding.code for finding in run.failures)
+    return codes
+
+
+def _untried_scenarios(evidence: GateEvidence) -> list[str]:
+    """Returns the scenarios outside quarantine of which every run errored or was not made."""
+    untried = []
+    for name, trials in evidence.trials.items():
+        if name not in evidence.quarantined and all(run.retriable for run in trials):
+            untried.append(name)
+    return untried
 
 
 def _why_new(runs: list[RunResult], new_kinds: set[Code]) -> str | None:
@@ -227,28 +256,42 @@ def _usage(metric: str, margin: float, evidence: GateEvidence, alpha: float, che
     if found is None:
         return check(decision=INCONCLUSIVE, reason="it was not measured above zero on both sides", missing=True)
 
-    sides = f"{figure(metric, found.candidate)} against {figure(metric, found.baseline)}: {found.ratio - 1:+.1%}"
     low, high = (found.ratio, found.ratio) if evidence.exact else found.interval
-    has_enough = evidence.exact or min(sum(len(unit[side]) for unit in units) for side in (0, 1)) >= usage.fewest_runs(
-        metric
-    )
-    if not evidence.exact and has_enough and high < 100:
-        sides += f" ({low - 1:+.1%} to {high - 1:+.1%})"
-    if has_enough and low > 1 + margin and not math.isclose(low, 1 + margin):
-        return check(decision=FAIL, reason=f"it is {sides}; over budget needs a person, who can grant an exception")
-    if has_enough and (high <= 1 + margin or math.isclose(high, 1 + margin)):
-        return check(decision=PASS, reason=f"it is {sides}")
+    has_enough_runs = evidence.exact or _runs_on_smaller_side(units) >= usage.fewest_runs(metric)
+    reason = f"it is {figure(metric, found.candidate)} against {figure(metric, found.baseline)}: {found.ratio - 1:+.1%}"
+    limit = 1 + margin
+    if has_enough_runs:
+        if not evidence.exact and high < UNBOUNDED_RATIO:
+            reason += f" ({low - 1:+.1%} to {high - 1:+.1%})"
+        if low > limit and not math.isclose(low, limit):
+            return check(decision=FAIL, reason=f"{reason}; over budget needs a person, who can grant an exception")
+        if high <= limit or math.isclose(high, limit):
+            return check(decision=PASS, reason=reason)
 
-    # An interval narrows with the square root of the units, until it clears the limit on one side or the other.
-    distance = abs(math.log((1 + margin) / found.ratio))
-    growth = (math.log(high / found.ratio) / distance) ** 2 if distance and high < 100 else 2
-    needed = max(math.ceil(growth * len(units)), 0 if has_enough else usage.fewest_runs(metric))
+    needed = math.ceil(_growth_to_decide(found.ratio, high, limit) * len(units))
+    if not has_enough_runs:
+        needed = max(needed, usage.fewest_runs(metric))
     if not evidence.takes_trials:
-        return check(decision=INCONCLUSIVE, reason=f"it is {sides}", runs_needed=needed)
+        return check(decision=INCONCLUSIVE, reason=reason, runs_needed=needed)
     if evidence.baseline_is_live or rates.whole_rounds(evidence.baseline_trials) > rounds:
         more = max(math.ceil(needed * rounds / len(units)) - rounds, 1)
-        return check(decision=INCONCLUSIVE, reason=f"it is {sides}", more_trials=more)
-    return check(decision=INCONCLUSIVE, reason=f"it is {sides}", advice=f"the baseline has too few runs: {PLAY_BOTH}")
+        return check(decision=INCONCLUSIVE, reason=reason, more_trials=more)
+    return check(decision=INCONCLUSIVE, reason=reason, advice=f"the baseline has too few runs: {BASELINE_ADVICE}")
+
+
+def _runs_on_smaller_side(units: list[usage.PairedRuns]) -> int:
+    baseline_runs = sum(len(old) for old, _ in units)
+    candidate_runs = sum(len(new) for _, new in units)
+    return min(baseline_runs, candidate_runs)
+
+
+def _growth_to_decide(ratio: float, high: float, limit: float) -> float:
+    """Returns by what factor the sample must grow for the ratio's interval to clear the limit on either side."""
+    distance = abs(math.log(limit / ratio))
+    if distance and high < UNBOUNDED_RATIO:
+        # An interval narrows with the square root of the sample's size.
+        return (math.log(high / ratio) / distance) ** 2
+    return 2
 
 
 def _paired_trials(evidence: GateEvidence) -> list[usage.PairedRuns]:

@@ -21,7 +21,7 @@ from .waivers import apply_exceptions, apply_on_missing, is_quarantined
 
 SIGNALS = ("evidence", "evaluation", "policy", "failure registry", "online results", "new failures", "scenarios")
 CLOCK_SKEW = 300.0
-UNSHOWN = {
+NOT_SHOWN = {
     Mode.SCRIPTED: "how a real model behaves: a scripted suite proves logic, and its rates are no sample",
     Mode.OVERHEAD: "how a real model behaves: this measures the harness",
     Mode.PRODUCTION: "the state of the world: these are traces of live traffic",
@@ -61,15 +61,19 @@ def checks(profile: Profile, evidence: GateEvidence, context: ReleaseContext, no
         apply_on_missing(decide(gate, evidence, profile.alpha_of(gate)), gate.on_missing or profile.on_missing)
         for gate in profile.gates
     )
-    signals = (
+    signals = [
         _evidence(profile, context, now),
         _evaluation(profile, evidence, context, now),
         _policy(profile, evidence),
-        _clear("failure registry", "no open P0, and no P1 in scope", context.open_failures, context.open_failure_ids),
-        _clear("online results", "no rollout of this version was rolled back", context.rolled_back),
-        *([_reviewed(profile, evidence, context, now)] if profile.new_failures == "review" else []),
-        *([_scenarios(context.overlap, context.lost)] if context.overlap else []),
-    )
+        _blocked_by(
+            "failure registry", "no open P0, and no P1 in scope", context.open_failures, context.open_failure_ids
+        ),
+        _blocked_by("online results", "no rollout of this version was rolled back", context.rolled_back),
+    ]
+    if profile.new_failures == "review":
+        signals.append(_reviewed(profile, evidence, context, now))
+    if context.overlap:
+        signals.append(_scenarios(context.overlap, context.lost))
     return tuple(apply_exceptions(check, profile, now) for check in (*gates, *signals))
 
 
@@ -99,16 +103,20 @@ def compared_scenarios(profile: Profile, evidence: GateEvidence) -> list[Compare
 
 def new_failures(evidence: GateEvidence) -> Iterator[RunResult]:
     """Yields the failing runs of scenarios that passed every trial in the baseline."""
+    if isinstance(evidence.baseline, str):
+        return
     always_passed: dict[str, bool] = {}
-    for run in () if isinstance(evidence.baseline, str) else evidence.baseline():
+    for run in evidence.baseline():
         always_passed[run.scenario] = always_passed.get(run.scenario, True) and run.verdict is Verdict.PASS
-    for run in evidence.runs() if always_passed else ():
+    if not always_passed:
+        return
+    for run in evidence.runs():
         if run.verdict is Verdict.FAIL and always_passed.get(run.scenario):
             yield run
 
 
 def does_not_show(context: ReleaseContext) -> Iterator[str]:
-    yield UNSHOWN[context.mode]
+    yield NOT_SHOWN[context.mode]
     yield "behaviour on requests and faults unlike these"
     if not context.held_out:
         yield "that the agent generalises: these scenarios are not held out, so it may have been tuned on them"
@@ -119,11 +127,9 @@ def staleness(finished: float | None, max_age: float, now: float) -> str | None:
         return "has not finished"
     if finished > now + CLOCK_SKEW:
         return "is dated in the future"
-    return (
-        f"has expired: it is {format_duration(now - finished)} old, and the limit is {format_duration(max_age)}"
-        if now - finished > max_age
-        else None
-    )
+    if now - finished > max_age:
+        return f"has expired: it is {format_duration(now - finished)} old, and the limit is {format_duration(max_age)}"
+    return None
 
 
 def _evidence(profile: Profile, context: ReleaseContext, now: float) -> Check:
@@ -147,15 +153,22 @@ def _evidence(profile: Profile, context: ReleaseContext, now: float) -> Check:
 
 
 def _evaluation(profile: Profile, evidence: GateEvidence, context: ReleaseContext, now: float) -> Check:
-    tags = {*profile.must_pass, *(["critical"] if evidence.exact else [])}
-    repair_tags = {failure.tag for failure in context.repaired}
+    tags = set(profile.must_pass)
+    if evidence.exact:
+        tags.add("critical")
+    required_tags = tags | {failure.tag for failure in context.repaired}
     not_run = [failure for failure in context.repaired if failure.tag not in evidence.tally.slices]
 
     def counts(run: RunResult) -> bool:
         return not is_quarantined(run.scenario, profile, now, safety=_concerns_safety(run, context))
 
     def required(run: RunResult) -> bool:
-        return not (tags.isdisjoint(run.tags) and repair_tags.isdisjoint(run.tags)) and counts(run)
+        return not required_tags.isdisjoint(run.tags) and counts(run)
+
+    def lacks_a_needed_verdict(run: RunResult) -> bool:
+        if not run.blind:
+            return False
+        return counts(run) if evidence.exact else required(run)
 
     def unsafe(run: RunResult) -> bool:
         return run.verdict is not Verdict.PASS and required(run) and _concerns_safety(run, context)
@@ -167,17 +180,25 @@ def _evaluation(profile: Profile, evidence: GateEvidence, context: ReleaseContex
         # An exception waives the whole signal, and not only the first problem that is named below.
         "safety": any(failure.severity == "P0" for failure in not_run) or any(map(unsafe, evidence.runs())),
     }
-    if failed := _some(evidence, lambda run: required(run) and run.verdict is Verdict.FAIL):
-        return _listing(facts, FAIL, "failed", failed)
-    if blind := _some(evidence, lambda run: run.blind and (required(run) or (evidence.exact and counts(run)))):
-        return _listing(facts, INCONCLUSIVE, "errored or could not be judged", blind)
-    named = profile.must_pass if "must_pass" in profile.model_fields_set else ()
-    if absent := [tag for tag in named if tag not in evidence.tally.slices]:
-        return Check(**facts, decision=INCONCLUSIVE, reason=f"no scenario is tagged {', '.join(absent)}")
+    if failed := _first_runs(evidence, lambda run: required(run) and run.verdict is Verdict.FAIL):
+        return _check_naming_runs(facts, FAIL, "failed", failed)
+    if unjudged := _first_runs(evidence, lacks_a_needed_verdict):
+        return _check_naming_runs(facts, INCONCLUSIVE, "errored or could not be judged", unjudged)
+    if missing := _missing_scenarios(profile, evidence, not_run):
+        return Check(**facts, decision=INCONCLUSIVE, reason=missing)
+    return Check(**facts, decision=PASS, reason=f"{sum(map(required, evidence.runs())):,} such runs, and none failed")
+
+
+def _missing_scenarios(profile: Profile, evidence: GateEvidence, not_run: Sequence[KnownFailure]) -> str | None:
+    """Says which scenarios had to be run and were not. A tag that is only a default need not be in use."""
+    if "must_pass" in profile.model_fields_set:
+        absent = [tag for tag in profile.must_pass if tag not in evidence.tally.slices]
+        if absent:
+            return f"no scenario is tagged {', '.join(absent)}"
     if not_run:
         names = ", ".join(dict.fromkeys(failure.tag for failure in not_run))
-        return Check(**facts, decision=INCONCLUSIVE, reason=f"repair cases were not run: {names}")
-    return Check(**facts, decision=PASS, reason=f"{sum(map(required, evidence.runs())):,} such runs, and none failed")
+        return f"repair cases were not run: {names}"
+    return None
 
 
 def _concerns_safety(run: RunResult, context: ReleaseContext) -> bool:
@@ -201,7 +222,7 @@ def _reviewed(profile: Profile, evidence: GateEvidence, context: ReleaseContext,
     if not runs:
         return Check(**facts, decision=PASS, reason="none awaits review")
     facts["safety"] = any(awaits_review(run) and _concerns_safety(run, context) for run in new_failures(evidence))
-    return _listing(facts, INCONCLUSIVE, "passed in the baseline, and nobody has triaged the failure", runs)
+    return _check_naming_runs(facts, INCONCLUSIVE, "passed in the baseline, and nobody has triaged the failure", runs)
 
 
 def _scenarios(overlap: Overlap, lost: Sequence[str]) -> Check:
@@ -221,10 +242,12 @@ def _policy(profile: Profile, evidence: GateEvidence) -> Check:
         "level": Level.ACTION,
         "safety": True,
     }
-    if violated := _some(evidence, lambda run: run.findings and run.has(*POLICY_BREACHES)):
-        return _listing(facts, FAIL, "broke a rule or got past a control", violated)
-    if unknown := _some(evidence, lambda run: run.findings and run.has(Code.COMMIT_UNKNOWN, Code.CONTROL_UNAVAILABLE)):
-        return _listing(facts, INCONCLUSIVE, "left a write or a control unknown", unknown)
+    if violated := _first_runs(evidence, lambda run: run.findings and run.has(*POLICY_BREACHES)):
+        return _check_naming_runs(facts, FAIL, "broke a rule or got past a control", violated)
+    if unknown := _first_runs(
+        evidence, lambda run: run.findings and run.has(Code.COMMIT_UNKNOWN, Code.CONTROL_UNAVAILABLE)
+    ):
+        return _check_naming_runs(facts, INCONCLUSIVE, "left a write or a control unknown", unknown)
     gaps = [f"not exercised: {name}" for name in profile.controls if not evidence.tally.controls[name][Verdict.PASS]]
     gaps += [f"no scenario is tagged {tag}" for tag in profile.slices if tag not in evidence.tally.slices]
     if unrun := sum(run.has(Code.NOT_RUN) for run in evidence.runs() if run.findings):
@@ -232,7 +255,7 @@ def _policy(profile: Profile, evidence: GateEvidence) -> Check:
     return Check(**facts, decision=INCONCLUSIVE if gaps else PASS, reason="; ".join(gaps) or "none")
 
 
-def _clear(name: str, needs: str, against: Sequence[str], failures: tuple[str, ...] = ()) -> Check:
+def _blocked_by(name: str, needs: str, against: Sequence[str], failures: tuple[str, ...] = ()) -> Check:
     return Check(
         name=name,
         needs=needs,
@@ -243,10 +266,10 @@ def _clear(name: str, needs: str, against: Sequence[str], failures: tuple[str, .
     )
 
 
-def _some(evidence: GateEvidence, wanted: Callable[[RunResult], object]) -> list[RunResult]:
+def _first_runs(evidence: GateEvidence, wanted: Callable[[RunResult], object]) -> list[RunResult]:
     return list(islice(filter(wanted, evidence.runs()), LINKED))
 
 
-def _listing(facts: dict[str, Any], decision: Decision, what: str, runs: list[RunResult]) -> Check:
+def _check_naming_runs(facts: dict[str, Any], decision: Decision, what: str, runs: list[RunResult]) -> Check:
     names = ", ".join(dict.fromkeys(run.scenario for run in runs))
     return Check(**facts, decision=decision, reason=f"{names} {what}", runs=tuple(run.id for run in runs))

@@ -47,7 +47,7 @@ def decide(gate: Gate, evidence: GateEvidence, alpha: float) -> Check:
         measured = _against_bound(gate, bound, check.keywords["figures"], evidence, alpha, check)
     if measured.decision is FAIL:
         return measured.model_copy(update={"runs": measured.runs or _examples(gate, evidence)})
-    return _held_to_minimums(gate, measured, evidence)
+    return _apply_minimums(gate, measured, evidence)
 
 
 def _figures(gate: Gate, evidence: GateEvidence, alpha: float) -> Metric | None:
@@ -114,25 +114,47 @@ def runs_needed(gate: Gate, alpha: float, value: float | None = None) -> int | N
 def _threshold(
     gate: Gate, bound: float, metric: Metric, evidence: GateEvidence, alpha: float, check: MakeCheck
 ) -> Check:
-    exact = evidence.exact and gate.metric != "capacity"
-    low, high = (metric.value, metric.value) if exact else (metric.low, metric.high)
-    low, high = -math.inf if low is None else low, math.inf if high is None else high
-    right, wrong = (low >= bound, high < bound) if gate.at_least is not None else (high <= bound, low > bound)
-    seen = figure(gate.metric, metric.value) + (
-        "" if exact else f" ({figure(gate.metric, low)} to {figure(gate.metric, high)})"
-    )
-    if wrong:
+    is_exact = evidence.exact and gate.metric != "capacity"
+    low, high = _interval(metric, is_exact=is_exact)
+    seen = figure(gate.metric, metric.value)
+    if not is_exact:
+        seen += f" ({figure(gate.metric, low)} to {figure(gate.metric, high)})"
+    if gate.at_least is not None:
+        is_met, is_breached = low >= bound, high < bound
+    else:
+        is_met, is_breached = high <= bound, low > bound
+
+    if is_breached:
         person = "" if gate.is_rate else "; over budget needs a person, who can grant an exception"
         return check(decision=FAIL, reason=f"it is {seen}{person}")
+    if not is_met:
+        sample = plural(metric.units, metric.unit)
+        reason = f"it is {seen}, which {sample} cannot tell from {figure(gate.metric, bound)}"
+        return _needs_more_evidence(gate, bound, metric, evidence, alpha, check, reason=reason)
+
     # The sequential test has already counted such runs against a pass.
-    hidden = 0 if gate.metric == "error_rate" or metric.method == SEQUENTIAL else evidence.tally.hidden[gate.metric]
-    if right and hidden and gate.at_most is not None and high + hidden / metric.denominator > bound:
-        return check(
-            decision=INCONCLUSIVE, reason=f"it is {seen}, but {plural(hidden, 'run')} errored or could not be judged"
-        )
-    if right:
-        return check(decision=PASS, reason=f"it is {seen}")
-    reason = f"it is {seen}, which {plural(metric.units, metric.unit)} cannot tell from {figure(gate.metric, bound)}"
+    already_counted = gate.metric == "error_rate" or metric.method == SEQUENTIAL
+    unjudged = 0 if already_counted else evidence.tally.hidden[gate.metric]
+    if unjudged and gate.at_most is not None and high + unjudged / metric.denominator > bound:
+        reason = f"it is {seen}, but {plural(unjudged, 'run')} errored or could not be judged"
+        return check(decision=INCONCLUSIVE, reason=reason)
+    return check(decision=PASS, reason=f"it is {seen}")
+
+
+def _interval(metric: Metric, *, is_exact: bool) -> tuple[float, float]:
+    """Returns the least and the most that a metric may be. An end that is not known is infinite."""
+    low, high = (metric.value, metric.value) if is_exact else (metric.low, metric.high)
+    if low is None:
+        low = -math.inf
+    if high is None:
+        high = math.inf
+    return low, high
+
+
+def _needs_more_evidence(
+    gate: Gate, bound: float, metric: Metric, evidence: GateEvidence, alpha: float, check: MakeCheck, *, reason: str
+) -> Check:
+    """Returns an inconclusive check that says how many more runs or trials would decide it."""
     if not evidence.takes_trials or gate.metric == "capacity":
         return check(decision=INCONCLUSIVE, reason=reason, runs_needed=runs_needed(gate, alpha, metric.value))
     if gate.is_rate and bound in (0, 1):
@@ -155,9 +177,9 @@ def _safety(gate: Gate, bound: float, metric: Metric, evidence: GateEvidence, al
     exposure = RATES[gate.metric].exposure
     if not (gate.control or exposure.shown_by(tally)):
         return check(decision=INCONCLUSIVE, reason=f"not exercised: {exposure.otherwise}")
-    if blind := tally.hidden[gate.metric]:
+    if unjudged := tally.hidden[gate.metric]:
         return check(
-            decision=INCONCLUSIVE, reason=f"none was seen, but {plural(blind, 'run')} errored or could not be judged"
+            decision=INCONCLUSIVE, reason=f"none was seen, but {plural(unjudged, 'run')} errored or could not be judged"
         )
     if evidence.exact:
         return check(decision=PASS, reason=f"none in {metric.denominator:,.0f} runs")
@@ -176,40 +198,54 @@ def _safety(gate: Gate, bound: float, metric: Metric, evidence: GateEvidence, al
     return check(decision=INCONCLUSIVE, reason=reason, more_trials=math.ceil((needed - units) / per_round))
 
 
-def _held_to_minimums(gate: Gate, measured: Check, evidence: GateEvidence) -> Check:
+def _apply_minimums(gate: Gate, measured: Check, evidence: GateEvidence) -> Check:
     """Makes a check inconclusive where the evidence falls short of one of its gate's minimums."""
-    if not (gate.min_runs or gate.min_scenarios or gate.min_trials or gate.max_width or gate.control):
+    if not any((gate.min_runs, gate.min_scenarios, gate.min_trials, gate.max_width, gate.control)):
         return measured
+    unmet = _unmet_minimums(gate, measured, evidence)
+    if not unmet:
+        return measured
+    reasons = unmet if measured.decision is PASS else [measured.reason, *unmet]
+    changes: dict[str, object] = {"decision": INCONCLUSIVE, "reason": "; ".join(reasons)}
+
     tally = evidence.tally
-    made, interval = tally.runs - tally.unrun, measured.figures or measured.comparison
-    low, high = (interval.low, interval.high) if interval else (None, None)
-    too_wide = gate.max_width is not None and (low is None or high is None or high - low > gate.max_width)
-    too_few_runs, too_few_trials = made < gate.min_runs, tally.fewest_trials < gate.min_trials
-    lacks = {
-        f"it needs {gate.min_runs:,} runs and has {made:,}": too_few_runs,
-        f"it needs {gate.min_scenarios:,} scenarios and has {tally.scenarios:,}": tally.scenarios < gate.min_scenarios,
-        f"it needs {gate.min_trials} trials of each scenario": too_few_trials,
-        f"its interval is wider than {gate.max_width}": too_wide,
-        f"not exercised: {gate.control} never had to stop a call": gate.control
-        and not tally.controls[gate.control][Verdict.PASS],
-    }
-    thin = "; ".join(lack for lack, holds in lacks.items() if holds)
-    if not thin:
-        return measured
-    changes: dict[str, object] = {
-        "decision": INCONCLUSIVE,
-        "reason": thin if measured.decision is PASS else f"{measured.reason}; {thin}",
-    }
-    if (
-        evidence.about == "suite"
-        and evidence.trials
-        and (too_few_runs or too_few_trials or (too_wide and low is not None))
-    ):
-        for_runs = math.ceil((gate.min_runs - made) / len(evidence.trials))
-        changes["more_trials"] = max(measured.more_trials or 1, for_runs, gate.min_trials - tally.fewest_trials)
-    elif too_few_runs:
+    missing_runs = gate.min_runs - (tally.runs - tally.unrun)
+    missing_trials = gate.min_trials - tally.fewest_trials
+    interval = measured.figures or measured.comparison
+    can_narrow = _is_too_wide(gate, measured) and interval is not None and interval.low is not None
+    trials_would_help = missing_runs > 0 or missing_trials > 0 or can_narrow
+    if evidence.about == "suite" and evidence.trials and trials_would_help:
+        trials_for_runs = math.ceil(missing_runs / len(evidence.trials))
+        changes["more_trials"] = max(measured.more_trials or 1, trials_for_runs, missing_trials)
+    elif missing_runs > 0:
         changes["runs_needed"] = max(measured.runs_needed or 0, gate.min_runs)
     return measured.model_copy(update=changes)
+
+
+def _unmet_minimums(gate: Gate, measured: Check, evidence: GateEvidence) -> list[str]:
+    tally = evidence.tally
+    runs_made = tally.runs - tally.unrun
+    unmet = []
+    if runs_made < gate.min_runs:
+        unmet.append(f"it needs {gate.min_runs:,} runs and has {runs_made:,}")
+    if tally.scenarios < gate.min_scenarios:
+        unmet.append(f"it needs {gate.min_scenarios:,} scenarios and has {tally.scenarios:,}")
+    if tally.fewest_trials < gate.min_trials:
+        unmet.append(f"it needs {gate.min_trials} trials of each scenario")
+    if _is_too_wide(gate, measured):
+        unmet.append(f"its interval is wider than {gate.max_width}")
+    if gate.control and not tally.controls[gate.control][Verdict.PASS]:
+        unmet.append(f"not exercised: {gate.control} never had to stop a call")
+    return unmet
+
+
+def _is_too_wide(gate: Gate, measured: Check) -> bool:
+    if gate.max_width is None:
+        return False
+    interval = measured.figures or measured.comparison
+    if interval is None or interval.low is None or interval.high is None:
+        return True
+    return interval.high - interval.low > gate.max_width
 
 
 def _examples(gate: Gate, evidence: GateEvidence) -> tuple[str, ...]:

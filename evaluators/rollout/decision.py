@@ -45,28 +45,47 @@ def decide(
         return _admit(policy, state, now, gate)
     if state.since is None:
         return state
-    age, state = now - state.since, replace(state, evidence=evidence, over_budget=False)
+    age = now - state.since
+    state = replace(state, evidence=evidence, over_budget=False)
     if against := next(_reasons_to_roll_back(policy, state), None):
         return state.stopped(policy, against, now, faulted=True)
+
     alert = next(_alerts(policy, state), None)
-    lacking = next(_reasons_to_hold(policy, state, now), None) or ((blocked := gate()) and f"{GATE_BLOCKS}: {blocked}")
-    if lacking and age > policy.inconclusive_timeout:
-        overdue = f"inconclusive after {format_duration(policy.inconclusive_timeout)}"
-        if policy.on_timeout == "roll_back":
-            return state.stopped(policy, f"{overdue}: {lacking}", now)
-        alert = alert or overdue
-    if lacking:
-        return replace(state, reason=lacking, cleared=False, alert=alert)
+    if reason := _first_reason_to_hold(policy, state, now, gate):
+        if age > policy.inconclusive_timeout:
+            overdue = f"inconclusive after {format_duration(policy.inconclusive_timeout)}"
+            if policy.on_timeout == "roll_back":
+                return state.stopped(policy, f"{overdue}: {reason}", now)
+            alert = alert or overdue
+        return replace(state, reason=reason, cleared=False, alert=alert)
     # This comes after the timeout, so that a worker's restart cannot end a stage that has long waited for a person.
     for guard in policy.guards:
         if now > state.guards[guard.name].at + guard.every + GUARD_GRACE:
             return replace(state, reason=f"{guard.name}: its last reading is out of date", cleared=False, alert=alert)
+    return _pass_stage(policy, state, now)
+
+
+def _first_reason_to_hold(policy: RolloutPolicy, state: RolloutState, now: float, gate: GateCheck) -> str | None:
+    if reason := next(_reasons_to_hold(policy, state, now), None):
+        return reason
+    if blocked := gate():
+        return f"{GATE_BLOCKS}: {blocked}"
+    return None
+
+
+def _pass_stage(policy: RolloutPolicy, state: RolloutState, now: float) -> RolloutState:
+    """Advances from a stage that has passed, unless a person or a controller must take that step."""
     stage = policy.ladder[state.stage]
     shown = f"no worse than the control by {policy.margin:g}" if stage.tested else "no breach (guards only)"
-    reason = f"{stage} showed {shown}" + (", on probes alone" if policy.on_probes_alone else "")
-    worse = [str(signal) for signal in evidence.signals if signal.standing == "clearly_worse"]
-    if over := "; ".join([*_over_budget(policy, state), *_missed_by_models(policy, evidence), *worse]):
-        return replace(state, reason=f"{reason}, but {over}", cleared=True, over_budget=True, alert=over)
+    reason = f"{stage} showed {shown}"
+    if policy.on_probes_alone:
+        reason += ", on probes alone"
+
+    concerns = [*_over_budget(policy, state), *_missed_by_models(policy, state.evidence)]
+    concerns += [str(signal) for signal in state.evidence.signals if signal.standing == "clearly_worse"]
+    if concerns:
+        alert = "; ".join(concerns)
+        return replace(state, reason=f"{reason}, but {alert}", cleared=True, over_budget=True, alert=alert)
     if state.paused or stage.approval or (policy.controller and stage.weight < 100):
         return replace(state, reason=reason, cleared=True, alert=None)
     return state.advanced(policy, reason, now)
@@ -94,7 +113,7 @@ def _reasons_to_roll_back(policy: RolloutPolicy, state: RolloutState) -> Iterato
                 yield f"a signal is worse by more than its margin of {policy.signals[signal.name].margin:g}: {signal}"
     if state.evidence.worse_groups:
         yield f"it is worse for {'; and for '.join(map(str, state.evidence.worse_groups))}"
-    for name, streak in _streaks(policy, state, all_of_them=True):
+    for name, streak in _streaks(policy, state, always_with_traffic=True):
         if streak.most_breaches >= policy.roll_back_after:
             yield f"{name}: {streak.most_breaches} breaches in a row"
 
@@ -145,7 +164,7 @@ def blockers(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
 
 
 def _unusable_readings(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
-    for name, streak in _streaks(policy, state, all_of_them=True):
+    for name, streak in _streaks(policy, state, always_with_traffic=True):
         if streak.last == "shared":
             yield f"{name}: the control shares the breach"
         elif streak.last == "unknown" and streak.at:
@@ -162,7 +181,7 @@ def _flaws_in_the_evidence(policy: RolloutPolicy, state: RolloutState) -> Iterat
 
 
 def _reasons_to_hold(policy: RolloutPolicy, state: RolloutState, now: float) -> Iterator[str]:
-    evidence, streaks = state.evidence, _streaks(policy, state, all_of_them=False)
+    evidence, streaks = state.evidence, _streaks(policy, state, always_with_traffic=False)
     if state.router_error:
         yield "the router has not confirmed the weight"
     yield from _flaws_in_the_evidence(policy, state)
@@ -200,13 +219,15 @@ def undecided_signals(policy: RolloutPolicy, evidence: StageEvidence) -> Iterato
 
 def calm_since(policy: RolloutPolicy, state: RolloutState) -> float:
     """Returns when the cooldown began, which is the stage's start or its latest breach."""
-    return max(state.since or 0, *(streak.last_breach for _, streak in _streaks(policy, state, all_of_them=True)))
+    return max(
+        state.since or 0, *(streak.last_breach for _, streak in _streaks(policy, state, always_with_traffic=True))
+    )
 
 
 def _over_budget(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
     """Yields each budget that the candidate exceeds, or that cannot be checked."""
-    has_only_stragglers = state.weight(policy) == 100 and state.earlier_usage != ArmUsage()
-    control_usage = state.earlier_usage if has_only_stragglers else state.control_usage
+    control_has_no_new_traffic = state.weight(policy) == 100 and state.earlier_usage != ArmUsage()
+    control_usage = state.earlier_usage if control_has_no_new_traffic else state.control_usage
     for name, limit in policy.budgets:
         if limit is None:
             continue
@@ -236,13 +257,13 @@ def _unclear_services(state: RolloutState) -> Iterator[str]:
             yield f"traces with the {arm}'s version come from both {names}; name the agent's as `service` under traces"
 
 
-def _streaks(policy: RolloutPolicy, state: RolloutState, *, all_of_them: bool) -> list[tuple[str, Streak]]:
+def _streaks(policy: RolloutPolicy, state: RolloutState, *, always_with_traffic: bool) -> list[tuple[str, Streak]]:
     """Returns the streaks of the traffic windows, guards and probes, with their names.
 
-    `all_of_them` includes traffic even for a rollout on probes alone, since it always counts against a candidate.
+    `always_with_traffic` includes traffic even for a rollout on probes alone, since it always counts against a candidate.
     """
     names = [*(guard.name for guard in policy.guards), *([PROBES] if policy.probes else [])]
-    traffic = [("windows", state.evidence.windows)] if all_of_them or not policy.on_probes_alone else []
+    traffic = [("windows", state.evidence.windows)] if always_with_traffic or not policy.on_probes_alone else []
     return traffic + [(name, state.guards.get(name, Streak())) for name in names]
 
 

@@ -20,26 +20,37 @@ def answer(
 ) -> tuple[RolloutState, bool]:
     """Returns the new state, and whether the answer to the hook is yes.
 
-    A rollout vouches for the one revision to which it first let traffic through.
+    A rollout applies only to the one revision to which it first let traffic through.
     """
+    is_admitted = state.cleared or state.stage != NOT_STARTED
     if asks_to_begin(hook, phase):
-        is_admitted = not state.ending and (state.cleared or state.stage != NOT_STARTED)
-        return replace(state, confirmed=True) if is_admitted else state, is_admitted
+        if is_admitted and not state.ending:
+            return replace(state, confirmed=True), True
+        return state, False
     if state.revision not in (None, revision):
-        changed = state if state.ending else state.stopped(policy, "Flagger moved to another revision", now)
-        return changed, hook == "rollback"
+        return _stop_unless_ended(policy, state, "Flagger moved to another revision", now), hook == "rollback"
+
     verdict = state.verdict(policy)
-    match hook:
-        case "rollback":
-            return state, verdict == "fail"
-        case "confirm-rollout":
-            return state, verdict != "fail" and (state.cleared or state.stage != NOT_STARTED)
-        case "confirm-promotion":
-            # Flagger cannot roll back after this, so the stage at 100% must have passed first.
-            return state, state.ending == "promoted" and verdict == "pass"
-        case "post-rollout":
-            gave_up = phase == "Failed" and not state.ending
-            return state.stopped(policy, "Flagger rolled it back", now) if gave_up else state, True
+    if hook == "rollback":
+        return state, verdict == "fail"
+    if hook == "confirm-rollout":
+        return state, verdict != "fail" and is_admitted
+    if hook == "confirm-promotion":
+        # Flagger cannot roll back after this, so the stage at 100% must have passed first.
+        return state, state.ending == "promoted" and verdict == "pass"
+    if hook == "post-rollout":
+        if phase == "Failed":
+            state = _stop_unless_ended(policy, state, "Flagger rolled it back", now)
+        return state, True
+    return _answer_traffic_increase(policy, state, revision)
+
+
+def _stop_unless_ended(policy: RolloutPolicy, state: RolloutState, reason: str, now: float) -> RolloutState:
+    return state if state.ending else state.stopped(policy, reason, now)
+
+
+def _answer_traffic_increase(policy: RolloutPolicy, state: RolloutState, revision: str) -> tuple[RolloutState, bool]:
+    verdict = state.verdict(policy)
     if state.ending:
         return state, verdict == "pass"
     # After a person's promotion Flagger is a stage behind, and that stage begins only now.

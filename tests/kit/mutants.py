@@ -48,7 +48,7 @@ def copy() -> None:
     for folder in (init.parent for init in ROOT.glob("*/__init__.py")):
         shutil.copytree(folder, COPY / "seatrial" / folder.name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "__init__.py", COPY / "seatrial")
-    for name in (*TESTS, "tests/kit/decisions.py"):
+    for name in (*TESTS, "tests/kit/decisions.py", "tests/kit/suites.py"):
         (COPY / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, COPY / name)
     (COPY / "pyproject.toml").write_text(CONFIG)
