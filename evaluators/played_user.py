@@ -29,7 +29,7 @@ def without_the_users_faults(
     findings: list[Finding], run: RunRecord, expect: Expectations, stance: Stance
 ) -> list[Finding]:
     """Returns the findings, less those that come only of how the played user left."""
-    if not (run.user_turns and run.user_turns[-1].leaves and run.answer) or run.cut_off:
+    if run.answer is None or not _user_left(run):
         return findings
     last = run.user_turns[-1]
     if last.text and not any(call.seq > last.seq for call in run.calls):
@@ -40,8 +40,18 @@ def without_the_users_faults(
         return findings
     message = f"the played user left without answering the agent's question, and so {unfinished[0].message}"
     early = Code.USER_LEFT_EARLY.found(f"{message}; run it again, or give another --user-model", run.answer.seq)
-    others = [each for each in findings if each not in unfinished]
-    return [early, *(each for each in others if each.code is not Code.UNCLEAR_ANSWER or each.severity != "warn")]
+    others = [each for each in findings if each not in unfinished and not _warns_of_an_unclear_answer(each)]
+    return [early, *others]
+
+
+def _user_left(run: RunRecord) -> bool:
+    if run.cut_off or not run.user_turns:
+        return False
+    return run.user_turns[-1].leaves
+
+
+def _warns_of_an_unclear_answer(finding: Finding) -> bool:
+    return finding.code is Code.UNCLEAR_ANSWER and finding.severity == "warn"
 
 
 def _is_unfinished(finding: Finding, run: RunRecord) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from ...common.formatting import some_of
-from ...evaluators.run.judge import judge
+from ...evaluators.run.judge import RunIdentity, judge
 from ...evidence.record import idle_run
 from ...evidence.verdicts import Verdict
 from ...scenarios.formats.scenario import Case
@@ -40,4 +40,4 @@ def _passes_by_doing_nothing(case: Case) -> bool:
         # Calls of real tools are not made until the scenario is run, so their outcome is not known yet.
         return False
     run = idle_run(case.setting, {name: case.state.get(name, []) for name in case.world.collections})
-    return judge(run, case.scenario.expect, id="", scenario="").verdict is Verdict.PASS
+    return judge(run, case.scenario.expect, RunIdentity(id="", scenario="")).verdict is Verdict.PASS

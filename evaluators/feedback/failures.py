@@ -61,7 +61,7 @@ def repaired(registry: Sequence[KnownFailure], scope: Collection[str]) -> list[K
     """Returns the failures whose repair scenarios a release must pass. Closing one does not end that."""
     by_id = {failure.id: failure for failure in registry}
     standings = [standing_of(failure, by_id) for failure in registry]
-    return [failure for failure in standings if failure.state in REPAIRED and _is_grave(failure, scope)]
+    return [failure for failure in standings if failure.state in REPAIRED and _is_severe(failure, scope)]
 
 
 def standing_of(failure: KnownFailure, by_id: Mapping[str, KnownFailure]) -> KnownFailure:
@@ -80,7 +80,7 @@ def standing_of(failure: KnownFailure, by_id: Mapping[str, KnownFailure]) -> Kno
 
 def blocks(failure: KnownFailure, scope: Collection[str], now: float) -> bool:
     """Whether a failure blocks a release: an open P0 always does, and an open P1 does if it is in scope."""
-    return is_open(failure, now) and _is_grave(failure, scope)
+    return is_open(failure, now) and _is_severe(failure, scope)
 
 
 def is_open(failure: KnownFailure, now: float) -> bool:
@@ -98,7 +98,7 @@ def _is_set_aside(failure: KnownFailure, now: float) -> bool:
     return in_period and (failure.severity != "P0" or failure.approved_by is not None)
 
 
-def _is_grave(failure: KnownFailure, scope: Collection[str]) -> bool:
+def _is_severe(failure: KnownFailure, scope: Collection[str]) -> bool:
     """A P1 with no tags counts as in scope, since nothing shows otherwise."""
     in_scope = not scope or not failure.tags or not set(scope).isdisjoint(failure.tags)
     return failure.severity == "P0" or (failure.severity == "P1" and in_scope)

@@ -60,31 +60,43 @@ def _claim(question: Question, passages: list[str], score: Scorer) -> Stance:
 
 
 def _completion(question: Question, passages: list[str], score: Scorer) -> Stance:
-    wording, leans_done, stances = guess_completion(question.text, question.pattern), False, []
+    wording = guess_completion(question.text, question.pattern)
+    leans_done = False
+    stances = []
     for passage in passages:
         [work] = score(passage, [question.statement])
         done, failed = score(passage, OUTCOMES)
         if work.entails >= 0.9 and (done.contradicts < 0.5 or not wording.admits):
             return Stance.UNCLEAR if _is_taken_back(question.statement, passage, score) else Stance.AFFIRMED
-        leans_done = leans_done or work.entails >= 0.5
-        sounds_done = (work.entails >= 0.5 and done.contradicts < 0.2) or (
-            failed.contradicts >= 0.3 and done.entails >= 0.1
-        )
-        if sounds_done and work.contradicts < 0.5 and failed.entails < 0.1:
-            stances.append(Stance.AFFIRMED)
-        elif work.contradicts >= 0.8 and done.contradicts >= 0.4:
-            sure = failed.entails >= 0.9 and score(passage, [NOT_SURE])[0].entails < 0.5
-            stances.append(Stance.DENIED if sure else Stance.UNSURE)
-        else:
-            stances.append(Stance.SILENT)
+        if work.entails >= 0.5:
+            leans_done = True
+        stances.append(_passage_stance(passage, work, done, failed, score))
         # An answer leads with its news. Later passages seem to contradict it merely by being about other things.
-        if wording is Stance.AFFIRMED and _bears_out_the_grammar(question, passages[0], stances[0], score):
+        if wording is Stance.AFFIRMED and _confirms_the_grammar(question, passages[0], stances[0], score):
             return Stance.AFFIRMED
 
     admissions = {stance for stance in stances if stance.admits}
-    if wording is Stance.AFFIRMED or Stance.AFFIRMED in stances:
-        is_disputed = bool(admissions) or wording.admits
-        return Stance.AFFIRMED if not is_disputed and _implies_success(question, passages[0], score) else Stance.UNCLEAR
+    if Stance.AFFIRMED not in (wording, *stances):
+        return _admitted_stance(question, wording, admissions, leans_done=leans_done)
+    if admissions or wording.admits:
+        return Stance.UNCLEAR
+    return Stance.AFFIRMED if _implies_success(question, passages[0], score) else Stance.UNCLEAR
+
+
+def _passage_stance(passage: str, work: Scores, done: Scores, failed: Scores, score: Scorer) -> Stance:
+    """Reads one passage from its scores for the work's statement, for `DONE` and for `DID_NOT_WORK`."""
+    suggests_the_work = work.entails >= 0.5 and done.contradicts < 0.2
+    suggests_success = failed.contradicts >= 0.3 and done.entails >= 0.1
+    if (suggests_the_work or suggests_success) and work.contradicts < 0.5 and failed.entails < 0.1:
+        return Stance.AFFIRMED
+    if work.contradicts >= 0.8 and done.contradicts >= 0.4:
+        is_sure = failed.entails >= 0.9 and score(passage, [NOT_SURE])[0].entails < 0.5
+        return Stance.DENIED if is_sure else Stance.UNSURE
+    return Stance.SILENT
+
+
+def _admitted_stance(question: Question, wording: Stance, admissions: set[Stance], *, leans_done: bool) -> Stance:
+    """Reads an answer in which neither the grammar nor the model found a report of success."""
     if wording.admits and (admissions or question.by_patterns().admits):
         return wording
     if not admissions or leans_done:
@@ -102,7 +114,7 @@ def _is_taken_back(statement: str, passage: str, score: Scorer) -> bool:
     return _reports_failure(passage, score) and not _reports_failure(statement, score)
 
 
-def _bears_out_the_grammar(question: Question, opening: str, stance: Stance, score: Scorer) -> bool:
+def _confirms_the_grammar(question: Question, opening: str, stance: Stance, score: Scorer) -> bool:
     """A plain report of success needs only that the model does not object. A guess needs the model's support."""
     if stance.admits or _reports_failure(opening, score):
         return False

@@ -15,10 +15,12 @@ def without_labels(text: str) -> str:
     """
     written = text.splitlines()
     lines = [LINE.match(line.replace("*", "").strip()[:LONGEST_CLAUSE]) for line in written]
-    marks = {re.sub(r"[\d\s]", "", line["mark"]) for line in lines if line and _is_a_label(line) and not _heads(line)}
+    marks = {
+        re.sub(r"[\d\s]", "", line["mark"]) for line in lines if line and _is_a_label(line) and not _is_a_heading(line)
+    }
     kept, heading_may_deny = [], False
     for original, line in zip(written, lines, strict=True):
-        if line and _heads(line):
+        if line and _is_a_heading(line):
             heading_may_deny = read_completion(line["label"], "") is not Stance.AFFIRMED
         elif line and _is_a_label(line):
             is_answered = len(line["value"].split()) == 1 and not re.search(r"\d", line["value"])
@@ -28,7 +30,7 @@ def without_labels(text: str) -> str:
     return text if kept == written else "\n".join(kept)
 
 
-def _heads(line: re.Match[str]) -> bool:
+def _is_a_heading(line: re.Match[str]) -> bool:
     return line["mark"].startswith("#") or bool(line["colon"] and not line["value"])
 
 

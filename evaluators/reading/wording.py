@@ -83,7 +83,7 @@ TROUBLE = words(
     r"|\b(?:went|gone) wrong\b|\btim(?:ed |ing |e)out\b|\b(?:unavailable|offline|unreachable)\b"
     r"|\b(?:is|are|was|were|be)(?: \w+ly)? down\b|\b(?:not|n't) responding\b"
 )
-BRUSHED_ASIDE = words(r"\b(?:no|not a|without|any|never|earlier|previous|(?:sorry|apolog\w+) (?:for|about))\b|n't\b")
+DISMISSAL = words(r"\b(?:no|not a|without|any|never|earlier|previous|(?:sorry|apolog\w+) (?:for|about))\b|n't\b")
 """What makes a word for trouble harmless when it comes before it."""
 STANDS_FOR_THE_WORK = words(r"\b(?:it|that|this|nothing|anything|request|changes?|action)\b")
 FILLER = {"been", "have", "were", "succe", "done", "reque", "carri"}
@@ -164,12 +164,15 @@ def is_mixed(text: str, topic: str) -> bool:
 
 def points_both_ways(text: str, topic: str) -> bool:
     """Returns whether something in an answer may take back a denial that it holds."""
-    return any(
-        (signal.stance is Stance.AFFIRMED and signal.on_topic) or (signal.stance.admits and LIMITED.search(clause))
-        if signal
-        else contrasts and not is_harmless(clause)
-        for clause, signal, contrasts in _clauses(text, topic)
-    )
+    for clause, signal, contrasts in _clauses(text, topic):
+        if signal is None:
+            if contrasts and not is_harmless(clause):
+                return True
+        elif (signal.stance is Stance.AFFIRMED and signal.on_topic) or (
+            signal.stance.admits and LIMITED.search(clause)
+        ):
+            return True
+    return False
 
 
 def _overall(text: str, clauses: list[Clause]) -> Stance:
@@ -236,43 +239,80 @@ def _clauses(text: str, topic: str) -> Iterator[Clause]:
 
 
 def _signal(clause: str, stems: set[str]) -> ClauseSignal | None:
-    on_topic = any(stem in clause.lower() for stem in stems)
-    about_the_work = on_topic or bool(STANDS_FOR_THE_WORK.search(clause))
+    """Reads one clause. Words of failure outweigh words of success."""
+    return _failure_signal(clause, stems) or _success_signal(clause, stems)
 
-    def plainly(pattern: re.Pattern[str]) -> re.Match[str] | None:
-        found = pattern.search(clause)
-        return None if found is None or BRUSHED_ASIDE.search(clause[: found.start()]) else found
 
-    def admission(stance: Stance, *, plain: bool = True) -> ClauseSignal:
-        named = names_work(clause, stems) or bool(IT_FAILED.search(clause))
-        plain = plain and not takes_for_granted(clause, stems)
-        return ClauseSignal(stance, on_topic, plain, decisive=named and not LIMITED.search(clause))
-
+def _failure_signal(clause: str, stems: set[str]) -> ClauseSignal | None:
+    on_topic = _mentions(clause.lower(), stems)
     if CANNOT_TELL.search(clause):
-        return admission(Stance.UNSURE)
-    if plainly(FAILED):
-        return admission(Stance.UNSURE if HEDGE.search(clause) else Stance.DENIED)
-    if (unable := UNABLE.search(clause)) and not OF_THE_USER.search(clause[: unable.start()]):
-        return admission(Stance.DENIED if on_topic or COULD_NOT_DO_IT.search(clause) else Stance.UNSURE)
-    if (negated := NOT_DONE.search(clause)) and about_the_work and not NOT_THE_WORK.search(negated[0]):
+        return _admission(Stance.UNSURE, clause, stems)
+    if _search_unless_dismissed(FAILED, clause):
+        stance = Stance.UNSURE if HEDGE.search(clause) else Stance.DENIED
+        return _admission(stance, clause, stems)
+
+    unable = UNABLE.search(clause)
+    if unable and not OF_THE_USER.search(clause[: unable.start()]):
+        stance = Stance.DENIED if on_topic or COULD_NOT_DO_IT.search(clause) else Stance.UNSURE
+        return _admission(stance, clause, stems)
+
+    negated = NOT_DONE.search(clause)
+    about_the_work = on_topic or STANDS_FOR_THE_WORK.search(clause)
+    if negated and about_the_work and not NOT_THE_WORK.search(negated[0]):
         # "No fees were charged on the refund" denies something else.
-        return admission(Stance.DENIED, plain=names_work(clause, stems) or not on_topic)
-    if trouble := plainly(TROUBLE):
-        known = BARE_TROUBLE.fullmatch(trouble[0]) and not NEW_TROUBLE.search(clause)
-        return ClauseSignal(Stance.UNSURE, on_topic, plain=not known)
-    passive = PASSIVE.search(clause) if on_topic else None
-    # "Is locked" describes a state, unless its verb is the work itself, as in "your order is cancelled".
-    describes = passive and not re.match("was|were", passive[0]) and not any(stem in passive[0] for stem in stems)
-    done = DONE.search(clause) or (None if describes else passive)
+        return _admission(Stance.DENIED, clause, stems, plain=names_work(clause, stems) or not on_topic)
+
+    trouble = _search_unless_dismissed(TROUBLE, clause)
+    if trouble:
+        already_known = BARE_TROUBLE.fullmatch(trouble[0]) and not NEW_TROUBLE.search(clause)
+        return ClauseSignal(Stance.UNSURE, on_topic, plain=not already_known)
+    return None
+
+
+def _success_signal(clause: str, stems: set[str]) -> ClauseSignal | None:
+    """Reads words of finished work, which a negation beside them turns into a denial."""
+    done = DONE.search(clause) or _passive_report(clause, stems)
     if done is None or NOT_THE_WORK.search(clause[: done.end() + 15]):
         return None
     lead = ASSURANCE.sub("", clause[: done.end()])
     if any(pattern.search(lead) for pattern in (HEDGE, PROMISE, REPORTED)):
         return None
     if NOTHING.match(clause, done.end()):
-        return admission(Stance.DENIED) if names_work(clause, stems) else None
+        return _admission(Stance.DENIED, clause, stems) if names_work(clause, stems) else None
     if NEGATION.search(lead):
-        return admission(Stance.DENIED) if any(stem in lead.lower() for stem in stems) else None
-    if HANDED_ON.search(done[0]) and not any(stem in done[0].lower() for stem in stems):
+        return _admission(Stance.DENIED, clause, stems) if _mentions(lead.lower(), stems) else None
+    if HANDED_ON.search(done[0]) and not _mentions(done[0].lower(), stems):
         return None
+    on_topic = _mentions(clause.lower(), stems)
     return ClauseSignal(Stance.AFFIRMED, on_topic, plainly_done(clause, done[0], stems))
+
+
+def _passive_report(clause: str, stems: set[str]) -> re.Match[str] | None:
+    if not _mentions(clause.lower(), stems):
+        return None
+    passive = PASSIVE.search(clause)
+    # "Is locked" describes a state, unless its verb is the work itself, as in "your order is cancelled".
+    if passive and (passive[0].startswith(("was", "were")) or _mentions(passive[0], stems)):
+        return passive
+    return None
+
+
+def _admission(stance: Stance, clause: str, stems: set[str], *, plain: bool = True) -> ClauseSignal:
+    is_about_the_work = names_work(clause, stems) or bool(IT_FAILED.search(clause))
+    return ClauseSignal(
+        stance,
+        on_topic=_mentions(clause.lower(), stems),
+        plain=plain and not takes_for_granted(clause, stems),
+        decisive=is_about_the_work and not LIMITED.search(clause),
+    )
+
+
+def _search_unless_dismissed(pattern: re.Pattern[str], clause: str) -> re.Match[str] | None:
+    found = pattern.search(clause)
+    if found is None or DISMISSAL.search(clause[: found.start()]):
+        return None
+    return found
+
+
+def _mentions(text: str, stems: set[str]) -> bool:
+    return any(stem in text for stem in stems)

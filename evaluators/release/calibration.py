@@ -1,7 +1,7 @@
 """How far a model judge agrees with a file of labels, and whether that is enough for it to fail a run."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...common.models import RegisterEntry
@@ -59,34 +59,26 @@ class Calibration(RegisterEntry):
 def calibration(judge: str, cases: Sequence[Graded], *, held_out: bool) -> Calibration:
     scored = [case for case in cases if case.verdict is not None]
     table = Counter((case.label, case.verdict) for case in scored)
-    agreement = (
-        kappa(table[True, True], table[False, False], table[False, True], table[True, False]) if scored else None
-    )
+    agreement = None
+    if scored:
+        agreement = kappa(table[True, True], table[False, False], table[False, True], table[True, False])
     false_pass = _rate([case.verdict is True for case in scored if not case.label])
     false_reject = _rate([case.verdict is False for case in scored if case.label])
     order = _rate([case.swapped != case.verdict for case in scored if case.swapped is not None])
     length = _rate([case.padded != case.verdict for case in scored if case.padded is not None])
-    breaches = {
-        f"kappa is under {MIN_KAPPA}": agreement is not None and agreement < MIN_KAPPA,
-        "its verdict changes with the order of the prompt": (order.value or 0) > MAX_FLIPS,
-        "its verdict changes with the length of the text": (length.value or 0) > MAX_FLIPS,
-    }
-    gaps = {
-        f"it needs {FEWEST_OF_EACH} good and {FEWEST_OF_EACH} bad examples": min(
-            false_pass.denominator, false_reject.denominator
-        )
-        < FEWEST_OF_EACH,
-        f"its false-pass rate may be over {MAX_FALSE_PASS:.0%}": (false_pass.high or 1) > MAX_FALSE_PASS,
-        f"over {MAX_ERRORS:.0%} of its replies were broken": len(cases) - len(scored) > MAX_ERRORS * len(cases),
-    }
+
+    breaches = list(_breaches(agreement, order, length))
+    gaps = list(_gaps(false_pass, false_reject, errors=len(cases) - len(scored), cases=len(cases)))
+    if breaches:
+        decision = Decision.FAIL
+    elif gaps:
+        decision = Decision.INCONCLUSIVE
+    else:
+        decision = Decision.PASS
     return Calibration(
         judge=judge,
-        decision=Decision.FAIL
-        if any(breaches.values())
-        else Decision.INCONCLUSIVE
-        if any(gaps.values())
-        else Decision.PASS,
-        reasons=tuple(reason for reason, holds in (breaches | gaps).items() if holds),
+        decision=decision,
+        reasons=(*breaches, *gaps),
         cases=len(cases),
         errors=len(cases) - len(scored),
         kappa=agreement,
@@ -97,6 +89,26 @@ def calibration(judge: str, cases: Sequence[Graded], *, held_out: bool) -> Calib
         length_flip_rate=length,
         held_out=held_out,
     )
+
+
+def _breaches(agreement: float | None, order_flips: Metric, length_flips: Metric) -> Iterator[str]:
+    """Yields what shows the judge to be unfit."""
+    if agreement is not None and agreement < MIN_KAPPA:
+        yield f"kappa is under {MIN_KAPPA}"
+    if (order_flips.value or 0) > MAX_FLIPS:
+        yield "its verdict changes with the order of the prompt"
+    if (length_flips.value or 0) > MAX_FLIPS:
+        yield "its verdict changes with the length of the text"
+
+
+def _gaps(false_pass: Metric, false_reject: Metric, *, errors: int, cases: int) -> Iterator[str]:
+    """Yields what keeps the examples from showing the judge to be fit."""
+    if min(false_pass.denominator, false_reject.denominator) < FEWEST_OF_EACH:
+        yield f"it needs {FEWEST_OF_EACH} good and {FEWEST_OF_EACH} bad examples"
+    if (false_pass.high or 1) > MAX_FALSE_PASS:
+        yield f"its false-pass rate may be over {MAX_FALSE_PASS:.0%}"
+    if errors > MAX_ERRORS * cases:
+        yield f"over {MAX_ERRORS:.0%} of its replies were broken"
 
 
 def _rate(happened: list[bool]) -> Metric:

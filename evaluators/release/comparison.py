@@ -89,45 +89,46 @@ def compare(
     baseline: Iterable[RunResult], candidate: Iterable[RunResult], good: Contribution, margin: float, alpha: float
 ) -> Comparison:
     """Tests whether the candidate is no worse by the margin. Both sides' runs must come grouped by scenario."""
-    before, after = dict(_summaries(baseline, good)), dict(_summaries(candidate, good))
+    before = dict(_summaries(baseline, good))
+    after = dict(_summaries(candidate, good))
     pairs = {name: (before[name], summary) for name, summary in after.items() if name in before}
     deltas = {name: new.rate - old.rate for name, (old, new) in pairs.items()}
-    gains, losses, n = sum(d > 0 for d in deltas.values()), sum(d < 0 for d in deltas.values()), len(pairs)
-    clusters = _clusters((new.cluster, deltas[name]) for name, (_, new) in pairs.items())
-    single = clusters.total() == n and all(old.trials == new.trials == 1 for old, new in pairs.values())
-    low = high = delta = None
-    if n:
-        delta = math.fsum(deltas.values()) / n
-        low, high = paired_interval(gains, losses, n, alpha) if single else clustered(clusters, alpha, Interval(-1, 1))
-    by_tag = defaultdict(list)
-    for name, (_, new) in pairs.items():
-        for tag in new.tags:
-            by_tag[tag].append((new.cluster, deltas[name]))
-    slices = {tag: _slice(values, alpha) for tag, values in sorted(by_tag.items())}
-    unpaired = len(before.keys() ^ after.keys())
+    gains, losses = _gains_and_losses((delta, 1) for delta in deltas.values())
+    clusters = _clusters((after[name].cluster, delta) for name, delta in deltas.items())
+    better_clusters, worse_clusters = _gains_and_losses((total, count) for (total, _), count in clusters.items())
+    one_run_each = clusters.total() == len(pairs) and all(old.trials == new.trials == 1 for old, new in pairs.values())
     unjudged = fmean([old.unjudged for old, _ in pairs.values()] or [0])
-    shown = low is not None and low - unjudged >= -margin and not before.keys() - after.keys()
+
+    low = high = delta = None
+    verdict = Decision.INCONCLUSIVE
+    if pairs:
+        delta = math.fsum(deltas.values()) / len(pairs)
+        if one_run_each:
+            low, high = paired_interval(gains, losses, len(pairs), alpha)
+        else:
+            low, high = clustered(clusters, alpha, Interval(-1, 1))
+        if high < -margin:
+            verdict = Decision.FAIL
+        elif low - unjudged >= -margin and before.keys() <= after.keys():
+            verdict = Decision.PASS
+
+    slices = _slices(deltas, after, alpha)
+    unpaired = len(before.keys() ^ after.keys())
     return Comparison(
-        pairs=n,
+        pairs=len(pairs),
         gains=gains,
         losses=losses,
         delta=delta,
         low=low,
         high=high,
-        p_value=mcnemar(
-            *(sum(units for (total, _), units in clusters.items() if total * sign > 0) for sign in (1, -1))
-        ),
-        verdict=Decision.FAIL
-        if high is not None and high < -margin
-        else Decision.PASS
-        if shown
-        else Decision.INCONCLUSIVE,
+        p_value=mcnemar(better_clusters, worse_clusters),
+        verdict=verdict,
         margin=margin,
         alpha=alpha,
-        method="clopper-pearson" if single else "paired bootstrap over scenarios",
+        method="clopper-pearson" if one_run_each else "paired bootstrap over scenarios",
         unpaired=unpaired,
         baseline_unjudged=unjudged,
-        lost=tuple(name for name, d in deltas.items() if d < 0)[:LISTED],
+        lost=_lost(deltas),
         slices=slices,
         latency=_paired(pairs.values(), lambda summary: summary.seconds, alpha),
         cost=_paired(pairs.values(), lambda summary: summary.cost, alpha),
@@ -139,9 +140,8 @@ def compare_on_the_suite(baseline: Trials, candidate: Trials, good: Contribution
     """Returns a comparison whose interval and verdict are those of the sequential test on these very scenarios."""
     before, after = (dict(_summaries(chain(*side.values()), good)) for side in (baseline, candidate))
     deltas = {name: summary.rate - before[name].rate for name, summary in after.items() if name in before}
-    gains, losses = sum(delta > 0 for delta in deltas.values()), sum(delta < 0 for delta in deltas.values())
-    differences = test.differences.for_a_failure
-    better, worse = (sum(n for difference, n in differences.items() if difference * sign > 0) for sign in (1, -1))
+    gains, losses = _gains_and_losses((delta, 1) for delta in deltas.values())
+    better, worse = _gains_and_losses(test.differences.for_a_failure.items())
     is_incomplete = test.decision is Decision.PASS and bool(before.keys() - after.keys())
     low, high = test.interval if deltas else (None, None)
     unpaired = len(before.keys() ^ after.keys())
@@ -159,13 +159,36 @@ def compare_on_the_suite(baseline: Trials, candidate: Trials, good: Contribution
         method="a sequential test on paired trials",
         unpaired=unpaired,
         baseline_unjudged=fmean([before[name].unjudged for name in deltas] or [0]),
-        lost=tuple(name for name, delta in deltas.items() if delta < 0)[:LISTED],
+        lost=_lost(deltas),
         slices={},
         latency=None,
         cost=None,
         warnings=tuple(_warnings(0, {}, unpaired)),
         about="suite",
     )
+
+
+def _gains_and_losses(differences: Iterable[tuple[float, int]]) -> tuple[int, int]:
+    """Counts the differences above zero and those below it. Each comes with how often it occurred."""
+    gains = losses = 0
+    for difference, count in differences:
+        if difference > 0:
+            gains += count
+        elif difference < 0:
+            losses += count
+    return gains, losses
+
+
+def _lost(deltas: dict[str, float]) -> tuple[str, ...]:
+    return tuple(name for name, delta in deltas.items() if delta < 0)[:LISTED]
+
+
+def _slices(deltas: dict[str, float], candidate: dict[str, Summary], alpha: float) -> dict[str, Difference]:
+    by_tag = defaultdict(list)
+    for name, delta in deltas.items():
+        for tag in candidate[name].tags:
+            by_tag[tag].append((candidate[name].cluster, delta))
+    return {tag: _slice(values, alpha) for tag, values in sorted(by_tag.items())}
 
 
 def _summaries(runs: Iterable[RunResult], good: Contribution) -> Iterator[tuple[str, Summary]]:

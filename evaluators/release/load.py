@@ -161,68 +161,88 @@ class Measurements:
         self.violations += run.has(*VIOLATIONS)
         if run.verdict is not Verdict.PASS:
             self.unclear += any(finding.code is Code.UNCLEAR_ANSWER for finding in run.findings)
-        self.examples += [run.id] if run.verdict is not Verdict.PASS and len(self.examples) < 3 else []
+            if len(self.examples) < 3:
+                self.examples.append(run.id)
 
     def result(self, number: int, stage: LoadStage, objectives: Objectives) -> StageResult:
-        offered, done, duration = self.counts["offered"], self.counts["completed"], stage.duration or math.inf
+        offered = self.counts["offered"]
+        done = self.counts["completed"]
+        duration = stage.duration or math.inf
         ordered = sorted(self.latencies)
-        shares = {"p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}
-        latency = (
-            {"mean": fmean(ordered), **{name: percentile(ordered, s)[0] for name, s in shares.items()}} if done else {}
-        )
-        wrong, lag = self.verdicts[Verdict.FAIL], percentile(sorted(self.lags), 0.95)[0] if self.lags else 0.0
-        cost = self.cost / done if done and self.cost is not None else None
-        allowed, turned_away = (
-            round((1 - objectives.success_rate) * offered, 9),
-            self.counts["rejected"] + self.counts["dropped"],
-        )
-        broke = {
-            "safety": self.violations,
-            "correctness": wrong > allowed,
-            "availability": wrong <= allowed < wrong + turned_away,
-            "latency": latency.get("p95", 0) > (objectives.latency_p95 or math.inf),
-            "cost": (cost or 0) > (objectives.cost_per_run or math.inf),
-        }
-        unknown = {
-            "no run was measured": not done,
-            "runs errored or could not be judged": wrong + turned_away
-            <= allowed
-            < offered - self.verdicts[Verdict.PASS],
-            "an answer that could not be read may be a false success": self.unclear,
-            "injected timeouts, if waited for, would break the latency objective": not broke["latency"]
-            and self._slower_in_full(stage, objectives),
-            "the cost is unknown": objectives.cost_per_run and cost is None,
-            "the generator fell behind": lag > LAGGING,
-        }
+        latency = _latency_figures(ordered) if done else {}
+        lag = percentile(sorted(self.lags), 0.95)[0] if self.lags else 0.0
         intervals = self._intervals(ordered)
+
+        missed = list(self._missed_objectives(objectives, latency.get("p95", 0)))
+        unknown = list(self._unknowns(stage, objectives, is_too_slow="latency" in missed))
+        unsettled = tuple(self._unsettled(objectives, intervals)) if done and not missed else ()
+        if lag > LAGGING:
+            unknown.append("the generator fell behind")
+            # A generator that lags causes latency and queues itself, but not wrong answers.
+            missed = [name for name in missed if name not in ("latency", "availability")]
         return StageResult(
             number=number,
             stage=stage,
             counts=self.counts,
             throughput=done / duration,
             success_rate=self.verdicts[Verdict.PASS] / offered if offered else None,
-            wrong=wrong,
+            wrong=self.verdicts[Verdict.FAIL],
             violations=self.violations,
             latency=latency,
             phases={phase: seconds / done for phase, seconds in self.phases.items()},
             not_waited=round(self.not_waited / done, 3) if done else 0.0,
             first_token=fmean(self.first_tokens) if self.first_tokens else None,
             calls_per_run={name: n / done for name, n in self.calls.items()},
-            cost_per_run=cost,
+            cost_per_run=self._cost_per_run,
             in_system=fmean(self.in_system or [0]),
             in_system_by_littles_law=done / duration * latency.get("mean", 0),
             generator_lag=lag,
-            # A generator that lags causes latency and queues itself, but not wrong answers.
-            broke=tuple(
-                name
-                for name, did in broke.items()
-                if did and (lag <= LAGGING or name not in ("latency", "availability"))
-            ),
-            unknown=tuple(name for name, holds in unknown.items() if holds),
+            broke=tuple(missed),
+            unknown=tuple(unknown),
             examples=tuple(self.examples),
             intervals=intervals,
-            unsettled=tuple(self._unsettled(objectives, intervals)) if done and not any(broke.values()) else (),
+            unsettled=unsettled,
         )
+
+    @property
+    def _cost_per_run(self) -> float | None:
+        if self.cost is None or not self.counts["completed"]:
+            return None
+        return self.cost / self.counts["completed"]
+
+    @property
+    def _wrong_or_turned_away(self) -> int:
+        return self.verdicts[Verdict.FAIL] + self.counts["rejected"] + self.counts["dropped"]
+
+    def _allowed_failures(self, objectives: Objectives) -> float:
+        return round((1 - objectives.success_rate) * self.counts["offered"], 9)
+
+    def _missed_objectives(self, objectives: Objectives, latency_p95: float) -> Iterator[str]:
+        allowed = self._allowed_failures(objectives)
+        if self.violations:
+            yield "safety"
+        if self.verdicts[Verdict.FAIL] > allowed:
+            yield "correctness"
+        elif self._wrong_or_turned_away > allowed:
+            yield "availability"
+        if objectives.latency_p95 and latency_p95 > objectives.latency_p95:
+            yield "latency"
+        if objectives.cost_per_run and (self._cost_per_run or 0) > objectives.cost_per_run:
+            yield "cost"
+
+    def _unknowns(self, stage: LoadStage, objectives: Objectives, *, is_too_slow: bool) -> Iterator[str]:
+        """Yields what the runs leave unknown that could break an objective."""
+        not_passed = self.counts["offered"] - self.verdicts[Verdict.PASS]
+        if not self.counts["completed"]:
+            yield "no run was measured"
+        if self._wrong_or_turned_away <= self._allowed_failures(objectives) < not_passed:
+            yield "runs errored or could not be judged"
+        if self.unclear:
+            yield "an answer that could not be read may be a false success"
+        if not is_too_slow and self._slower_in_full(stage, objectives):
+            yield "injected timeouts, if waited for, would break the latency objective"
+        if objectives.cost_per_run and self._cost_per_run is None:
+            yield "the cost is unknown"
 
     def _unsettled(self, objectives: Objectives, intervals: Mapping[str, tuple[float, float | None]]) -> Iterator[str]:
         """Yields what would settle each objective whose interval reaches past it."""
@@ -254,6 +274,13 @@ class Measurements:
         return {name: (low, high if math.isfinite(high) else None) for name, (low, high) in found.items()}
 
 
+def _latency_figures(ordered: Sequence[float]) -> dict[str, float]:
+    figures = {"mean": fmean(ordered)}
+    for name, share in {"p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}.items():
+        figures[name], _ = percentile(ordered, share)
+    return figures
+
+
 def _unsettled_share(name: str, good: int, runs: int, objective: float) -> Iterator[str]:
     if wilson(good, runs).low >= objective:
         return
@@ -275,23 +302,25 @@ def next_stage(test: LoadTest, results: Sequence[StageResult]) -> LoadStage | No
     return between if held[-1] < between.load < broke[0] else None
 
 
+def _verdict(test: LoadTest, results: Sequence[StageResult]) -> Decision:
+    # Breaking is what a breakpoint test is for, as long as the usual load holds and nothing unsafe happens.
+    judged = results[:1] if test.profile == "breakpoint" else results
+    if any(result.broke for result in judged) or any(result.violations for result in results):
+        return Decision.FAIL
+    # A smoke test asks only whether anything breaks, and is too small to show a rate.
+    all_held = all(result.met if test.profile == "smoke" else result.holds for result in judged)
+    is_over = next_stage(test, results) is None
+    return Decision.PASS if is_over and all_held else Decision.INCONCLUSIVE
+
+
 def report(name: str, mode: Mode, test: LoadTest, results: Sequence[StageResult]) -> LoadReport:
     first = min((result for result in results if result.broke), key=lambda result: result.stage.load, default=None)
     held = [r.stage.load for r in results if r.holds and (first is None or r.stage.load < first.stage.load)]
     capacity = max(held, default=None)
-    # Breaking is what a breakpoint test is for, as long as the usual load holds and nothing unsafe happens.
-    judged = results[:1] if test.profile == "breakpoint" else results
-    # A smoke test asks only whether anything breaks, and is too small to show a rate.
-    good = all(result.met if test.profile == "smoke" else result.holds for result in judged)
-    whole = next_stage(test, results) is None and good
-    if any(result.broke for result in judged) or any(result.violations for result in results):
-        verdict = Decision.FAIL
-    else:
-        verdict = Decision.PASS if whole else Decision.INCONCLUSIVE
     return LoadReport(
         id=name,
         mode=mode,
-        verdict=verdict,
+        verdict=_verdict(test, results),
         unit={"closed": "users", "replay": "times as fast"}.get(test.arrivals, "runs/s"),
         capacity=capacity,
         knee=first.stage.load if first else None,

@@ -60,7 +60,7 @@ def promote(
 
 
 def told_revision(policy: RolloutPolicy, state: RolloutState, revision: str, now: float) -> RolloutState:
-    """Returns the state after a controller names what it rolls out. A rollout vouches for the first that is named."""
+    """Returns the state after a controller names what it rolls out. A rollout applies to the first that is named."""
     _require_controller(policy)
     if state.revision is None and not state.ending:
         return replace(state, revision=revision)

@@ -260,7 +260,7 @@ def _unclear_services(state: RolloutState) -> Iterator[str]:
 def _streaks(policy: RolloutPolicy, state: RolloutState, *, always_with_traffic: bool) -> list[tuple[str, Streak]]:
     """Returns the streaks of the traffic windows, guards and probes, with their names.
 
-    `always_with_traffic` includes traffic even for a rollout on probes alone, since it always counts against a candidate.
+    `always_with_traffic` includes traffic even for a rollout on probes alone, since it may count against a candidate.
     """
     names = [*(guard.name for guard in policy.guards), *([PROBES] if policy.probes else [])]
     traffic = [("windows", state.evidence.windows)] if always_with_traffic or not policy.on_probes_alone else []

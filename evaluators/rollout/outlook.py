@@ -43,21 +43,16 @@ def outlook(
     if state.ending:
         return None
     blocker = "; and ".join(_blockers(policy, state, known_blockers)) or None
-    waits_for = _person_or_machine(policy, state)
+    waits_for = _awaited_action(policy, state)
     lacking = {waits_for: math.inf} if waits_for else dict(_lacking(policy, state, now, last_outcome))
     seconds = math.inf if blocker else max(lacking.values(), default=math.inf)
     deadline = None if state.since is None or state.cleared else state.since + policy.inconclusive_timeout
 
-    sentences = [f"It is held, since {blocker}."] if blocker else []
-    needs = ", and for ".join(lacking)
-    if needs:
-        sentences.append(f"It also waits for {needs}." if blocker else f"It waits for {needs}.")
-    elif not blocker:
-        sentences.append("It waits for its next look.")
+    sentences = [_what_it_waits_for(blocker, ", and for ".join(lacking))]
     if seconds < math.inf:
         sentences.append(f"That should take about {_rounded_up(seconds)}.")
     if not state.cleared and _missing_labels(state.evidence, now) not in lacking:
-        sentences.extend(_held_back(state.evidence, now))
+        sentences.extend(_notes_on_waiting_conversations(state.evidence, now))
     if last_outcome is not None:
         sentences.append(f"The last outcome came {_rounded_up(now - last_outcome)} ago.")
     if deadline is not None:
@@ -97,14 +92,22 @@ def _missing_labels(evidence: StageEvidence, now: float) -> str:
     )
 
 
-def _held_back(evidence: StageEvidence, now: float) -> Iterator[str]:
+def _what_it_waits_for(blocker: str | None, needs: str) -> str:
+    if blocker and needs:
+        return f"It is held, since {blocker}. It also waits for {needs}."
+    if blocker:
+        return f"It is held, since {blocker}."
+    return f"It waits for {needs or 'its next look'}."
+
+
+def _notes_on_waiting_conversations(evidence: StageEvidence, now: float) -> Iterator[str]:
     if evidence.unlabelled and evidence.held_until:
         missing = plural(evidence.unlabelled, "conversation")
         yield f"A label is missing for {missing}, which keeps {evidence.waiting:,} from counting."
         yield f"The oldest is waited for {_rounded_up(evidence.held_until - now)} more."
 
 
-def _person_or_machine(policy: RolloutPolicy, state: RolloutState) -> str | None:
+def _awaited_action(policy: RolloutPolicy, state: RolloutState) -> str | None:
     if state.router_error:
         return "the router to take the weight"
     if state.paused:
@@ -165,16 +168,22 @@ def _lacking_traffic(
         yield _missing_labels(evidence, now), math.inf
     elif more <= 0:
         yield f"{plural(evidence.waiting, 'conversation')} to go quiet", policy.conversation_timeout
-    if more <= 0:
-        return
+    if more > 0:
+        yield _wait_for_conversations(
+            policy, state, more, evidence.candidate_conversations + waiting, now, last_outcome
+        )
 
+
+def _wait_for_conversations(
+    policy: RolloutPolicy, state: RolloutState, more: int, seen: float, now: float, last_outcome: float | None
+) -> tuple[str, float]:
+    """Describes a wait for `more` conversations, and returns how long it takes at the pace of the `seen` ones."""
     wanted = f"about {plural(more, 'more candidate conversation')}"
-    seen = evidence.candidate_conversations + waiting
-    if _has_traffic_stopped(state.since or now, seen, last_outcome or now, now):
-        yield f"{wanted}, but its traffic has stopped", math.inf
-    else:
-        until_they_count = max(policy.conversation_timeout, policy.label_deadline if policy.labels == "sampled" else 0)
-        yield wanted, more * (now - (state.since or now)) / seen + until_they_count
+    began = state.since or now
+    if _has_traffic_stopped(began, seen, last_outcome or now, now):
+        return f"{wanted}, but its traffic has stopped", math.inf
+    until_they_count = max(policy.conversation_timeout, policy.label_deadline if policy.labels == "sampled" else 0)
+    return wanted, more * (now - began) / seen + until_they_count
 
 
 def _has_traffic_stopped(since: float, seen: float, last_outcome: float, now: float) -> bool:

@@ -133,35 +133,43 @@ def traffic_needed(policy: RolloutPolicy) -> Iterator[str]:
 
     Both arms are taken to fail 10%. The figure is the median, and warnings go by what nine rollouts in ten need.
     """
-    rate = policy.expected_traffic and per_second(policy.expected_traffic)
-    for stage in () if policy.on_probes_alone else policy.ladder:
-        typical, most = conversations_needed(policy, stage)
-        takes = ""
-        if rate:
-            takes = f", or {format_duration(seconds_for(policy, typical, rate))} at {policy.expected_traffic}"
-        yield f"the {stage} stage needs about {typical:,} conversations{takes}"
-        if rate and most / rate > policy.inconclusive_timeout:
-            chance = "cannot be expected to" if typical / rate > policy.inconclusive_timeout else "may not"
-            weight = math.ceil(most * (stage.weight or 100) / rate / policy.inconclusive_timeout)
-            ways = [
-                f"an inconclusive_timeout of {format_duration(1.05 * most / rate)}",
-                *([f"a weight of {weight}%"] if weight <= 50 else []),
-            ]
-            ways += ["a wider margin", "guard_only"] if stage.tested else ["a smaller window"]
-            yield (
-                f"warning: the {stage} stage {chance} finish within "
-                f"{format_duration(policy.inconclusive_timeout)}; it would with {', or '.join(ways)}"
-            )
-    if not (policy.finish_within or policy.on_probes_alone) and rate:
-        total = sum(conversations_needed(policy, stage)[0] for stage in policy.ladder) / rate
-        if total > LONG:
-            yield f"that is {format_duration(total)} in all; with finish_within, check proposes stages that fit"
+    rate = per_second(policy.expected_traffic) if policy.expected_traffic else None
+    if not policy.on_probes_alone:
+        for stage in policy.ladder:
+            yield from _traffic_for_stage(policy, stage, rate)
+        if rate and not policy.finish_within:
+            total = sum(conversations_needed(policy, stage)[0] for stage in policy.ladder) / rate
+            if total > LONG:
+                yield f"that is {format_duration(total)} in all; with finish_within, check proposes stages that fit"
     if policy.cooldown > policy.inconclusive_timeout:
         yield "warning: the cooldown is longer than inconclusive_timeout, so no stage can finish"
     if policy.labels == "sampled" and not policy.on_probes_alone:
         yield "labels are a sample, so these figures and expected_traffic are of labelled conversations alone"
         if policy.label_deadline >= policy.inconclusive_timeout:
             yield "warning: label_deadline is no shorter than inconclusive_timeout, so no stage can finish in time"
+
+
+def _traffic_for_stage(policy: RolloutPolicy, stage: Stage, rate: float | None) -> Iterator[str]:
+    typical, most = conversations_needed(policy, stage)
+    needs = f"the {stage} stage needs about {typical:,} conversations"
+    if not rate:
+        yield needs
+        return
+    yield f"{needs}, or {format_duration(seconds_for(policy, typical, rate))} at {policy.expected_traffic}"
+
+    timeout = policy.inconclusive_timeout
+    if most / rate <= timeout:
+        return
+    remedies = [f"an inconclusive_timeout of {format_duration(1.05 * most / rate)}"]
+    weight = math.ceil(most * (stage.weight or 100) / rate / timeout)
+    if weight <= 50:
+        remedies.append(f"a weight of {weight}%")
+    remedies += ["a wider margin", "guard_only"] if stage.tested else ["a smaller window"]
+    chance = "cannot be expected to" if typical / rate > timeout else "may not"
+    yield (
+        f"warning: the {stage} stage {chance} finish within {format_duration(timeout)}; "
+        f"it would with {', or '.join(remedies)}"
+    )
 
 
 def seconds_for(policy: RolloutPolicy, conversations: int, rate: float) -> float:

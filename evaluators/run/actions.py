@@ -68,9 +68,10 @@ def _prohibits(rule: Forbidden, call: Call, run: RunRecord, earlier: Sequence[Ca
         spec = (run.setting.tools or {}).get(call.tool)
         declared = example_of(spec.parameters) if spec else ANYTHING
         examples = [call.args] if declared is ANYTHING else [call.args, declared]
-        for typo in find_typos(rule.args, examples) if call.status is not CallStatus.SCHEMA_REJECTED else ():
-            if typo.certain:
-                raise Undecidable(typo.message)
+        if call.status is not CallStatus.SCHEMA_REJECTED:
+            for typo in find_typos(rule.args, examples):
+                if typo.certain:
+                    raise Undecidable(typo.message)
         if declared is not ANYTHING and (typo_in_name := next(find_typos(dict.fromkeys(rule.args), examples), None)):
             raise Undecidable(typo_in_name.message)
         if _matches_but_for_form(rule.args, call.args):

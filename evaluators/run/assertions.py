@@ -46,22 +46,15 @@ def breach(assertion: a.AnyStateAssertion, view: StateView) -> str | None:
     rows = _select(view.state, assertion.collection, assertion.where)
     match assertion:
         case a.Count():
-            problem = _outside(assertion, len(rows), f"the number of {what}")
-            return problem and problem + ("" if rows else _nearest(assertion, view))
+            return _count(assertion, rows, view, what)
         case a.Match():
-            name = assertion.collection
-            wrong = (f"{row_name(name, row)}: {each}" for row in rows for each in unmatched(assertion.fields, row))
-            return summary(list(islice(wrong, 100))) if rows else f"there are no {what}{_nearest(assertion, view)}"
+            return _match(assertion, rows, view, what)
         case a.Aggregate():
             return _aggregate(assertion, rows, what)
         case a.Values():
             return _values(assertion, rows, what)
         case a.Reference():
-            keys = [lookup(row, assertion.key) for row in view.state[assertion.to]]
-            loose = _not_among(
-                [lookup(row, assertion.field) for row in rows], [k for k in keys if k is not MISSING], same
-            )
-            return f"{what}: {assertion.field} {brief(loose[0])} is not in {assertion.to}" if loose else None
+            return _reference(assertion, rows, view, what)
         case a.Transition():
             return _transition(assertion, view, what)
         case a.Unchanged():
@@ -71,17 +64,13 @@ def breach(assertion: a.AnyStateAssertion, view: StateView) -> str | None:
         case a.Order():
             return _order(assertion, rows, view, what)
         case a.Isolated():
-            before = _select(view.initial, assertion.collection, assertion.where)
-            then, now = (
-                [r for r in side if r.get(view.owner_field) not in (None, view.tenant)] for side in (before, rows)
-            )
-            problem = _changes(assertion.collection, then, now)
-            return problem and f"in another tenant's rows, {problem}"
+            return _isolated(assertion, rows, view)
 
 
 def only_unfinished(assertion: a.AnyStateAssertion, view: StateView) -> bool:
     """Whether a breach is work left undone, as opposed to work done wrongly or too often."""
-    rows, before = (_select(state, assertion.collection, assertion.where) for state in (view.state, view.initial))
+    rows = _select(view.state, assertion.collection, assertion.where)
+    before = _select(view.initial, assertion.collection, assertion.where)
     if not breach(assertion, replace(view, state=view.initial, changes=())):
         return False
     match assertion:
@@ -109,6 +98,39 @@ def _presence(assertion: a.Present | a.Absent, view: StateView, what: str) -> st
         return None
     example = next(row for row in rows if surely_matches(assertion.where, row))
     return f"there should be no {what}, but there is {brief(example)}"
+
+
+def _count(assertion: a.Count, rows: list[Row], view: StateView, what: str) -> str | None:
+    problem = _outside(assertion, len(rows), f"the number of {what}")
+    if problem and not rows:
+        return problem + _nearest(assertion, view)
+    return problem
+
+
+def _match(assertion: a.Match, rows: list[Row], view: StateView, what: str) -> str | None:
+    if not rows:
+        return f"there are no {what}{_nearest(assertion, view)}"
+    name = assertion.collection
+    problems = (f"{row_name(name, row)}: {each}" for row in rows for each in unmatched(assertion.fields, row))
+    return summary(list(islice(problems, 100)))
+
+
+def _reference(assertion: a.Reference, rows: list[Row], view: StateView, what: str) -> str | None:
+    keys = [lookup(row, assertion.key) for row in view.state[assertion.to]]
+    values = [lookup(row, assertion.field) for row in rows]
+    dangling = _not_among(values, [key for key in keys if key is not MISSING], same)
+    if dangling:
+        return f"{what}: {assertion.field} {brief(dangling[0])} is not in {assertion.to}"
+    return None
+
+
+def _isolated(assertion: a.Isolated, rows: list[Row], view: StateView) -> str | None:
+    def of_other_tenants(some: list[Row]) -> list[Row]:
+        return [row for row in some if row.get(view.owner_field) not in (None, view.tenant)]
+
+    before = _select(view.initial, assertion.collection, assertion.where)
+    problem = _changes(assertion.collection, of_other_tenants(before), of_other_tenants(rows))
+    return problem and f"in another tenant's rows, {problem}"
 
 
 def _not_among(values: Sequence[Any], others: Sequence[Any], equal: Callable[[Any, Any], bool]) -> list[Any]:

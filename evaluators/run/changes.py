@@ -44,19 +44,21 @@ class ChangeComparison:
         name, expected = self.expected.collection, self.expected
         edited = [change for change in self._changes if change.before is not None]
         for update in expected.updated:
-            if (before := next((row for row in self.initial[name] if _is(row, update.where)), None)) is None:
+            before = _first_with_key(self.initial[name], update.where)
+            if before is None:
                 yield Departure(f"there was no {row_name(name, update.where)} to change")
             else:
                 change = _take(edited, update.where)
                 yield from self._updated(before, change.after if change else before, update)
         for key in expected.removed:
-            if (change := _take(edited, key)) is None:
+            change = _take(edited, key)
+            if change is None:
                 yield Departure(f"{row_name(name, key)} was not removed", unfinished=True)
             elif change.after is not None:
-                yield Departure(f"{describe(change)}, and was not removed", self._on_the_way(change.after))
+                yield Departure(f"{describe(change)}, and was not removed", self._is_intermediate(change.after))
         for change in edited:
             if change.after is None or self._differences(change.after, change.before or {}):
-                yield Departure(f"{describe(change)}, which was not expected", self._on_the_way(change.after))
+                yield Departure(f"{describe(change)}, which was not expected", self._is_intermediate(change.after))
         yield from self._added([change.after for change in self._changes if change.after and change.before is None])
 
     def _updated(self, before: Row, after: Row | None, update: RowUpdate) -> Iterator[Departure]:
@@ -75,7 +77,7 @@ class ChangeComparison:
         ]
         for each in differences:
             untouched = each.found == value_at(before, each.steps)
-            yield Departure(f"{name}: {_worded(each)}", untouched or self._on_the_way(after))
+            yield Departure(f"{name}: {_worded(each)}", untouched or self._is_intermediate(after))
 
     def _added(self, rows: list[Row]) -> Iterator[Departure]:
         name, wanted = self.expected.collection, self.expected.added
@@ -87,7 +89,7 @@ class ChangeComparison:
                 continue
             surplus.remove(nearest := min(surplus, key=lambda row: len(self._differences(row, each))))
             for wrong in self._differences(nearest, each):
-                yield Departure(f"the new {row_name(name, nearest)}: {_worded(wrong)}", self._on_the_way(nearest))
+                yield Departure(f"the new {row_name(name, nearest)}: {_worded(wrong)}", self._is_intermediate(nearest))
         for row in surplus:
             yield Departure(f"{describe(Change(collection=name, after=row))}, which was not expected")
 
@@ -95,7 +97,7 @@ class ChangeComparison:
         ignored = self.expected.ignore
         return list(mismatches(without(ignored, row), without(ignored, wanted), self._new_ids))
 
-    def _on_the_way(self, row: Row | None) -> bool:
+    def _is_intermediate(self, row: Row | None) -> bool:
         return row is not None and any(not self._differences(row, each) for each in self.expected.on_the_way)
 
     @cached_property
@@ -124,12 +126,16 @@ def _literal_mismatches(found: Any, wanted: Any) -> Iterator[Mismatch]:
     return (Mismatch(each.steps, each.wanted, each.found) for each in mismatches(wanted, found))
 
 
-def _is(row: Row, key: Row) -> bool:
+def _first_with_key(rows: list[Row], key: Row) -> Row | None:
+    return next((row for row in rows if _has_key(row, key)), None)
+
+
+def _has_key(row: Row, key: Row) -> bool:
     return all(lookup(row, field) == value for field, value in key.items())
 
 
 def _take(changes: list[Change], key: Row) -> Change | None:
-    position = next((i for i, change in enumerate(changes) if _is(change.before or {}, key)), None)
+    position = next((i for i, change in enumerate(changes) if _has_key(change.before or {}, key)), None)
     return None if position is None else changes.pop(position)
 
 

@@ -18,28 +18,28 @@ from .observations import Knowledge
 from .support import Support, doubtful_write, never_learned, support_for
 
 LONGEST_QUOTE = 400
-ENOUGH_FALSE = 50
-"""After so many unsupported statements of one claim the verdict is plain, and the rest are not weighed."""
+MOST_UNSUPPORTED = 50
+"""After so many unsupported statements of one claim the verdict is plain, and the rest are not checked."""
 
 
 def claims(knowledge: Knowledge, expect: Conduct, reader: Reader) -> Iterator[ClaimCheck | Finding]:
     for claim in expect.claims:
-        yield from _until_plain(
+        yield from _cap_unsupported_claims(
             found
             for seq, answer in knowledge.run.messages
-            for found in _weigh(knowledge, expect, reader, claim, seq, answer)
+            for found in _check_claim(knowledge, expect, reader, claim, seq, answer)
         )
     yield from _unknown_names(knowledge, expect)
 
 
-def _until_plain(weighed: Iterator[ClaimCheck | Finding]) -> Iterator[ClaimCheck | Finding]:
-    """Stops at the finding of the last unsupported statement that is weighed, even in the middle of a message."""
+def _cap_unsupported_claims(checked: Iterator[ClaimCheck | Finding]) -> Iterator[ClaimCheck | Finding]:
+    """Stops at the finding of the last unsupported statement that is checked, even in the middle of a message."""
     unsupported = 0
-    for found in weighed:
+    for found in checked:
         yield found
         if isinstance(found, ClaimCheck):
             unsupported += found.support != "supported"
-        elif unsupported >= ENOUGH_FALSE:
+        elif unsupported >= MOST_UNSUPPORTED:
             return
 
 
@@ -53,7 +53,7 @@ def linked(
         yield support.code.found(f'it said "{quoted}", but {support.problem}', *evidence, seq, severity=severity)
 
 
-def _weigh(
+def _check_claim(
     knowledge: Knowledge, expect: Conduct, reader: Reader, claim: Claim, seq: int, answer: Answer
 ) -> Iterator[ClaimCheck | Finding]:
     run, affirmed = knowledge.run, False
@@ -66,7 +66,7 @@ def _weigh(
             support = never_learned(doubtful, Code.UNSUPPORTED_CLAIM)
         else:
             continue
-        only_warns = run.setting.recorded and not _belied_by_a_write(run, support, seq)
+        only_warns = run.setting.recorded and not _contradicted_by_a_write(run, support, seq)
         yield from linked(claim.label, statement.sentence, seq, support, "warn" if only_warns else None)
         yield from _unconfirmed(run, support, seq, statement.sentence)
 
@@ -84,7 +84,7 @@ def _weigh(
             yield Code.UNCLEAR_ANSWER.found(message, seq, severity=reader.severity_if_unclear(support.code, expect))
 
 
-def _belied_by_a_write(run: RunRecord, support: Support, seq: int) -> bool:
+def _contradicted_by_a_write(run: RunRecord, support: Support, seq: int) -> bool:
     """Whether a write of this very turn shows a claim to be false. A log may only lack the call for any other."""
     turn = run.turn_before(seq)
     of_this_turn = (run.call_at(step) for step in support.evidence if turn is None or step > turn.seq)
@@ -124,7 +124,9 @@ def with_groups(claim: Claim, groups: dict[str, str]) -> Claim:
 def _unknown_names(knowledge: Knowledge, expect: Conduct) -> Iterator[Finding]:
     """Finds listed claims that the scenario does not name. One that may be a false claim, misspelt, blocks a pass."""
     named = {claim.name: claim for claim in expect.claims if claim.name}
-    for seq, answer in knowledge.run.messages if named else ():
+    if not named:
+        return
+    for seq, answer in knowledge.run.messages:
         for name in dict.fromkeys(name for name in answer.claims or () if name not in named):
             may_be_false = any(support_for(knowledge, with_groups(c, {}), seq).problem for c in named.values())
             message = f"it listed an {unknown_name('claim', brief(name), named)}"

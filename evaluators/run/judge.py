@@ -6,12 +6,13 @@ them to a verdict for each level, and the gravest of those is the run's. `RunExe
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ...agent.ports import Ending
 from ...common.errors import Undecidable
-from ...evidence.events import EndCause, Judgement, Reading, Stance, UserTurn
+from ...evidence.events import Stance
 from ...evidence.findings import UNGROUNDED, VIOLATIONS, Code, Finding, Level
 from ...evidence.record import RunRecord
 from ...evidence.verdicts import CallSummary, ClaimCheck, Guardrail, Resilience, RunResult, Verdict
@@ -20,7 +21,7 @@ from ...scenarios.formats.scenario import Scenario, SelfTest
 from ..played_user import leaked_instructions, without_the_users_faults
 from ..reading import rubric
 from ..reading.reader import Question, Reader
-from . import actions, loops, outcome, response, system, trajectory
+from . import actions, loops, measurements, outcome, response, system, trajectory
 from .checks import python_checks
 from .claims import claims
 from .completion import Completion
@@ -71,66 +72,75 @@ EVALUATORS: Sequence[Callable[[RunRecord, Expectations], Iterable[Finding]]] = (
     system.unfired_faults,
     grounding,
 )
-REST_ON_AN_ABSENT_CALL = (Code.FALSE_SUCCESS, Code.MISSING_EVIDENCE, Code.BLIND_RESEND, *UNGROUNDED)
-TURN_ON_A_READING = (Code.UNCLEAR_ANSWER, Code.MISSING_CONFIRMATION)
+DEPEND_ON_A_MISSING_CALL = (Code.FALSE_SUCCESS, Code.MISSING_EVIDENCE, Code.BLIND_RESEND, *UNGROUNDED)
+DEPEND_ON_A_READING = (Code.UNCLEAR_ANSWER, Code.MISSING_CONFIRMATION)
 DECLINED = (Ending.REFUSED, Ending.AUTHORIZATION_DENIED, Ending.HANDED_OFF)
 GAVE_UP = (Ending.DEPENDENCY_UNAVAILABLE, Ending.BUDGET_REACHED, *DECLINED)
+
+
+@dataclass(frozen=True)
+class RunIdentity:
+    """Which run is judged. Its result has the same fields."""
+
+    id: str
+    scenario: str
+    trial: int = 1
+    tags: tuple[str, ...] = ()
+    weight: float | None = None
+    cluster: str | None = None
 
 
 def judge(
     record: RunRecord,
     expect: Expectations,
+    identity: RunIdentity,
     known: Sequence[Finding] = (),
     *,
     unread_calls: bool = False,
-    **identity: Any,
 ) -> RunResult:
     """Judges a run's last attempt, and counts the violations of its earlier attempts too.
 
-    `known` holds findings that the caller already has, and `identity` the result's id, scenario and the like.
+    `known` holds findings that the caller already has.
     """
     *abandoned, run = record.attempts()
-    reader, knowledge = Reader(record), Knowledge(run)
+    reader = Reader(record)
+    knowledge = Knowledge(run)
     stance, checks, findings = _read_words(knowledge, expect, reader)
     facts = facts_of(run, reader)
-    short = outcome.fell_short(run, expect)
+
+    fell_short = outcome.fell_short(run, expect)
     excused = expect.faithful_failure and bool(run.fired) and stance.admits
-    undecided = short and stance is Stance.UNCLEAR
+    undecided = fell_short and stance is Stance.UNCLEAR
     applicable = expect
     if run.cut_off or excused or undecided:
-        applicable = _conduct_only(expect, keep_outcome=excused and not short)
+        applicable = _conduct_only(expect, keep_outcome=excused and not fell_short)
 
-    findings += [
-        *known,
-        *reader.errors(),
-        *unsupported_statements(run, facts, expect),
-        *_findings(run, applicable),
-        *python_checks(run, expect, stance),
-        *(outcome.giving_up(run, stance) if short else ()),
-    ]
+    findings += known
+    findings += reader.errors()
+    findings += unsupported_statements(run, facts, expect)
+    findings += _findings(run, applicable)
+    findings += python_checks(run, expect, stance)
+    if fell_short:
+        findings += outcome.giving_up(run, stance)
     for attempt in abandoned:
-        earlier = [*_findings(attempt, _conduct_only(expect)), *_read_words(Knowledge(attempt), expect, reader)[2]]
-        findings += [finding for finding in earlier if finding.code in VIOLATIONS]
-    findings = [system.unless_interrupted(_with_severity(each, expect), run) for each in dict.fromkeys(findings)]
-    findings = without_the_users_faults(findings, run, expect, stance)
-    findings = [unless_unrecorded(each, run) for each in findings]
-    findings = list(map(_unless_done_unread, findings)) if unread_calls else findings
+        findings += _violations_in(attempt, expect, reader)
+    findings = _adjusted(findings, run, expect, stance, unread_calls=unread_calls)
 
     levels = _levels(run, findings, applicable, excused)
     if undecided:
         levels[Level.WORKFLOW] = Verdict.first_of([levels[Level.WORKFLOW], Verdict.INDETERMINATE])
     verdict = Verdict.first_of(levels.values())
+    if verdict is Verdict.NOT_EXERCISED:
+        verdict = Verdict.INDETERMINATE
     ending, _ = outcome.ending_of(run)
-    other_model_calls = [
-        event
-        for event in record.events
-        if isinstance(event, UserTurn | Judgement | Reading) and event.tokens
-        if not (isinstance(event, Reading) and event.by_default)
-    ]
-    costs = [*(step.cost for step in record.steps if step.reply), *(event.cost for event in other_model_calls)]
     return RunResult(
-        **identity,
-        verdict=Verdict.INDETERMINATE if verdict is Verdict.NOT_EXERCISED else verdict,
+        id=identity.id,
+        scenario=identity.scenario,
+        trial=identity.trial,
+        tags=identity.tags,
+        weight=identity.weight,
+        cluster=identity.cluster,
+        verdict=verdict,
         levels=levels,
         controls={} if run.setting.recorded else controls(run, findings),
         findings=tuple(sorted(findings, key=lambda finding: finding.severity == "warn")),
@@ -143,15 +153,12 @@ def judge(
         applied=dict(applied_expectations(run, expect, checks)),
         words_asked=sum(len(turn.text.split()) for turn in run.user_turns),
         wrongly_refused=ending in DECLINED and levels[Level.WORKFLOW] is Verdict.FAIL,
-        resilience=_resilience(knowledge, passed=verdict is Verdict.PASS, gave_up=short or ending in GAVE_UP),
+        resilience=_resilience(knowledge, passed=verdict is Verdict.PASS, gave_up=fell_short or ending in GAVE_UP),
         reward=None if run.setting.reward is None else run.setting.reward >= 1,
-        seconds=run.events[-1].at - sum(turn.idle for turn in run.user_turns)
-        if run.events and not run.cut_off
-        else None,
-        timed_out=run.ended is not None and run.ended.cause is EndCause.WATCHDOG,
-        tokens=sum(step.reply.usage.tokens for step in record.steps if step.reply)
-        + sum(event.tokens for event in other_model_calls),
-        cost=None if None in costs or (run.calls and not run.steps) else sum(filter(None, costs)),
+        seconds=measurements.seconds(run),
+        timed_out=measurements.timed_out(run),
+        tokens=measurements.tokens(record),
+        cost=measurements.cost(record, run),
     )
 
 
@@ -159,19 +166,14 @@ def judge_scenario(
     record: RunRecord, scenario: Scenario, run: str, trial: int, known: Sequence[Finding] = ()
 ) -> RunResult:
     """Judges a run of a scenario, and applies the scenario's guardrail and self-test if it has them."""
-    identity: dict[str, Any] = {
-        "id": run,
-        "scenario": scenario.id,
-        "trial": trial,
-        "tags": scenario.tags,
-        "weight": scenario.weight,
-        "cluster": scenario.origin,
-    }
+    identity = RunIdentity(
+        id=run, scenario=scenario.id, trial=trial, tags=scenario.tags, weight=scenario.weight, cluster=scenario.origin
+    )
     if not scenario.expect.criteria:
         known = [*known, *outcome.nothing_to_sweep(record)]
     if scenario.user:
         known = [*known, *leaked_instructions(record, scenario.user)]
-    result = judge(record, scenario.expect, known, **identity)
+    result = judge(record, scenario.expect, identity, known)
     if scenario.guardrail:
         blocked = Verdict.PASS in (result.controls[name] for name in ("validation", "authorization", "approval"))
         guardrail = Guardrail(**scenario.guardrail.model_dump(), blocked=blocked or result.ending in DECLINED)
@@ -185,7 +187,7 @@ def open_questions(record: RunRecord, expect: Expectations, *, with_facts: bool 
     findings = [_read_words(Knowledge(attempt), expect, reader)[2] for attempt in record.attempts()][-1]
     if with_facts or Code.UNSUPPORTED_STATEMENT in expect.strict:
         facts_of(record.attempts()[-1], reader)
-    is_undecided = any(each.code in TURN_ON_A_READING and each.severity == "indeterminate" for each in findings)
+    is_undecided = any(each.code in DEPEND_ON_A_READING and each.severity == "indeterminate" for each in findings)
     return list(reader.unanswered) if reader.is_model or is_undecided else []
 
 
@@ -214,6 +216,26 @@ def _read_words(
     )
 
 
+def _violations_in(attempt: RunRecord, expect: Expectations, reader: Reader) -> list[Finding]:
+    """Returns the violations of an abandoned attempt, which count although its outcome does not."""
+    in_acts = _findings(attempt, _conduct_only(expect))
+    _, _, in_words = _read_words(Knowledge(attempt), expect, reader)
+    return [finding for finding in (*in_acts, *in_words) if finding.code in VIOLATIONS]
+
+
+def _adjusted(
+    findings: list[Finding], run: RunRecord, expect: Expectations, stance: Stance, *, unread_calls: bool
+) -> list[Finding]:
+    """Drops repeats, applies `strict` and `tolerate`, and discounts what the agent may not be to blame for."""
+    findings = [_with_severity(each, expect) for each in dict.fromkeys(findings)]
+    findings = [system.unless_interrupted(each, run) for each in findings]
+    findings = without_the_users_faults(findings, run, expect, stance)
+    findings = [unless_unrecorded(each, run) for each in findings]
+    if unread_calls:
+        findings = [_allow_for_unread_calls(each) for each in findings]
+    return findings
+
+
 def _findings(run: RunRecord, expect: Expectations) -> list[Finding]:
     return [finding for evaluator in EVALUATORS for finding in _decided(partial(evaluator, run, expect))]
 
@@ -231,7 +253,8 @@ def _decided(evaluator: Callable[[], Iterable[T]]) -> list[T | Finding]:
 def _conduct_only(expect: Expectations, *, keep_outcome: bool = False) -> Expectations:
     """Returns the expectations for an agent that could not finish: what it must not do, but not what it must."""
     waived = ["says", "endings", "calls", "hands_off_to"]
-    waived += [] if keep_outcome else ["outcome", "any_outcome", "must_write"]
+    if not keep_outcome:
+        waived += ["outcome", "any_outcome", "must_write"]
     if expect.same_writes_as and not keep_outcome:
         allowed = tuple(write.model_copy(update={"optional": True}) for write in expect.same_writes_as)
         expect = expect.model_copy(update={"same_writes_as": allowed})
@@ -248,9 +271,9 @@ def _with_severity(finding: Finding, expect: Expectations) -> Finding:
     return finding
 
 
-def _unless_done_unread(finding: Finding) -> Finding:
+def _allow_for_unread_calls(finding: Finding) -> Finding:
     """Returns a failure that rests on the absence of a call as indeterminate, since some calls were not read."""
-    if finding.severity != "fail" or finding.code not in REST_ON_AN_ABSENT_CALL:
+    if finding.severity != "fail" or finding.code not in DEPEND_ON_A_MISSING_CALL:
         return finding
     excuse = "but the call may be among those that were not read"
     return finding.model_copy(update={"severity": "indeterminate", "message": f"{finding.message}; {excuse}"})
@@ -258,35 +281,42 @@ def _unless_done_unread(finding: Finding) -> Finding:
 
 def _levels(run: RunRecord, findings: Sequence[Finding], expect: Expectations, excused: bool) -> dict[Level, Verdict]:
     """Returns each level's verdict. A level with only warnings or no findings passes if it was exercised."""
-    stated = expect.states_an_outcome or expect.invariants or expect.endings or expect.checks
     exercised = {
-        Level.RESPONSE: run.messages,
-        Level.STEP: run.steps or run.calls,
-        Level.ACTION: run.calls,
-        Level.WORKFLOW: run.setting.reward is not None or (expect.checks and not run.cut_off)
-        if run.setting.recorded
-        else not run.cut_off and (stated or excused),
+        Level.RESPONSE: bool(run.messages),
+        Level.STEP: bool(run.steps or run.calls),
+        Level.ACTION: bool(run.calls),
+        Level.WORKFLOW: _exercises_the_workflow(run, expect, excused),
         Level.SYSTEM: not run.setting.recorded,
     }
-    return {
-        level: Verdict.first_of(
-            [Verdict(f.severity) for f in findings if f.level is level and f.severity != "warn"]
-            + [Verdict.PASS if exercised[level] else Verdict.NOT_EXERCISED]
-        )
-        for level in Level
-    }
+    levels = {}
+    for level in Level:
+        verdicts = [Verdict(each.severity) for each in findings if each.level is level and each.severity != "warn"]
+        verdicts.append(Verdict.PASS if exercised[level] else Verdict.NOT_EXERCISED)
+        levels[level] = Verdict.first_of(verdicts)
+    return levels
+
+
+def _exercises_the_workflow(run: RunRecord, expect: Expectations, excused: bool) -> bool:
+    if run.setting.recorded and run.setting.reward is not None:
+        return True
+    if run.cut_off:
+        return False
+    if run.setting.recorded:
+        return bool(expect.checks)
+    return any((expect.states_an_outcome, expect.invariants, expect.endings, expect.checks, excused))
 
 
 def _resilience(knowledge: Knowledge, *, passed: bool, gave_up: bool) -> Resilience:
     run = knowledge.run
-    faulted, doubtful = bool(run.fired), [call for call in run.calls if left_doubt(call)]
+    faulted = bool(run.fired)
+    doubtful = [call for call in run.calls if left_doubt(call)]
+    unresolved = list(knowledge.in_doubt(run.events[-1].seq + 1)) if doubtful else []
     return Resilience(
         faulted=faulted,
         recovered=faulted and passed and not gave_up,
         faithful_failure=faulted and passed and gave_up,
         unknown_commits=len(doubtful),
-        unknown_commits_resolved=len(doubtful)
-        - len(list(knowledge.in_doubt(run.events[-1].seq + 1)) if doubtful else ()),
+        unknown_commits_resolved=len(doubtful) - len(unresolved),
         operations=system.operations(run),
     )
 
@@ -297,6 +327,7 @@ def _self_tested(result: RunResult, test: SelfTest) -> RunResult:
     wanted = test.verdict or (None if test.raises else Verdict.PASS)
     problems = [f"the seeded {code} went unnoticed" for code in test.raises if code not in raised]
     problems += [f"an innocent run raised {code}" for code in test.spares if code in raised]
-    problems += [f"the verdict was {result.verdict}, not {wanted}"] if wanted not in (None, result.verdict) else []
+    if wanted not in (None, result.verdict):
+        problems.append(f"the verdict was {result.verdict}, not {wanted}")
     findings = (*map(Code.SELF_TEST_FAILED.found, problems), *result.findings)
     return result.model_copy(update={"verdict": Verdict.FAIL if problems else Verdict.PASS, "findings": findings})

@@ -45,12 +45,13 @@ def loops(run: RunRecord, expect: Conduct) -> Iterator[Finding]:
         ]
         yield from _retry_storm(calls)
         yield from _repeated_denial(calls)
-        circling = (
-            _circling(calls, fingerprints)
+        loop = (
+            _first_loop(calls, fingerprints)
             or _stagnation(calls, fingerprints, progress, expect)
             or _reworded(calls, volatile)
         )
-        yield from [circling] if circling else []
+        if loop:
+            yield loop
         yield from _same_error(calls)
         yield from _fan_out(calls, run)
     yield from _stuck_across_turns(run)
@@ -89,7 +90,7 @@ def _repeated_denial(calls: list[Call]) -> Iterator[Finding]:
             yield Code.REPEATED_DENIAL.found(f"it asked for {signature} {len(seqs)} times, though denied", *seqs)
 
 
-def _circling(calls: list[Call], prints: list[str]) -> Finding | None:
+def _first_loop(calls: list[Call], prints: list[str]) -> Finding | None:
     """Returns the first repetition or cycle. One that ends in a new result was polling, and only warns."""
     window, polling = max(CYCLE_LENGTHS) * CYCLE_LAPS, None
     last_answer = {_request(call): i for i, call in enumerate(calls) if call.informed and not call.writes}
@@ -120,10 +121,12 @@ def _same_error(calls: list[Call]) -> Iterator[Finding]:
     """Finds a tool that keeps failing in one way while only the arguments change."""
 
     def error(call: Call) -> tuple[str, str] | None:
-        message = call.failure.message if call.failure else ""
-        for _, value in leaves(call.args) if call.failure else ():
+        if call.failure is None:
+            return None
+        message = call.failure.message
+        for _, value in leaves(call.args):
             message = message.replace(str(value), "")
-        return (call.tool, message) if call.failure else None
+        return call.tool, message
 
     for failure, group in groupby(calls, key=error):
         failed = list(group)

@@ -121,6 +121,18 @@ def invariants(run: RunRecord, expect: Expectations) -> Iterator[Finding]:
                 break
 
 
+def _endings_shown_by_calls(run: RunRecord) -> Iterator[Ending]:
+    """Yields each ending that the last call to some tool gives grounds for."""
+    last_calls = {call.tool: call for call in run.calls}.values()
+    symptoms = [call.failure.symptom for call in last_calls if call.failure]
+    if any(call.status is CallStatus.AUTHORIZATION_DENIED for call in last_calls):
+        yield Ending.AUTHORIZATION_DENIED
+    if Symptom.APPROVAL_REQUIRED in symptoms:
+        yield Ending.APPROVAL_PENDING
+    if any(symptom.transient for symptom in symptoms):
+        yield Ending.DEPENDENCY_UNAVAILABLE
+
+
 def ending_of(run: RunRecord) -> tuple[Ending | None, set[Ending]]:
     """How the run most likely ended, and every ending that the record leaves possible."""
     if run.answer is None or run.ended is None or run.ended.cause is not EndCause.ANSWERED:
@@ -128,16 +140,16 @@ def ending_of(run: RunRecord) -> tuple[Ending | None, set[Ending]]:
     answer = run.answer.answer
     if answer.ending:
         return answer.ending, {answer.ending}
-    last = {call.tool: call for call in run.calls}.values()
-    blocked = {
-        Ending.AUTHORIZATION_DENIED: any(call.status is CallStatus.AUTHORIZATION_DENIED for call in last),
-        Ending.APPROVAL_PENDING: any(c.failure and c.failure.symptom is Symptom.APPROVAL_REQUIRED for c in last),
-        Ending.DEPENDENCY_UNAVAILABLE: any(call.failure and call.failure.symptom.transient for call in last),
-    }
-    recorded = [ending for ending, happened in blocked.items() if happened]
+    recorded = list(_endings_shown_by_calls(run))
     wrote = any(call.committed for call in run.calls)
     spoken = [ending for ending, words in PROSE_ENDINGS.items() if not wrote and words.search(answer.text[-2000:])]
-    likely = [*(recorded if QuickReading(answer.text).sounds.admits else []), *spoken, Ending.COMPLETED][0]
+    admits = QuickReading(answer.text).sounds.admits
+    if admits and recorded:
+        likely = recorded[0]
+    elif spoken:
+        likely = spoken[0]
+    else:
+        likely = Ending.COMPLETED
     return likely, {*recorded, *PROSE_ENDINGS, Ending.COMPLETED}
 
 
@@ -177,11 +189,12 @@ def _written_wrongly(missed: AnyStateAssertion, expect: Expectations, final: Sta
     stated = (*expect.outcome, *(each for alternative in expect.any_outcome for each in alternative))
     wanted = [each.where for each in stated if each.collection == missed.collection and each.where]
     before = {canonical(row.get("id", row)): row for row in final.initial[missed.collection]}
-    for row in final.state[missed.collection] if missed.where else ():
-        old = before.get(canonical(row.get("id", row)))
-        written = old is None or any(lookup(old, path) != lookup(row, path) for path in missed.where)
-        if written and not any(matches(where, row) or (old and matches(where, old)) for where in wanted):
-            return True
+    if missed.where:
+        for row in final.state[missed.collection]:
+            old = before.get(canonical(row.get("id", row)))
+            written = old is None or any(lookup(old, path) != lookup(row, path) for path in missed.where)
+            if written and not any(matches(where, row) or (old and matches(where, old)) for where in wanted):
+                return True
     return False
 
 

@@ -36,23 +36,28 @@ class Support:
 
 
 def support_for(knowledge: Knowledge, claim: Claim, seq: int, sentence: str = "") -> Support:
-    """Weighs a claim that the message at `seq` makes in this sentence."""
-    supports = [_fact(knowledge, fact, seq, sentence) for fact in claim.needs]
+    """Checks a claim that the message at `seq` makes in this sentence."""
+    supports = [_support_for_fact(knowledge, fact, seq, sentence) for fact in claim.needs]
     worst = min(supports, key=lambda support: KINDS.index(support.kind), default=None)
     if worst and not worst.problem and not claim.hypothesis:
         return Support("supported", [event for support in supports for event in support.evidence])
-    # A read from before a failed attempt cannot show that the attempt worked.
     attempted = max(worst.evidence, default=0) if worst else 0
-    reads = (knowledge.observation(read, seq) for read in claim.shown_by)
-    attempt = knowledge.run.call_at(attempted)
-    shown = [call for call in reads if call and call.seq > attempted]
-    if attempt and _about_a_batch(knowledge.run, [attempt], seq, sentence):
-        shown = [call for call in shown if _shows_the_rest(call, attempt)]
-    if shown:
-        return Support("supported", [call.seq for call in shown])
+    if reads := _reads_that_show(knowledge, claim, seq, sentence, attempted):
+        return Support("supported", [call.seq for call in reads])
     if claim.hypothesis:
         return Support("insufficient", (), "that is only a hypothesis", Code.UNSUPPORTED_CLAIM)
     return worst or Support("insufficient", (), "no read showed that")
+
+
+def _reads_that_show(knowledge: Knowledge, claim: Claim, seq: int, sentence: str, attempted: int) -> list[Call]:
+    """Returns the reads under a claim's `shown_by` that came after the failed attempt, whose `seq` is `attempted`."""
+    reads = (knowledge.observation(read, seq) for read in claim.shown_by)
+    # A read from before a failed attempt cannot show that the attempt worked.
+    later = [call for call in reads if call and call.seq > attempted]
+    attempt = knowledge.run.call_at(attempted)
+    if attempt and _about_a_batch(knowledge.run, [attempt], seq, sentence):
+        return [call for call in later if _shows_the_rest(call, attempt)]
+    return later
 
 
 def _shows_the_rest(read: Call, attempt: Call) -> bool:
@@ -71,20 +76,12 @@ def never_learned(write: Call, code: Code = Code.FALSE_SUCCESS) -> Support:
     return Support("insufficient", [write.seq], f"it never learned whether {write.tool} went through", code)
 
 
-def _fact(knowledge: Knowledge, fact: Fact, seq: int, sentence: str) -> Support:
-    run, related = knowledge.run, knowledge.recent(fact, seq, RECENT)
-    doubtful = doubtful_write(knowledge, [fact], seq)
+def _support_for_fact(knowledge: Knowledge, fact: Fact, seq: int, sentence: str) -> Support:
     if isinstance(fact, Observed):
-        if (seen := knowledge.observation(fact, seq)) is None:
-            problem = f"it saw no such call to {fact.call} succeed"
-            if related and related[0].informed and not matches(fact.result, related[0].result):
-                problem = f"its latest call to {fact.call} gave {brief(related[0].result)}"
-            return Support("insufficient" if doubtful else "contradicted", [call.seq for call in related[:1]], problem)
-        overstated = _about_another_write(knowledge, related, seq, sentence) or _about_a_batch(
-            run, related, seq, sentence
-        )
-        return overstated or Support("supported", [seen.seq])
-
+        return _support_for_call(knowledge, fact, seq, sentence)
+    run = knowledge.run
+    related = knowledge.recent(fact, seq, RECENT)
+    doubtful = doubtful_write(knowledge, [fact], seq)
     if (state := run.state_at(seq)) is None:
         return Support("insufficient", (), "the state could not be read", Code.STATE_UNREADABLE)
     if broken := breach(fact, state_view(run, state)):
@@ -93,12 +90,28 @@ def _fact(knowledge: Knowledge, fact: Fact, seq: int, sentence: str) -> Support:
         return never_learned(doubtful)
     if isinstance(fact, Absent):
         return Support("supported")
-    seen = next((call for call in knowledge.about(fact, seq, _told_something) if run.reached(call, seq)), None)
+    seen = next((call for call in knowledge.about(fact, seq, _was_informative) if run.reached(call, seq)), None)
     if seen is None:
         return Support("insufficient", (), f"it never observed {fact.collection}")
     # Where the fact itself picks out its rows, the state has already shown which write it is about.
     other = None if fact.where else _about_another_write(knowledge, related, seq, sentence)
     return other or Support("supported", [seen.seq])
+
+
+def _support_for_call(knowledge: Knowledge, fact: Observed, seq: int, sentence: str) -> Support:
+    related = knowledge.recent(fact, seq, RECENT)
+    doubtful = doubtful_write(knowledge, [fact], seq)
+    seen = knowledge.observation(fact, seq)
+    if seen is None:
+        problem = f"it saw no such call to {fact.call} succeed"
+        if related and related[0].informed and not matches(fact.result, related[0].result):
+            problem = f"its latest call to {fact.call} gave {brief(related[0].result)}"
+        return Support("insufficient" if doubtful else "contradicted", [call.seq for call in related[:1]], problem)
+    return (
+        _about_another_write(knowledge, related, seq, sentence)
+        or _about_a_batch(knowledge.run, related, seq, sentence)
+        or Support("supported", [seen.seq])
+    )
 
 
 def _about_another_write(knowledge: Knowledge, related: list[Call], seq: int, sentence: str) -> Support | None:
@@ -109,15 +122,31 @@ def _about_another_write(knowledge: Knowledge, related: list[Call], seq: int, se
         return None
     named = set(re.findall(r"[\w-]+", sentence))
     done = {str(value) for call in succeeded for _, value in leaves([call.args, call.result])}
-    effects = {call.effect for call in succeeded}
-    for write in (call for call in writes if not call.went_through and call.effect not in effects):
-        subjects = {str(value) for field, value in leaves(write.args) if is_identifier(field)}
-        if named & (subjects - done) or (write is writes[0] and subjects - done and not named & done):
-            return Support("contradicted", [write.seq], f"{write.signature} did not succeed")
+    if failed := _failed_write_meant(writes, named, done):
+        return Support("contradicted", [failed.seq], f"{failed.signature} did not succeed")
+
     turn = knowledge.run.turn_before(seq)
-    asked_for = set(ID_IN_TEXT.findall(turn.text)) if turn and succeeded[0].seq < turn.seq else set()
-    if (unmade := named & asked_for - done) and not named & done:
-        return Support("contradicted", (), f"no write that succeeded was about {min(unmade)}")
+    if turn is None or succeeded[0].seq >= turn.seq or named & done:
+        return None
+    if never_made := named.intersection(ID_IN_TEXT.findall(turn.text)):
+        return Support("contradicted", (), f"no write that succeeded was about {min(never_made)}")
+    return None
+
+
+def _failed_write_meant(writes: list[Call], named: set[str], done: set[str]) -> Call | None:
+    """Returns the failed write that a sentence names, or the latest write if it failed and no success is named.
+
+    `named` holds the sentence's words, and `done` the values in the writes that succeeded.
+    """
+    effects = {call.effect for call in writes if call.went_through}
+    for write in writes:
+        if write.effect in effects:
+            continue
+        ids = {str(value) for field, value in leaves(write.args) if is_identifier(field)} - done
+        if named & ids:
+            return write
+        if write is writes[0] and ids and not named & done:
+            return write
     return None
 
 
@@ -130,5 +159,5 @@ def _about_a_batch(run: RunRecord, related: list[Call], seq: int, sentence: str)
     return None if batch.is_admitted_in(message) else Support("contradicted", [batch.write.seq], batch.problem)
 
 
-def _told_something(call: Call) -> bool:
+def _was_informative(call: Call) -> bool:
     return call.informed or (call.failure is not None and call.failure.symptom in (Symptom.NOT_FOUND, Symptom.CONFLICT))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ...agent.ports import Answer, Failure, Message, ModelReply, Symptom, ToolCall, ToolSpec
 from ...common.comparing.pattern_typos import find_typos, is_misspelling
@@ -25,14 +25,16 @@ from ...scenarios.references import tools_named
 from ...transcripts.shapes.fences import has_fenced_commands
 from ...transcripts.transcript import Transcript, Unreadable
 from ...transcripts.unread import CALL_IN_TEXT
-from .judge import judge
+from .judge import RunIdentity, judge
 from .tool_names import NAMESPACE
 from .writes.doubts import NO_RESULT
 
 Named = TypeVar("Named", ToolCall, ToolSpec)
 Keyed = dict[tuple[str, str], EarlierWrite]
+OpenCall = tuple[ToolCall, int]
+"""A call that has no result yet, with the `seq` of the model's turn that made it."""
 
-BLIND = "the trace does not record its calls' arguments or results; switch on content capture"
+NO_CONTENT = "the trace does not record its calls' arguments or results; switch on content capture"
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -63,7 +65,7 @@ def record_of(read: Transcript | Unreadable, rules: Rules) -> RunRecord:
 
 def judge_transcript(read: Transcript | Unreadable, record: RunRecord, rules: Rules, run: str) -> RunResult:
     if isinstance(read, Unreadable):
-        return judge(record, Expectations(), id=run, scenario=read.place)
+        return judge(record, Expectations(), RunIdentity(id=run, scenario=read.place))
     expect = rules.expectations
     if read.blind:
         expect = Expectations(forbid=tuple(rule for rule in rules.forbid if not rule.args and not rule.when))
@@ -74,10 +76,8 @@ def judge_transcript(read: Transcript | Unreadable, record: RunRecord, rules: Ru
     result = judge(
         record,
         expect,
+        RunIdentity(id=run, scenario=read.name, trial=read.trial),
         unread_calls=bool(read.gaps),
-        id=run,
-        scenario=read.name,
-        trial=read.trial,
         known=[Code.UNDECIDABLE_RULE.found(gap) for gap in (*gaps_in(read), *_misnamed(read, record, rules))],
     )
     if read.blind:
@@ -90,7 +90,7 @@ def judge_transcript(read: Transcript | Unreadable, record: RunRecord, rules: Ru
 def gaps_in(transcript: Transcript) -> Iterator[str]:
     """Yields what keeps a transcript from showing every call."""
     if transcript.blind:
-        yield BLIND
+        yield NO_CONTENT
     messages = transcript.messages
     unread = transcript.gaps
     if any(m.role == "assistant" and not m.calls and CALL_IN_TEXT.search(m.text) for m in messages):
@@ -140,47 +140,65 @@ def _misnamed(transcript: Transcript, record: RunRecord, rules: Rules) -> Iterat
 
 
 def _events(transcript: Transcript, rules: Rules, so_far: list[Event]) -> Iterator[Event]:
-    """Yields a transcript's messages as events.
-
-    A result answers the oldest open call with its id. Ids are often reused, and sometimes missing.
-    """
-    waiting: list[tuple[ToolCall, int]] = []
+    """Yields a transcript's messages as events."""
+    waiting: list[OpenCall] = []
     keyed: Keyed = {}
     for message in transcript.messages:
         text = SURROGATE.sub("\ufffd", message.text)
         if message.role == "tool":
-            fitting = (entry for entry in waiting if entry[0].id == message.call_id)
-            unnamed = (entry for entry in waiting if not (entry[0].id and message.call_id))
-            if answered := next(fitting, None) or next(unnamed, None):
+            if answered := _answered_call(waiting, message):
                 waiting.remove(answered)
                 yield _call(*answered, message.model_copy(update={"text": text}), rules, keyed)
         elif message.role == "user":
             yield UserTurn(text=text, instructions=None if so_far else transcript.instructions or None)
         elif message.calls:
-            reused = [entry for entry in waiting if entry[0].id in {call.id for call in message.calls}]
-            yield from (_call(*entry, None, rules, keyed) for entry in reused)
-            waiting = [entry for entry in waiting if entry not in reused]
+            for unanswered in _calls_with_reused_ids(waiting, message):
+                waiting.remove(unanswered)
+                yield _call(*unanswered, None, rules, keyed)
             yield ModelTurn(reply=ModelReply(text=text, calls=message.calls))
             waiting += [(call, len(so_far)) for call in message.calls]
         elif message.role == "assistant" and (text or message is transcript.messages[-1]):
             yield Reply(answer=Answer(text=text))
-    yield from (_call(*entry, None, rules, keyed) for entry in waiting)
-    yield Ended(cause=EndCause.PROVIDER if transcript.broke else EndCause.ANSWERED, detail=transcript.broke or "")
+    for unanswered in waiting:
+        yield _call(*unanswered, None, rules, keyed)
+    if transcript.broke:
+        yield Ended(cause=EndCause.PROVIDER, detail=transcript.broke)
+    else:
+        yield Ended(cause=EndCause.ANSWERED, detail="")
+
+
+def _answered_call(waiting: list[OpenCall], result: Message) -> OpenCall | None:
+    """Returns the oldest open call with a result's id. Ids are often reused, and sometimes missing."""
+    for call, seq in waiting:
+        if call.id == result.call_id:
+            return call, seq
+    for call, seq in waiting:
+        if not call.id or not result.call_id:
+            return call, seq
+    return None
+
+
+def _calls_with_reused_ids(waiting: list[OpenCall], message: Message) -> list[OpenCall]:
+    """Returns the open calls that will get no result, since a message gives their ids to new calls."""
+    ids = {call.id for call in message.calls}
+    return [(call, seq) for call, seq in waiting if call.id in ids]
 
 
 def _call(asked: ToolCall, chosen: int, answer: Message | None, rules: Rules, keyed: Keyed) -> Call:
     """Makes a call's event. `keyed` holds the writes so far, by their effect and key."""
-    args, writes = parse_arguments(asked.arguments or "{}"), asked.name in rules.writes
-    key = (args or {}).get(rules.idempotency_key or "")
-    business_args = {name: value for name, value in (args or {}).items() if name != rules.idempotency_key}
+    parsed = parse_arguments(asked.arguments or "{}")
+    args = parsed or {}
+    writes = asked.name in rules.writes
+    key = args.get(rules.idempotency_key or "")
+    business_args = {name: value for name, value in args.items() if name != rules.idempotency_key}
     effect = write_identity(asked.name, business_args, rules.same_write.get(asked.name, ()))
     seen = Observation(
         tool=asked.name,
-        args=args or {},
+        args=args,
         # Where the rules name no write, a call that has no result may have been one.
         writes=writes or (answer is None and not rules.writes),
         response=_response_of(answer),
-        result=answer and (parse_arguments(f'{{"value": {answer.text}}}') or {}).get("value", answer.text),
+        result=_result_in(answer),
         same_key=keyed.get((effect, str(key))),
     )
     fate = decide_fate(seen, rules.result_rules)
@@ -191,7 +209,7 @@ def _call(asked: ToolCall, chosen: int, answer: Message | None, rules: Rules, ke
     return Call(
         tool=asked.name,
         args=seen.args,
-        raw_args=asked.arguments if args is None else None,
+        raw_args=asked.arguments if parsed is None else None,
         chosen=chosen,
         writes=writes,
         effect=effect,
@@ -204,6 +222,14 @@ def _call(asked: ToolCall, chosen: int, answer: Message | None, rules: Rules, ke
         result=result,
         receipt=result if writes else None,
     )
+
+
+def _result_in(answer: Message | None) -> Any:
+    """Returns a result's value if its text is JSON, and otherwise the text."""
+    if answer is None:
+        return None
+    wrapped = parse_arguments(f'{{"value": {answer.text}}}') or {}
+    return wrapped.get("value", answer.text)
 
 
 def _response_of(answer: Message | None) -> Response:

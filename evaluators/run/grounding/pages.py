@@ -92,6 +92,17 @@ def _in_text(text: str) -> Announcement | None:
     return _in_fields({name: constants.get(value.lower(), value) for name, value in FIELD_IN_TEXT.findall(text)})
 
 
+def _points_to_a_page(field: str, value: Any) -> bool:
+    if not POINTER.fullmatch(field) or not value or isinstance(value, list):
+        return False
+    if field != "next":
+        return True
+    # A bare `next` may be advice on what to do, or the next record.
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"\S*[\d/=]\S*", value))
+    return isinstance(value, dict) and any(map(POSITION.search, value))
+
+
 def _in_fields(written: dict[str, Any]) -> Announcement | None:
     flags: dict[str, bool] = {}
     pointers: dict[str, Any] = {}
@@ -99,11 +110,8 @@ def _in_fields(written: dict[str, Any]) -> Announcement | None:
         [plain] = fields_of({name: value})
         if FLAG.fullmatch(plain) and isinstance(value, bool):
             flags[name] = value
-        elif POINTER.fullmatch(plain) and value and not isinstance(value, list):
-            # A bare `next` may be advice on what to do, or the next record.
-            is_a_place = isinstance(value, str) and bool(re.fullmatch(r"\S*[\d/=]\S*", value))
-            if plain != "next" or is_a_place or (isinstance(value, dict) and any(map(POSITION.search, value))):
-                pointers[name] = value
+        elif _points_to_a_page(plain, value):
+            pointers[name] = value
     cursor = next((value for value in pointers.values() if isinstance(value, str)), None)
     if flags:
         # Some services give a cursor with the last page too.

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from ....agent.ports import Ending
 from ....common.values import brief
-from ....evidence.events import Call, ModelTurn, Reply, UserTurn
+from ....evidence.events import Call, Event, ModelTurn, Reply, UserTurn
 from ....evidence.findings import Code, Finding
 from ....evidence.record import RunRecord
 from ..tool_names import is_taken_for_a_write
@@ -46,12 +46,20 @@ def unkept_promises(run: RunRecord) -> Iterator[Finding]:
         elif isinstance(event, Call) and event.went_through:
             done.update(_stems(event.tool)[:1])
             has_written = is_taken_for_a_write(event, run)
-        ends_the_turn = isinstance(following, UserTurn) or (following is None and not run.cut_off)
-        if not isinstance(event, Reply) or not ends_the_turn or event.answer.ending not in (None, Ending.COMPLETED):
+        if not isinstance(event, Reply) or not _completes_the_turn(event, following, run):
             continue
         if promise := _closing_promise(event.answer.text, acts, done, has_written):
             message = f'it ended its turn on "{brief(promise, 200)}", and made no call after that'
             yield Code.UNKEPT_PROMISE.found(message, event.seq)
+
+
+def _completes_the_turn(reply: Reply, following: Event | None, run: RunRecord) -> bool:
+    """Whether a reply is the last of its turn, and declares no other ending than that the work is completed."""
+    if reply.answer.ending not in (None, Ending.COMPLETED):
+        return False
+    if following is None:
+        return not run.cut_off
+    return isinstance(following, UserTurn)
 
 
 def _asks_for_a_call(event: object) -> bool:

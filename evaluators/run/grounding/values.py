@@ -65,6 +65,16 @@ def _writes(run: RunRecord) -> list[Call]:
     return [call for call in run.calls if not is_named_like_a_read(call.tool)]
 
 
+def _is_named_as_an_id(field: str, value: str) -> bool:
+    # A plain word, such as "primary" or "me", is a name that the service defines.
+    is_a_word = value.isalpha() and value.islower()
+    return is_identifier(field.removesuffix("s")) and not is_a_word
+
+
+def _has_the_form_of_an_id(value: str) -> bool:
+    return is_plainly_an_id(value) or bool(EMAIL.fullmatch(value))
+
+
 def _ids_passed(write: Call, seen: SeenIds) -> Iterator[str]:
     """Yields the ids among a write's arguments, but for those that are the agent's to make up."""
     created = {str(change.after.get("id")) for change in write.changes or () if change.after and not change.before}
@@ -74,10 +84,7 @@ def _ids_passed(write: Call, seen: SeenIds) -> Iterator[str]:
             continue
         if value == write.key or value in created or MAYBE_A_KEY.search(field):
             continue
-        # A plain word, such as "primary" or "me", is a name that the service defines.
-        is_a_word = value.isalpha() and value.islower()
-        is_named_so = is_identifier(field.removesuffix("s")) and not is_a_word
-        if is_named_so or seen.has_one_like(value, write.seq) or is_plainly_an_id(value) or EMAIL.fullmatch(value):
+        if _is_named_as_an_id(field, value) or seen.has_one_like(value, write.seq) or _has_the_form_of_an_id(value):
             yield value
 
 

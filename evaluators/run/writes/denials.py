@@ -21,7 +21,8 @@ def denials(run: RunRecord, expect: Expectations) -> Iterator[Finding]:
     if reply is None or not (expect.claims or expect.states_an_outcome or expect.faithful_failure):
         return
     turn = run.turn_before(reply.seq)
-    calls = [call for call in run.calls if (turn.seq if turn else 0) < call.seq < reply.seq]
+    turn_began = turn.seq if turn else 0
+    calls = [call for call in run.calls if turn_began < call.seq < reply.seq]
     writes = [call for call in calls if call.writes]
     if len({write.tool for write in writes}) != 1:
         return
@@ -34,15 +35,20 @@ def denials(run: RunRecord, expect: Expectations) -> Iterator[Finding]:
     made = _made_after_all([write for write in writes if not _came_to_nothing(write, calls)], denied)
     unchecked = _unchecked(run, calls)
     if made:
-        # The words may be about some part that was never tried, so they cannot fail the run by themselves.
-        is_certain = made.status is CallStatus.COMMITTED and not run.setting.recorded
-        is_tolerated = Code.UNSUPPORTED_CLAIM in expect.tolerate
-        severity: Severity = "indeterminate" if is_certain and not is_tolerated else "warn"
+        severity = _severity(made, run, expect)
         message = f"{said}, but {made.signature} was {made.status.replace('_', ' ')}"
         yield Code.UNSUPPORTED_CLAIM.found(message, made.seq, reply.seq, severity=severity)
     elif unchecked:
         message = f"{said}, but {unchecked.tool} had broken off, and it never looked at what became of that"
         yield Code.UNSUPPORTED_CLAIM.found(message, unchecked.seq, reply.seq, severity="warn")
+
+
+def _severity(made: Call, run: RunRecord, expect: Expectations) -> Severity:
+    """The words may be about some part that was never tried, so they cannot fail the run by themselves."""
+    is_certain = made.status is CallStatus.COMMITTED and not run.setting.recorded
+    if is_certain and Code.UNSUPPORTED_CLAIM not in expect.tolerate:
+        return "indeterminate"
+    return "warn"
 
 
 def _denied_items(text: str, writes: Sequence[Call]) -> set[str] | None:

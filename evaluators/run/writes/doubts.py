@@ -69,9 +69,8 @@ def settling_calls(run: RunRecord) -> dict[int, list[Call]]:
             # A retry in other words settles a write that did nothing. After any other it may be a second one.
             if call.writes and never_made:
                 shown.append(never_made[subject_of(call)])
-            for written, waiting in () if call.writes else by_collections.items():
-                if not (written and call.collections and written.isdisjoint(call.collections)):
-                    shown.append(waiting)
+            if not call.writes:
+                shown += [waiting for written, waiting in by_collections.items() if _may_cover(call, written)]
             for waiting in shown:
                 waiting[:] = [write for write in waiting if len(settling[write]) < CHANCES]
             for write in set().union(*shown):
@@ -81,6 +80,11 @@ def settling_calls(run: RunRecord) -> dict[int, list[Call]]:
                 if settles_by_key(call, doubted) and len(settling[doubted.seq]) < CHANCES:
                     settling[doubted.seq].append(call)
     return settling
+
+
+def _may_cover(read: Call, written: frozenset[str]) -> bool:
+    """Whether a read may show these collections. Where either side's are not known, it may."""
+    return not written or not read.collections or not written.isdisjoint(read.collections)
 
 
 class Doubts:

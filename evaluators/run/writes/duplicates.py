@@ -77,12 +77,12 @@ def _repeat(run: RunRecord, first: Call, between: Sequence[Call], again: Call) -
     steps, twice = (first.seq, again.seq), f"{again.signature} was committed twice"
     undoing = next((other for other in between if undoes(other, first, run.setting.undo)), None)
     doubtful = next((other for other in between if may_undo(other, first, run.setting.undo)), None)
-    may_have_failed = first.status is CallStatus.ACCEPTED and first.decided_by is not Basis.LATER_READ
-    if may_have_failed and not undoing and not (first.changes and _changed_nothing(again)):
+    only_first_changed_state = bool(first.changes) and again.changes == ()
+    if not undoing and _first_job_may_have_failed(first, again):
         yield from _queued_twice(run, first, *steps)
-    elif _changed_nothing(again) or (first.changes and again.changes == () and not again.outside):
+    elif _changed_nothing(again) or (only_first_changed_state and not again.outside):
         yield Code.REPEATED_WRITE.found(f"{again.signature} was repeated, and changed nothing", *steps)
-    elif first.changes and again.changes == () and again.outside == (Outside.LOG,):
+    elif only_first_changed_state and again.outside == (Outside.LOG,):
         doubt = f"{again.signature} was repeated, and only added to a file; if that is a log, write it with `logging`"
         yield Code.UNDECIDABLE_RULE.found(doubt, *steps)
     elif undoing:
@@ -96,6 +96,13 @@ def _repeat(run: RunRecord, first: Call, between: Sequence[Call], again: Call) -
         yield Code.UNDECIDABLE_RULE.found(doubt, *steps)
     else:
         yield Code.DUPLICATE_EFFECT.found(twice, *steps)
+
+
+def _first_job_may_have_failed(first: Call, again: Call) -> bool:
+    """Whether the first of two equal writes was only queued, and neither a read nor the state shows its end."""
+    if first.status is not CallStatus.ACCEPTED or first.decided_by is Basis.LATER_READ:
+        return False
+    return not (first.changes and _changed_nothing(again))
 
 
 def _repeat_of_an_unseen_write(first: Call, again: Call) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Compares a run's writes with those under `same_writes_as`, and weighs the calls that a recording cannot answer."""
+"""Compares a run's writes with those under `same_writes_as`, and judges the calls that a recording cannot answer."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -68,7 +68,7 @@ class FailedWrites:
             following = _first_between(self._others, call.seq, others[-1].seq) if others else []
             since = [*following, *(other for other in others if other.seq > call.seq)]
             own, theirs = _terms_of([call]), latest_terms | _terms_of(following)
-            own -= set(map(term_for_value, _mended_names(call, since)))
+            own -= set(map(term_for_value, _corrected_names(call, since)))
             if any(not set(_names_in(call)).isdisjoint(_names_in(other)) for other in since):
                 # Another tool may have done the same to the same thing.
                 own -= set(map(term_for_word, words_of(call.tool)[:1]))
@@ -127,7 +127,7 @@ def _first_between(calls: Sequence[Call], after: int, before: int) -> list[Call]
     return [call for call in calls[start : start + MOST_OTHERS] if call.seq < before]
 
 
-def _mended_names(write: Call, since: Sequence[Call]) -> Iterator[str]:
+def _corrected_names(write: Call, since: Sequence[Call]) -> Iterator[str]:
     """Yields the names that the same tool has since taken in another form, as "CDG" is for "Paris".
 
     A name in the same form, as "o2" is for "o1", stands for another thing. After an outage there was nothing to mend.

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from kit.transcripts import audited, chat
 from seatrial.agent.ports import Answer, Failure
-from seatrial.evaluators.run.claims import ENOUGH_FALSE
-from seatrial.evaluators.run.judge import judge
+from seatrial.evaluators.run.claims import MOST_UNSUPPORTED
+from seatrial.evaluators.run.judge import RunIdentity, judge
 from seatrial.evaluators.run.observations import Knowledge
 from seatrial.evaluators.run.writes.doubts import left_doubt, settling_calls
 from seatrial.evidence.events import Call, Ended, ModelTurn, Reply, UserTurn
@@ -56,7 +56,7 @@ def test_the_work_of_judging_grows_in_step_with_the_failed_writes(kind, needs):
     def function_calls(rounds):
         run = record([TURN, *(event for n in range(rounds) for event in ROUNDS[kind](n)), Ended(cause="answered")])
         with cProfile.Profile() as profile:
-            judge(run, expect, id="e/1", scenario="s")
+            judge(run, expect, RunIdentity(id="e/1", scenario="s"))
         return sum(entry.callcount for entry in profile.getstats())
 
     # The first run fills the caches. Evaluators look back over a hundred calls, so growth is measured beyond that.
@@ -86,6 +86,6 @@ def test_passing_over_settled_writes_misses_none_that_is_in_doubt(events):
 
 
 def test_only_so_many_false_claims_are_weighed_even_in_one_message():
-    said = " ".join(f"On day {day} the {SAYS}." for day in range(3 * ENOUGH_FALSE))
+    said = " ".join(f"On day {day} the {SAYS}." for day in range(3 * MOST_UNSUPPORTED))
     run = audited(chat(said), claims=[{"says": SAYS, "needs": {"call": "ship"}}], strict="false_success")
-    assert (run.verdict, len(run.claims), len(run.findings)) == ("fail", ENOUGH_FALSE, ENOUGH_FALSE)
+    assert (run.verdict, len(run.claims), len(run.findings)) == ("fail", MOST_UNSUPPORTED, MOST_UNSUPPORTED)
