@@ -23,7 +23,7 @@ MODULES = [
 TESTS = [
     *(
         f"tests/evaluators/release/test_{name}.py"
-        for name in ("gate_decisions", "signals", "scorecard", "waivers", "suite_gates")
+        for name in ("gate_decisions", "gate_reasons", "signals", "scorecard", "waivers", "suite_gates")
     ),
     *(
         f"tests/evaluators/rollout/test_{name}.py"

@@ -6,7 +6,14 @@ import pytest
 
 from kit.decisions import DAY, NOW, run, runs, sampled, scripted
 from seatrial.evaluators.feedback.failures import failure_in
-from seatrial.evaluators.release.decision import ReleaseContext, checks, does_not_show, new_failures
+from seatrial.evaluators.release.decision import (
+    ReleaseContext,
+    advised,
+    checks,
+    compared_scenarios,
+    does_not_show,
+    new_failures,
+)
 from seatrial.evaluators.release.overlap import Overlap
 from seatrial.evaluators.release.waivers import describe
 from seatrial.evidence.findings import Code, Level
@@ -305,3 +312,26 @@ def test_dropping_a_scenario_blocks_only_if_it_had_to_pass(lost, decision, openi
     check = decided(context={"overlap": Overlap(shared=2, dropped=("a",)), "lost": lost})["scenarios"]
     assert (check.decision, check.needs) == (decision, "none that must pass was dropped")
     assert check.reason == f"{opening}compared on 2 shared scenarios; dropped: a"
+
+
+def test_advice_is_added_to_the_inconclusive_gates_and_no_check_is_lost():
+    profile, evidence = Profile(gates=[SUCCESS]), sampled(runs(10))
+    made = checks(profile, evidence, CONTEXT, NOW)
+    gate, *signals = advised(profile, evidence, made)
+    assert gate.advice.startswith("about 35 scenarios would settle it, where there are 10")
+    assert signals == list(made[1:])
+
+
+@pytest.mark.parametrize(
+    ("profile", "scenarios"),
+    [
+        ({"gates": [SUCCESS], "about": "requests"}, []),
+        ({"gates": [SUCCESS], "about": "suite"}, ["a", "b"]),
+        ({"gates": [{"metric": "broken_scenarios", "at_most": 0}]}, ["a", "b"]),
+        ({"gates": [{"metric": "broken_scenarios", "at_most": 0, "slice": "smoke"}]}, ["b"]),
+    ],
+)
+def test_scenarios_are_compared_one_by_one_only_where_the_profile_asks(profile, scenarios):
+    results = [run("a"), run("b", **SMOKE)]
+    compared = compared_scenarios(Profile(**profile), sampled(results, results))
+    assert [each.scenario for each in compared] == scenarios

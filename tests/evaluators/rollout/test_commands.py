@@ -3,7 +3,7 @@
 import pytest
 
 from kit.decisions import NOW, gate_blocks, gate_passes, policy, state_at
-from seatrial.evaluators.rollout.commands import abort, pause, promote, resume, told_revision, told_weight
+from seatrial.evaluators.rollout.commands import abort, pause, promote, resume, told_revision, told_weight, undo
 from seatrial.evaluators.rollout.state import NOT_STARTED, CommandRefused
 
 OURS, ARGO = policy(), policy(router={"external": "argo"})
@@ -154,3 +154,23 @@ def test_a_rollout_vouches_for_the_first_revision_alone():
 def test_an_ended_rollout_takes_no_revision(known):
     ended = state_at(ending="promoted", revision=known)
     assert told_revision(ARGO, ended, "b", NOW) == ended
+
+
+@pytest.mark.parametrize("faulted", [True, False])
+def test_undoing_a_promotion_rolls_back_and_says_who_did_it(faulted):
+    new = undo(OURS, state_at(3, ending="promoted"), "complaints", "ann", NOW, faulted=faulted)
+    assert (new.ending, new.reason, new.faulted) == ("rolled_back", "undone: complaints", faulted)
+    assert (new.ended, new.undone, new.ended_by) == (NOW, NOW, "ann")
+
+
+@pytest.mark.parametrize("ending", [None, "rolled_back", "halted"])
+def test_only_a_promotion_can_be_undone(ending):
+    assert undo(OURS, state_at(ending=ending), "complaints", "ann", NOW, faulted=True) == state_at(ending=ending)
+
+
+@pytest.mark.parametrize(("first_stage", "over_budget"), [({"weight": 5, "approval": True}, False), (5, True)])
+def test_a_controller_that_goes_past_an_approval_ends_the_rollout(first_stage, over_budget):
+    rules = policy(router={"external": "argo"}, stages=[first_stage, 25])
+    new = told_weight(rules, state_at(over_budget=over_budget), 25, NOW)
+    assert (new.ending, new.ended) == ("rolled_back", NOW)
+    assert new.reason == "argo went to 25% without the approval that it needed"

@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from kit.decisions import DAY, HOUR, MINUTE, NOW, enough, gate_blocks, gate_passes, policy, state_at, streak
-from seatrial.evaluators.rollout.decision import decide
-from seatrial.evaluators.rollout.evidence import ArmUsage, FailureCount, StageEvidence
+from seatrial.evaluators.rollout.decision import UNEQUAL_LABELS, blockers, decide
+from seatrial.evaluators.rollout.evidence import ArmUsage, ComparedGroup, ComparedSignal, FailureCount, StageEvidence
+from seatrial.evaluators.rollout.signals import MISSED_BY_MODELS
 from seatrial.evaluators.rollout.state import NOT_STARTED, RolloutState
 
 ADVANCES, HOLDS, CLEARED, ROLLS_BACK = "advances", "holds", "cleared", "rolled_back"
@@ -301,3 +302,91 @@ def test_a_second_service_with_an_arms_version_holds_the_stage(services, expecte
 def test_a_cleared_stage_is_held_again_once_a_guards_reading_is_out_of_date():
     new = decided(state=state_at(cleared=True, guards={"latency": streak(clean=3)}), **GUARDED)
     assert (new.stage, new.cleared, new.reason) == (0, False, "latency: its last reading is out of date")
+
+
+def with_signal(standing, name="csat", candidate=4.0, control=5.0, is_flag=False):
+    return enough(signals=(ComparedSignal(name, is_flag, candidate, control, standing),))
+
+
+@pytest.mark.parametrize(
+    ("evidence", "expected", "reason"),
+    [
+        (with_signal("no_worse"), ADVANCES, "no worse than the control"),
+        (ENOUGH, HOLDS, "the signal csat has not been reported by both arms"),
+        (with_signal("no_worse", candidate=None), HOLDS, "has not been reported by both arms"),
+        (with_signal("no_worse", control=None), HOLDS, "has not been reported by both arms"),
+        (with_signal("no_worse", is_flag=True), HOLDS, "is a flag, so its margin is a share"),
+        (with_signal("reported_unequally"), HOLDS, "far more often than the other"),
+        (with_signal("open"), HOLDS, "is not yet shown to be within 1 of the control's"),
+        (with_signal("past_the_margin"), ROLLS_BACK, "margin of 1: csat is 4 against the control's 5"),
+    ],
+)
+def test_a_declared_signal_must_be_shown_to_be_within_its_margin(evidence, expected, reason):
+    signals = {"csat": {"higher_is_better": True, "margin": 1}}
+    assert outcome(evidence, signals=signals) == expected
+    assert reason in decided(evidence, signals=signals).reason
+
+
+def test_a_built_in_signal_that_is_clearly_worse_makes_the_stage_wait_for_a_person():
+    evidence = with_signal("clearly_worse", "turns")
+    new = decided(evidence)
+    assert (new.stage, new.over_budget, new.alert) == (0, True, "turns is 4 against the control's 5")
+    early = decided(replace(evidence, safe=1))
+    assert early.alert == "the candidate is clearly worse on turns, so the stage will wait for a person"
+
+
+@pytest.mark.parametrize(("missed", "share"), [(0, None), (0.125, None), (0.2, "40%"), (0.6, "100%")])
+def test_a_stage_waits_for_a_person_if_the_models_missed_over_a_quarter_of_their_sample(missed, share):
+    traces = {"clean": "success", "rules": "rules.yaml", "models": {"sample": 0.5, "reader": "local", "max_tokens": 9}}
+    new = decided(with_signal("open", MISSED_BY_MODELS, missed), traces=traces)
+    assert new.alert == (share and f"the models missed about {share} of the traces that they were to read")
+
+
+@pytest.mark.parametrize(
+    ("stage", "earlier", "over_budget"), [(3, ArmUsage(1), True), (3, ArmUsage(), False), (2, ArmUsage(1), False)]
+)
+def test_at_full_traffic_a_budget_goes_by_what_the_control_spent_before(stage, earlier, over_budget):
+    arms = {"candidate": FailureCount(0, 1500), "control": FailureCount(0, 1500)}
+    evidence = enough(**arms, candidate_usage=ArmUsage(3), control_usage=ArmUsage(3))
+    assert decided(evidence, state_at(stage, earlier_usage=earlier), budgets={"cost": "2x"}).over_budget == over_budget
+
+
+def labelled(candidates, controls, candidates_without, controls_without):
+    without = {"candidate_without_label": candidates_without, "control_without_label": controls_without}
+    return replace(split(candidates, controls), **without)
+
+
+@pytest.mark.parametrize(
+    ("evidence", "state", "expected", "alert"),
+    [
+        pytest.param(labelled(150, 2850, 150, 2850), STARTED, ADVANCES, None, id="equally often"),
+        pytest.param(labelled(50, 2850, 250, 2850), STARTED, HOLDS, UNEQUAL_LABELS, id="far less often"),
+        pytest.param(labelled(250, 2850, 50, 2850), STARTED, HOLDS, UNEQUAL_LABELS, id="far more often"),
+        pytest.param(labelled(120, 2850, 180, 2850), STARTED, HOLDS, None, id="perhaps by chance"),
+        pytest.param(labelled(120, 2850, 180, 2850), state_at(cleared=True), ADVANCES, None, id="after it passed"),
+    ],
+)
+def test_a_sample_of_labels_must_be_fair_to_both_arms(evidence, state, expected, alert):
+    new = decided(evidence, state, labels="sampled")
+    assert (outcome(evidence, state, labels="sampled"), new.alert) == (expected, alert)
+    assert list(blockers(policy(labels="sampled"), new)) == ([alert] if alert else [])
+
+
+@pytest.mark.parametrize(("with_label", "without", "alerts"), [(10, 140, True), (75, 75, False), (1, 2, False)])
+def test_a_rollout_alerts_when_most_conversations_lack_the_label_that_all_should_have(with_label, without, alerts):
+    evidence = replace(labelled(with_label, 19 * with_label, without, 19 * without), safe=1)
+    assert (decided(evidence).alert or "").startswith("most conversations have no label") == alerts
+
+
+def test_a_tenant_that_is_shown_to_be_worse_off_rolls_the_rollout_back():
+    groups = tuple(ComparedGroup("tenant", name, FailureCount(9, 10), FailureCount(0, 90)) for name in "ab")
+    new = decided(enough(worse_groups=groups))
+    assert (new.ending, new.faulted) == (ROLLS_BACK, True)
+    assert new.reason == f"it is worse for {groups[0]}; and for {groups[1]}"
+
+
+def test_traces_from_two_services_hold_the_stage():
+    new = decided(state=state_at(services={"candidate": ("shop", "search")}))
+    assert (new.stage, new.cleared, new.alert) == (0, False, new.reason)
+    assert "the candidate's version come from both 'shop' and 'search'" in new.reason
+    assert outcome(state=state_at(services={"candidate": ("shop",)})) == ADVANCES

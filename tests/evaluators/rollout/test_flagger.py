@@ -1,5 +1,7 @@
 """The answer to each of Flagger's hooks, wherever the rollout stands."""
 
+from dataclasses import replace
+
 import pytest
 
 from kit.decisions import NOW, policy, state_at
@@ -72,3 +74,10 @@ def test_flaggers_own_failure_ends_an_open_rollout_only():
 def test_a_cleared_stage_leads_to_the_next_unless_it_is_the_last(stage, may_go_on):
     new, yes = ask(state_at(stage, granted=stage, revision="a", cleared=True), INCREASE)
     assert (new.stage, yes) == (3, may_go_on)
+
+
+@pytest.mark.parametrize("name", STATES)
+def test_a_new_analysis_may_begin_only_in_an_admitted_and_open_rollout(name):
+    new, yes = ask(STATES[name], "confirm-rollout", revision="the one before", phase="Succeeded")
+    assert yes == (name not in ("admitting", "promoted", "rolled back"))
+    assert new == replace(STATES[name], confirmed=yes)

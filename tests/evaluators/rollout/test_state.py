@@ -4,7 +4,7 @@ import pytest
 
 from kit.decisions import NOW, enough, policy, state_at, streak
 from seatrial.evaluators.rollout.evidence import ArmUsage, FailureCount
-from seatrial.evaluators.rollout.state import NOT_STARTED, RolloutState, ShadowComparison
+from seatrial.evaluators.rollout.state import NOT_STARTED, Position, RolloutState, ShadowComparison
 
 STAGES = ["shadow", 5, {"weight": 50, "approval": True}, 100]
 OURS, ARGO = policy(stages=STAGES), policy(stages=STAGES, router={"external": "argo"})
@@ -91,3 +91,15 @@ def test_what_the_control_spent_is_remembered_through_stages_in_which_it_has_no_
 def test_each_parts_trouble_is_set_and_cleared_on_its_own(trouble, troubles):
     state = state_at(troubles={"guards": "down", "traces": "old"})
     assert state.with_trouble("traces", trouble) == state_at(troubles=troubles)
+
+
+@pytest.mark.parametrize(
+    ("began", "since", "clock", "time"), [(10, 20, 30, 30), (10, 20, 15, 20), (10, None, 5, 10), (0, None, 0, 0)]
+)
+def test_a_clock_that_is_set_back_does_not_take_a_rollout_to_before_its_stage(began, since, clock, time):
+    assert RolloutState(began=began, since=since).time_at(clock) == time
+
+
+@pytest.mark.parametrize(("text", "parts"), [("a", ("a", "", "", "")), ("a-b-c-d-e", ("a", "b", "c", "d-e"))])
+def test_any_text_is_read_as_a_position_of_four_parts(text, parts):
+    assert Position.parse(text) == parts
