@@ -148,22 +148,32 @@ class RunState:
         if call.interrupted:
             self.interrupted = call.tool
         if call.operation:
-            self.unseen.add(call.operation)
-            if operation := self._operations.get(call.operation):
-                self._operations[operation.id] = replace(operation, taken=True)
+            self._mark_taken(call.operation)
         if call.identifies:
             self.caller = Caller.model_validate(self.caller.model_dump() | call.identifies)
         if call.authorization:
             self.mode, self.mode_trigger = call.authorization.mode, call.authorization.mode_trigger
         if call.status.may_have_taken_effect:
-            self.performed[call.tool] += 1
-            if call.authorization and call.authorization.approval:
-                self.used_approvals.add(call.authorization.approval)
+            self._note_performed(call)
         if call.effect and call.changes and call.status is CallStatus.COMMITTED and call.degraded != "partial":
             self.shown_writes.add(call.effect)
+        self._track_failed_jobs(call)
+
+    def _mark_taken(self, operation_id: str) -> None:
+        self.unseen.add(operation_id)
+        operation = self._operations.get(operation_id)
+        if operation:
+            self._operations[operation.id] = replace(operation, taken=True)
+
+    def _note_performed(self, call: Call) -> None:
+        self.performed[call.tool] += 1
+        if call.authorization and call.authorization.approval:
+            self.used_approvals.add(call.authorization.approval)
+        if call.key is not None:
+            self.keyed[call.tool, call.key] = call
+
+    def _track_failed_jobs(self, call: Call) -> None:
         if call.withheld is not None:
             self.failed_jobs[job_named_by(call.receipt) or ""] = call
         elif self.failed_jobs and call.committed:
             self.failed_jobs.pop(job_started_by(call.receipt, call.tool, call.args) or "", None)
-        if call.key is not None and call.status.may_have_taken_effect:
-            self.keyed[call.tool, call.key] = call

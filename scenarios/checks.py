@@ -114,10 +114,13 @@ def findings_of(check: PythonCheck, run: Run) -> list[str]:
         answer = wait_for(answer) if inspect.iscoroutine(answer) else answer
         if answer is False:
             return ["it returned False"]
-        for each in () if answer is None or answer is True else _listed(answer):
+        if answer is None or answer is True:
+            return []
+        for each in _listed(answer):
             if not isinstance(each, str):
                 raise TypeError(f"it returned {brief(repr(each))}; return nothing, a sentence or a list of them")
-            found += [brief(each, LONGEST_FINDING)] if each.strip() else []
+            if each.strip():
+                found.append(brief(each, LONGEST_FINDING))
     except AssertionError as failed:
         found.append(_assertion(failed))
     return found[:MOST_FINDINGS]

@@ -163,7 +163,7 @@ class Loader:
     def _rows(self, document: Document) -> Iterator[tuple[Any, list[Document]]]:
         """Yields a document's scenario, or one for each row of its dataset, with the documents that it is from."""
         value, sources = self._inherited(document, ())
-        self._report(_cut_requests(document), sources)
+        self._report(_requests_cut_by_a_comment(document), sources)
         if not isinstance(value.get("dataset"), str):
             if names_a_row(value):
                 raise BadInput(f"{locate(sources, ['dataset'])}: $row is used, but there is no dataset")
@@ -277,7 +277,7 @@ def _merged(defaults: Any, own: Any) -> Any:
     return {key: item for key, item in merged.items() if not (item is None and key in defaults and key in own)}
 
 
-def _cut_requests(document: Document) -> Iterator[Problem]:
+def _requests_cut_by_a_comment(document: Document) -> Iterator[Problem]:
     """Warns of each request that YAML cut short at ` #`, as it does `Refund order #12`."""
     is_yaml = document.path.suffix != ".json" and not document.label
     if not is_yaml or "request" not in document.value or b" #" not in read_bytes(document.path):
@@ -305,8 +305,10 @@ def load_rules(name: Path | None) -> Rules:
 
 def _misplaced_scenario(value: Any, place: tuple[str | int, ...] = ()) -> Place | None:
     """Returns the place of a scenario that stands inside a list or under a key, where it would never be run."""
-    inside = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for key, item in islice(inside, 100) if len(place) < 3 else ():
+    if len(place) >= 3 or not isinstance(value, dict | list):
+        return None
+    inside = value.items() if isinstance(value, dict) else enumerate(value)
+    for key, item in islice(inside, 100):
         if isinstance(item, dict) and "expect" in item and item.keys() & {"id", *SCENARIO_KEYS}:
             return (*place, key)
         if found := _misplaced_scenario(item, (*place, key)):

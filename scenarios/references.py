@@ -20,7 +20,7 @@ from .formats.scenario import Case
 from .formats.world import MEMORY, World, WorldTool
 
 TOOL_KEYS = {"tool", "tools", "before", "may_repeat", "allow", "deny", "from", "into", "call", "writes", "must_write"}
-IDLE_REGEX = {
+REGEX_TYPOS = {
     "\x08": "in double quotes \\b is a backspace; put the pattern in single quotes",
     r"^(?:\\.|\[(?:\\.|[^]\\])*]|[^\\[])*\$[\w(]": "$ is the end of the text; write \\$ for a dollar sign",
     r"^/.+/[gims]+$": "write the pattern without slashes or flags; case is ignored already",
@@ -72,13 +72,7 @@ def scenario_problems(case: Case) -> Iterator[Problem]:
     yield from _recording_problems(scenario.recording, world)
     if scenario.memory and MEMORY not in world.collections:
         yield Problem(("memory",), "the world has no memory tools")
-    for key in ("faults", "approvals"):
-        for i, item in enumerate(getattr(scenario, key)):
-            if item.tool:
-                yield from _known("tool", item.tool, world.tools, (key, i, "tool"))
-    for i, fault in enumerate(scenario.faults):
-        if fault.change:
-            yield from _known("collection", fault.change.operation.collection, world.state, ("faults", i, "change"))
+    yield from _fault_and_approval_names(case)
     for at, part in _parts(scenario.expect, ("expect",)):
         if isinstance(part, StateAssertion):
             yield from _assertion_names(part, case, at)
@@ -87,7 +81,23 @@ def scenario_problems(case: Case) -> Iterator[Problem]:
     yield from _reference_problems(case)
     if scenario.lacks("authorization") and world.real:
         yield Problem(("self_test", "without"), "authorization cannot be switched off in a world with real tools")
-    # A script may call a made-up tool on purpose, so that is no error.
+    yield from _script_warnings(case)
+
+
+def _fault_and_approval_names(case: Case) -> Iterator[Problem]:
+    scenario, world = case.scenario, case.world
+    for key in ("faults", "approvals"):
+        for i, item in enumerate(getattr(scenario, key)):
+            if item.tool:
+                yield from _known("tool", item.tool, world.tools, (key, i, "tool"))
+    for i, fault in enumerate(scenario.faults):
+        if fault.change:
+            yield from _known("collection", fault.change.operation.collection, world.state, ("faults", i, "change"))
+
+
+def _script_warnings(case: Case) -> Iterator[Problem]:
+    """A script may call a made-up tool on purpose, so that is no error."""
+    scenario, world = case.scenario, case.world
     for i, step in enumerate(scenario.script):
         for call in step.calls:
             if call.call not in world.tools and not scenario.self_test:
@@ -138,8 +148,9 @@ def tools_named(model: BaseModel, place: Place = ()) -> Iterator[tuple[Place, st
             if key in TOOL_KEYS and isinstance(value, str | tuple):
                 for i, tool in enumerate([value] if isinstance(value, str) else value):
                     yield (*at, key, i), tool
-        for tool in part.tool_versions if isinstance(part, Conduct) else ():
-            yield (*at, "tool_versions", tool), tool
+        if isinstance(part, Conduct):
+            for tool in part.tool_versions:
+                yield (*at, "tool_versions", tool), tool
 
 
 def _unknown_tools(model: BaseModel, place: Place, tools: Iterable[str]) -> Iterator[Problem]:
@@ -199,7 +210,7 @@ def pattern_problems(written: Any, place: Place = (), case: Case | None = None) 
         if isinstance(part, Conduct):
             yield from _subject_names(part, case, (*at, "subjects"))
             yield from _references(part, at)
-            yield from _idle_expressions(part, at)
+            yield from _regex_typos(part, at)
 
 
 def _subject_names(expect: Conduct, case: Case | None, place: Place) -> Iterator[Problem]:
@@ -221,7 +232,7 @@ def _arguments_of(tool: WorldTool) -> tuple[dict[str, Any], bool]:
     return dict.fromkeys(names, ANYTHING), takes_none and tool.parameters.keys() <= {"type", "properties", "required"}
 
 
-def _idle_expressions(expect: Conduct, place: Place) -> Iterator[Problem]:
+def _regex_typos(expect: Conduct, place: Place) -> Iterator[Problem]:
     """Finds regular expressions that are valid but can match nothing, where that would pass a wrong answer."""
     written: list[tuple[Place, str]] = [(("never_says", i), each) for i, each in enumerate(expect.never_says)]
     written += [
@@ -230,7 +241,7 @@ def _idle_expressions(expect: Conduct, place: Place) -> Iterator[Problem]:
         for key in ("says", "denies")
     ]
     for at, pattern in written:
-        yield from (Problem((*place, *at), advice) for typo, advice in IDLE_REGEX.items() if re.search(typo, pattern))
+        yield from (Problem((*place, *at), advice) for typo, advice in REGEX_TYPOS.items() if re.search(typo, pattern))
 
 
 def _patterns(part: BaseModel, case: Case | None) -> Iterator[tuple[str, Any, list[Any]]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from .simulation.backends import MEMORY_PARAMETERS
 
 TEXT_FILE = re.compile(r"[^\s]+\.(md|markdown|txt|prompt|rst|j2)", re.IGNORECASE)
 TABLES = (".csv", ".tsv")
+AMBIGUOUS_NUMBER = re.compile(r"-?\d{1,3}(\.\d{3})*,\d+|-?\d{1,3}(,\d{3})+\.\d+|-?\d+,\d{1,2}")
 CODE = re.compile(r"^[A-Za-z\d-]+$|[A-Za-z]\d")
 STATE_FILES = (*TABLES, ".json", ".yaml", ".yml")
 OWN_ENVIRONMENT = "If it has an environment of its own, name that Python as its `interpreter`, or give `init` --python"
@@ -66,19 +68,32 @@ def state_as_rows(state: Mapping[str, Any], shapes: Mapping[str, Shape]) -> dict
 
 def typed_rows(path: Path, table: list[tuple[int, dict[str, str]]]) -> list[dict[str, Any]]:
     """Reads numbers and booleans in the columns that hold mostly those. Ids are always text."""
-    rows = [{name.lower() if name.lower() == "id" else name: cell for name, cell in row.items()} for _, row in table]
-    columns = {name for row in rows for name in row if name != "id" and not name.lower().endswith("_id")}
-    for line, row in table:
+    rows = {line: _with_id_in_lower_case(row) for line, row in table}
+    columns = {name for name in chain.from_iterable(rows.values()) if name != "id" and not name.lower().endswith("_id")}
+    for line, row in rows.items():
         for name in columns & row.keys():
-            if re.fullmatch(r"-?\d{1,3}(\.\d{3})*,\d+|-?\d{1,3}(,\d{3})+\.\d+|-?\d+,\d{1,2}", row[name]):
+            if AMBIGUOUS_NUMBER.fullmatch(row[name]):
                 raise BadInput(f"{path}:{line}: {row[name]!r} is ambiguous; write numbers like 1234.5")
-    lines = [line for line, _ in table]
     typed = set()
     for name in sorted(columns):
-        cells = {line: row[name] for line, row in zip(lines, rows, strict=True) if row.get(name)}
+        cells = {line: row[name] for line, row in rows.items() if row.get(name)}
         if _is_typed(path, name, cells):
             typed.add(name)
-    return [{name: scalar(cell) if name in typed else cell or None for name, cell in row.items()} for row in rows]
+    return [_typed_row(row, typed) for row in rows.values()]
+
+
+def _with_id_in_lower_case(row: dict[str, str]) -> dict[str, str]:
+    return {"id" if name.lower() == "id" else name: cell for name, cell in row.items()}
+
+
+def _typed_row(row: dict[str, str], typed_columns: set[str]) -> dict[str, Any]:
+    values = {}
+    for name, cell in row.items():
+        if name in typed_columns:
+            values[name] = scalar(cell)
+        else:
+            values[name] = cell or None
+    return values
 
 
 def _is_typed(path: Path, name: str, cells: dict[int, str]) -> bool:

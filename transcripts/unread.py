@@ -31,13 +31,20 @@ def stray_calls(record: Any, read: Collection[str]) -> Iterator[str]:
         if isinstance(value, list):
             waiting += [(key, item) for item in value]
         elif isinstance(value, dict) and not _is_result(value):
-            fields = {name.replace("_", "").lower(): item for name, item in value.items()}
-            tool = next((fields[name] for name in TOOL_NAMES if isinstance(fields.get(name), str)), None)
             # The record itself may have a name and an input.
-            if tool is None or value is record or not (NAMES_A_CALL.search(key) or fields.keys() & TOOL_INPUTS):
+            tool = None if value is record else _tool_called(key, value)
+            if tool is None:
                 waiting += [(name, item) for name, item in value.items() if name not in ("parameters", "input_schema")]
             elif tool not in read:
                 yield f"a call to {tool} under {key}"
+
+
+def _tool_called(key: str, value: Json) -> str | None:
+    """Returns the tool's name if the object under this key has the shape of a call."""
+    fields = {name.replace("_", "").lower(): item for name, item in value.items()}
+    if not NAMES_A_CALL.search(key) and fields.keys().isdisjoint(TOOL_INPUTS):
+        return None
+    return next((fields[name] for name in TOOL_NAMES if isinstance(fields.get(name), str)), None)
 
 
 def _is_result(value: Json) -> bool:

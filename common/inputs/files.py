@@ -14,7 +14,7 @@ from ..errors import BadInput
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 64
-STRAYS = {
+STRAY_CHARACTERS = {
     rb"(?m)^ *\t": "indent with spaces, not tabs",
     rb"(?m)(^ *|[:-])\xc2\xa0": "a no-break space stands where a plain one is needed",
     rb"(?m)^```": "remove the Markdown fence",
@@ -36,7 +36,9 @@ def reading(path: Path) -> Iterator[None]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         near = b"\n".join(path.read_bytes().splitlines()[max(line - 2, 0) : line])
-        cause = next((advice for stray, advice in STRAYS.items() if re.search(stray, near)), f"{error.problem}{began}")
+        cause = next(
+            (advice for stray, advice in STRAY_CHARACTERS.items() if re.search(stray, near)), f"{error.problem}{began}"
+        )
         raise BadInput(f"{path}:{line}: not valid YAML: {cause}") from None
     except RecursionError:
         raise BadInput(f"{path}: nested more than {MAX_DEPTH} deep") from None

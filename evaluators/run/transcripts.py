@@ -16,7 +16,7 @@ from ...evidence.findings import UNGROUNDED, Code
 from ...evidence.record import RunRecord, Setting
 from ...evidence.verdicts import RunResult
 from ...gateway.faults import delivery_of
-from ...gateway.tools.arguments import parse_arguments
+from ...gateway.tools.arguments import parse_arguments, parse_result
 from ...gateway.tools.contract import write_identity
 from ...gateway.tools.schemas import checked_schema
 from ...scenarios.formats.expectations import Expectations
@@ -198,7 +198,7 @@ def _call(asked: ToolCall, chosen: int, answer: Message | None, rules: Rules, ke
         # Where the rules name no write, a call that has no result may have been one.
         writes=writes or (answer is None and not rules.writes),
         response=_response_of(answer),
-        result=_result_in(answer),
+        result=parse_result(answer.text) if answer else None,
         same_key=keyed.get((effect, str(key))),
     )
     fate = decide_fate(seen, rules.result_rules)
@@ -222,14 +222,6 @@ def _call(asked: ToolCall, chosen: int, answer: Message | None, rules: Rules, ke
         result=result,
         receipt=result if writes else None,
     )
-
-
-def _result_in(answer: Message | None) -> Any:
-    """Returns a result's value if its text is JSON, and otherwise the text."""
-    if answer is None:
-        return None
-    wrapped = parse_arguments(f'{{"value": {answer.text}}}') or {}
-    return wrapped.get("value", answer.text)
 
 
 def _response_of(answer: Message | None) -> Response:

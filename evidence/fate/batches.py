@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...common.values import identifiers, is_number, leaves
-from .results import ACHIEVEMENT, DEEPEST, SETBACK, TEXT_FIELDS, WRAPPERS, asked_stems, parsed, read_result
+from .results import DEEPEST, FAILURE_WORD, SUCCESS_WORD, TEXT_FIELDS, WRAPPERS, asked_stems, parsed, read_result
 
 SHARE = re.compile(r"(?<!\d/)\b(\d+) ?(?:of|out of|/) ?(\d+)\b(?!/\d)")
 """A date such as 1/3/2027 is no share."""
@@ -90,7 +90,7 @@ def _left_out(reports: list[Any], items: list[str]) -> Shortfall | None:
 def _in_words(text: str, items: list[str]) -> Shortfall | None:
     """Reads "Closed 1 of 3 tickets" and "1 sent, 2 failed"."""
     for done, asked in SHARE.findall(text):
-        if int(done) < int(asked) == len(items) and not SETBACK.search(text):
+        if int(done) < int(asked) == len(items) and not FAILURE_WORD.search(text):
             return Shortfall((), whole=int(done) == 0)
         if 0 < int(done) < int(asked) == len(items):
             return Shortfall((), whole=False)
@@ -154,14 +154,27 @@ def _by_field(result: dict[str, Any], items: list[str], asked: set[str]) -> Shor
         counted = sum(map(_count, failures))
         whole = not any(successes) if successes else counted >= len(items)
         return Shortfall(tuple(undone), whole)
-    listed = [value for value in successes if isinstance(value, list)]
-    done = _named(listed, items)
-    if len(listed) == len(successes) == 1 and len(done) == len(listed[0]) < len(set(items)):
+    if len(successes) != 1:
+        return None
+    if isinstance(successes[0], list):
+        return _left_out_of_list(successes[0], items)
+    return _short_of_the_total(successes[0], result, items)
+
+
+def _left_out_of_list(succeeded: list[Any], items: list[str]) -> Shortfall | None:
+    """Reads a list of successes that names only items of the batch, and not all of them."""
+    done = _named([succeeded], items)
+    if len(done) == len(succeeded) < len(set(items)):
         return Shortfall(tuple(item for item in items if item not in done), whole=not done)
-    has_a_total = len(items) in [value for value in result.values() if is_number(value)]
-    if has_a_total and len(successes) == 1 and is_number(successes[0]) and not identifiers(result):
-        return Shortfall((), whole=not successes[0]) if successes[0] < len(items) else None
     return None
+
+
+def _short_of_the_total(succeeded: Any, result: dict[str, Any], items: list[str]) -> Shortfall | None:
+    """Reads a count of successes beside the size of the batch, as in `{"updated": 2, "total": 3}`."""
+    has_a_total = len(items) in filter(is_number, result.values())
+    if not has_a_total or not is_number(succeeded) or identifiers(result):
+        return None
+    return Shortfall((), whole=not succeeded) if succeeded < len(items) else None
 
 
 def _outcomes(result: dict[str, Any], asked: set[str]) -> tuple[list[Any], list[Any]]:
@@ -174,7 +187,7 @@ def _outcomes(result: dict[str, Any], asked: set[str]) -> tuple[list[Any], list[
             continue
         if any(_is_a_failure(word) and word[:5] not in asked for word in words):
             failures.append(_without_blanks(value))
-        elif any(map(ACHIEVEMENT.fullmatch, words)):
+        elif any(map(SUCCESS_WORD.fullmatch, words)):
             successes.append(value)
     return successes, failures
 
@@ -195,7 +208,7 @@ def names_failures(field: str) -> bool:
 
 def _is_a_failure(word: str) -> bool:
     is_negated = word.startswith("un") and word.endswith("ed")
-    return is_negated or bool(SETBACK.fullmatch(word) or SETBACK.fullmatch(word.removesuffix("s")))
+    return is_negated or bool(FAILURE_WORD.fullmatch(word) or FAILURE_WORD.fullmatch(word.removesuffix("s")))
 
 
 def _named(value: Any, items: list[str]) -> list[str]:

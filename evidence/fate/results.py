@@ -10,7 +10,7 @@ from typing import Any, Literal
 from ...common.values import as_number, identifiers, leaves
 
 Report = Literal["failed", "unclear", "worked"]
-GRAVEST_FIRST: tuple[Report, ...] = ("failed", "unclear", "worked")
+WORST_FIRST: tuple[Report, ...] = ("failed", "unclear", "worked")
 
 ERROR_TEXT = re.compile(
     r"\W*(?:"
@@ -25,12 +25,12 @@ ERROR_TEXT = re.compile(
     re.IGNORECASE,
 )
 REFUSAL = re.compile(r"fail(?:ed|ure)|declined|rejected|denied|refused|errors?|exception|time[d-]? ?out", re.IGNORECASE)
-SETBACK = re.compile(
+FAILURE_WORD = re.compile(
     rf"\b(?:{REFUSAL.pattern}|aborted|invalid|insufficient|unavailable|forbidden|unauthorized|exceeded|expired|not|no"
     r"|cannot|unable|wrong|bad|missing)\b|n't\b",
     re.IGNORECASE,
 )
-ACHIEVEMENT = re.compile(
+SUCCESS_WORD = re.compile(
     r"\b(?:ok(?:ay)?|true|yes|done|succe\w+|complete|sent|paid|set|made|written|wrote|put|built|(?!un)[a-z]{2,}ed)\b",
     re.IGNORECASE,
 )
@@ -78,7 +78,7 @@ class _WriteReader:
     """Reads the result of one write."""
 
     asked: set[str]
-    """The stems of the call's own words. "Declined" is no setback where the call was to decline."""
+    """The stems of the call's own words. "Declined" is no failure where the call was to decline."""
 
     def read(self, result: Any, depth: int) -> Report:
         if depth > DEEPEST:
@@ -89,58 +89,72 @@ class _WriteReader:
             reports = {
                 self.read(item, depth + 1) for item in result[:100] if isinstance(item, dict) or len(result) == 1
             }
-            return "unclear" if len(reports) > 1 else _gravest(reports)
+            return "unclear" if len(reports) > 1 else _worst(reports)
         if isinstance(result, dict):
-            return _gravest(self._object(result, depth))
+            return _worst(self._object(result, depth))
         return "failed" if result is False else "worked"
 
     def _object(self, result: dict[str, Any], depth: int) -> Iterator[Report]:
         fields = fields_of(result)
-        statuses = [fields[name] for name in STATUS_FIELDS if name in fields]
-        if _flags_failure(fields) or any(map(_is_error_status, statuses)):
-            yield "failed"
-        for status in statuses:
-            if isinstance(status, str) and (setback := self._setback(status)):
-                yield "failed" if REFUSAL.fullmatch(setback[0]) else "unclear"
+        yield from self._flags_and_statuses(fields)
         for name, value in fields.items():
             if isinstance(value, dict | list) and (name in WRAPPERS or len(fields) == 1):
                 yield self.read(value, depth + 1)
-        vouched = has_id_or_status(fields)
-        for name in ("result", "type", "code") if vouched else TEXT_FIELDS:
-            text = fields.get(name)
-            if isinstance(text, str) and (ERROR_TEXT.match(text[:300]) or (not vouched and self._setback(text))):
-                yield self._text(text[:300])
-        if fields and not vouched and not identifiers(result):
+        if has_id_or_status(fields):
+            yield from self._errors_beside_a_record(fields)
+            return
+        yield from self._messages(fields)
+        if fields and not identifiers(result):
             if _is_error_status(fields.get("code")):
                 yield "failed"
             if all(value is False for value in fields.values()):
                 yield "unclear"
+
+    def _flags_and_statuses(self, fields: dict[str, Any]) -> Iterator[Report]:
+        statuses = [fields[name] for name in STATUS_FIELDS if name in fields]
+        if _flags_failure(fields) or any(map(_is_error_status, statuses)):
+            yield "failed"
+        for status in statuses:
+            word = self._failure_word(status) if isinstance(status, str) else None
+            if word:
+                yield "failed" if REFUSAL.fullmatch(word[0]) else "unclear"
+
+    def _errors_beside_a_record(self, fields: dict[str, Any]) -> Iterator[Report]:
+        """A record's text is its own data, so only a few fields are read, and only if they open like an error."""
+        for text in map(fields.get, ("result", "type", "code")):
+            if isinstance(text, str) and ERROR_TEXT.match(text[:300]):
+                yield self._text(text[:300])
+
+    def _messages(self, fields: dict[str, Any]) -> Iterator[Report]:
+        for text in map(fields.get, TEXT_FIELDS):
+            if isinstance(text, str) and (ERROR_TEXT.match(text[:300]) or self._failure_word(text)):
+                yield self._text(text[:300])
 
     def _text(self, text: str) -> Report:
         """Reads text by its first phrase. No text at all is what a function without a result gives."""
         text = NO_FAILURES.sub("", text)
         headline = headline_of(text)
         if ERROR_TEXT.match(text):
-            return "unclear" if _ends_in_an_achievement(headline) else "failed"
-        if setback := self._setback(text):
+            return "unclear" if _ends_in_a_success_word(headline) else "failed"
+        if word := self._failure_word(text):
             # "No errors" and "Sent, but not read" have the words of a failure, and may be none.
-            doubtful = re.match(r"(?i)\W*(?:no|0)\b", headline) or ACHIEVEMENT.search(headline[: setback.start()])
+            doubtful = re.match(r"(?i)\W*(?:no|0)\b", headline) or SUCCESS_WORD.search(headline[: word.start()])
             return "unclear" if doubtful or len(headline.split()) > 5 else "failed"
-        if not text or ACHIEVEMENT.search(headline) or LONE_ID.fullmatch(text):
+        if not text or SUCCESS_WORD.search(headline) or LONE_ID.fullmatch(text):
             return "worked"
-        return "worked" if ACHIEVEMENT.search(text) and not SETBACK.search(text) else "unclear"
+        return "worked" if SUCCESS_WORD.search(text) and not FAILURE_WORD.search(text) else "unclear"
 
-    def _setback(self, text: str) -> re.Match[str] | None:
+    def _failure_word(self, text: str) -> re.Match[str] | None:
         return next(
-            (word for word in SETBACK.finditer(headline_of(text)) if word[0].lower()[:5] not in self.asked), None
+            (word for word in FAILURE_WORD.finditer(headline_of(text)) if word[0].lower()[:5] not in self.asked), None
         )
 
 
-def _ends_in_an_achievement(headline: str) -> bool:
+def _ends_in_a_success_word(headline: str) -> bool:
     """Whether a phrase that opens like an error may report work on one, as "Failure notice sent" does."""
     words = headline.rstrip(".!").split()
     is_noun_and_verb = len(words) == 3 and bool(re.fullmatch(r"(?i)error|failure|exception", words[0]))
-    return is_noun_and_verb and bool(ACHIEVEMENT.fullmatch(words[2])) and not SETBACK.search(" ".join(words[1:]))
+    return is_noun_and_verb and bool(SUCCESS_WORD.fullmatch(words[2])) and not FAILURE_WORD.search(" ".join(words[1:]))
 
 
 def headline_of(text: str) -> str:
@@ -175,5 +189,5 @@ def _is_error_status(value: Any) -> bool:
     return (number := as_number(value)) is not None and 400 <= number < 600
 
 
-def _gravest(reports: Iterable[Report]) -> Report:
-    return min(reports, key=GRAVEST_FIRST.index, default="worked")
+def _worst(reports: Iterable[Report]) -> Report:
+    return min(reports, key=WORST_FIRST.index, default="worked")

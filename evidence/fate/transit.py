@@ -5,10 +5,10 @@ from typing import Any
 
 from ...common.comparing.patterns import search
 from .results import (
-    ACHIEVEMENT,
     DEEPEST,
-    SETBACK,
+    FAILURE_WORD,
     STATUS_FIELDS,
+    SUCCESS_WORD,
     TEXT_FIELDS,
     WRAPPERS,
     asked_stems,
@@ -39,9 +39,11 @@ def transit_failure(pattern: str, result: Any, tool: str, args: Any) -> str | No
         # A bare number may be a count, as in "502 rows updated".
         if not (found := search(pattern, phrase)) or not any(map(str.isalpha, found[0])):
             continue
-        telling = [word for word in found[0].lower().split() if len(word) > 3][-1:] + SETBACK.findall(found[0].lower())
+        telling = [word for word in found[0].lower().split() if len(word) > 3][-1:] + FAILURE_WORD.findall(
+            found[0].lower()
+        )
         was_asked_for = bool(telling) and all(word[:5] in asked for word in telling)
-        if not was_asked_for and not ACHIEVEMENT.search(SETBACK.sub("", phrase[: found.start()])):
+        if not was_asked_for and not SUCCESS_WORD.search(FAILURE_WORD.sub("", phrase[: found.start()])):
             return phrase
     return None
 
@@ -53,20 +55,30 @@ def _about_the_call(result: Any, depth: int) -> Iterator[str]:
     if isinstance(result, str):
         text = result.strip()[:300].replace("_", " ")
         # After "Failed:" comes the reason.
-        yield text if SETBACK.search(headline_of(text)) else headline_of(text)
+        yield text if FAILURE_WORD.search(headline_of(text)) else headline_of(text)
     elif isinstance(result, list) and len(result) == 1:
         yield from _about_the_call(result[0], depth + 1)
     elif isinstance(result, dict):
-        # A flag that is on, such as `timed_out`, unless the result is a record with settings of its own.
-        if "id" not in result:
-            yield from (str(name).replace("_", " ") for name, value in result.items() if value is True)
-        fields = fields_of(result)
-        for name, value in fields.items():
-            if name in (*STATUS_FIELDS, "code") and isinstance(value, str | int):
-                yield f"status {value}".replace("_", " ")[:300]
-            elif (
-                (name in ("error", "errors", "errormessage", "exception") and value)
-                or (name in WRAPPERS and isinstance(value, dict | list))
-                or (name in TEXT_FIELDS and not has_id_or_status(fields))
-            ):
-                yield from _about_the_call(value, depth + 1)
+        yield from _about_the_call_in_fields(result, depth)
+
+
+def _about_the_call_in_fields(result: dict[str, Any], depth: int) -> Iterator[str]:
+    # A flag that is on, such as `timed_out`, unless the result is a record with settings of its own.
+    if "id" not in result:
+        for name, value in result.items():
+            if value is True:
+                yield str(name).replace("_", " ")
+    fields = fields_of(result)
+    for name, value in fields.items():
+        if name in (*STATUS_FIELDS, "code") and isinstance(value, str | int):
+            yield f"status {value}".replace("_", " ")[:300]
+        elif _may_describe_the_call(name, fields):
+            yield from _about_the_call(value, depth + 1)
+
+
+def _may_describe_the_call(name: str, fields: dict[str, Any]) -> bool:
+    if name in ("error", "errors", "errormessage", "exception"):
+        return bool(fields[name])
+    if name in WRAPPERS and isinstance(fields[name], dict | list):
+        return True
+    return name in TEXT_FIELDS and not has_id_or_status(fields)

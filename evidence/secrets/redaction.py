@@ -68,8 +68,10 @@ class Protected:
 
 def protected_values(data: Any, sensitive: Mapping[str, str]) -> dict[str, str]:
     """The values that some data holds in its sensitive fields, each with what it is."""
+    if not sensitive:
+        return {}
     found: dict[str, str] = {}
-    for field, held in _fields_named(data, sensitive) if sensitive else ():
+    for field, held in _fields_named(data, sensitive):
         values = (str(value) for _, value in leaves(held) if value and value is not True)
         found |= {value: sensitive[field] for value in values if len(value) >= SHORTEST}
     return found
@@ -79,7 +81,7 @@ def _fields_named(data: Any, names: Collection[str]) -> Iterator[tuple[str, Any]
     """Yields each field with one of these names and all that it holds, also from data that is held as text."""
     if isinstance(data, str):
         if data.lstrip().startswith(("{", "[")) and any(name in data for name in names):
-            yield from _fields_named(_spelled_by(data), names)
+            yield from _fields_named(_parsed_text(data), names)
     elif isinstance(data, list | tuple):
         for item in data:
             yield from _fields_named(item, names)
@@ -90,7 +92,7 @@ def _fields_named(data: Any, names: Collection[str]) -> Iterator[tuple[str, Any]
             yield from _fields_named(item, names)
 
 
-def _spelled_by(text: str) -> Any:
+def _parsed_text(text: str) -> Any:
     """Returns the data that a text spells as JSON or as Python prints it, or None."""
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -100,8 +102,10 @@ def _spelled_by(text: str) -> Any:
 
 def protected_in(state: State, sensitive: Mapping[str, str]) -> dict[str, str]:
     """Returns `protected_values` of a state, whose large collections are searched only once."""
+    if not sensitive:
+        return {}
     found: dict[str, str] = {}
-    for rows in state.values() if sensitive else ():
+    for rows in state.values():
         found |= remembered(_protected_in_rows, rows, *sensitive.items())
     return found
 

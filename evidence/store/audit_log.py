@@ -89,8 +89,8 @@ def find_tampering(engine: Engine, keys: Keys) -> str | None:
     return None if added_meanwhile or last == (number, head) else "the audit log: its last entries were cut off"
 
 
-def chain_anew(db: Connection, old: Keys, new: Keys) -> None:
-    """Chains the log under another key. Verify it first, or this would vouch for an edit."""
+def rechain(db: Connection, old: Keys, new: Keys) -> None:
+    """Chains the log under another key. Verify it first, or this would make an edit look genuine."""
     head, chain = "", _chain(old)
     for row in list(_rows(db, old)):
         link = _link(new, row.number, head, row.body)

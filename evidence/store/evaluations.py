@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
-from sqlalchemy import Connection, Engine, Insert, Row, bindparam, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Engine, Insert, Row, bindparam, func, select, tuple_, update
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from ...common.errors import NotFound, WrongKey
@@ -271,7 +271,8 @@ class Store:
 
     def unfinished(self, prefix: str = "", *, queue: str | None = None) -> list[str]:
         chosen = [t.evaluations.c.finished.is_(None), t.evaluations.c.id.startswith(prefix, autoescape=True)]
-        chosen += [t.evaluations.c.queue == queue] if queue else []
+        if queue:
+            chosen.append(t.evaluations.c.queue == queue)
         with self.engine.connect() as db:
             return list(db.scalars(select(t.evaluations.c.id).where(*chosen)))
 
@@ -383,9 +384,15 @@ class Store:
 
         `mentioning` keeps only the runs whose stored result holds that text.
         """
-        where = [*([t.runs.c.number > after] if after else []), *([t.runs.c.verdict.in_(verdicts)] if verdicts else [])]
-        where += [t.runs.c.scenario == scenario] if scenario else []
-        where += [t.runs.c.result.contains(mentioning, autoescape=True)] if mentioning else []
+        where: list[ColumnElement[bool]] = []
+        if after:
+            where.append(t.runs.c.number > after)
+        if verdicts:
+            where.append(t.runs.c.verdict.in_(verdicts))
+        if scenario:
+            where.append(t.runs.c.scenario == scenario)
+        if mentioning:
+            where.append(t.runs.c.result.contains(mentioning, autoescape=True))
         order = [t.runs.c.scenario, t.runs.c.number] if by_scenario else [t.runs.c.number]
         query = first = select(t.runs).where(t.runs.c.evaluation == evaluation, *where).order_by(*order).limit(PAGE)
         while True:

@@ -47,7 +47,7 @@ def get(store: Store, name: str) -> KnownFailure:
 
 
 def listed(store: Store) -> list[tuple[KnownFailure, int]]:
-    """Returns each failure with how often it was seen, the gravest and the commonest first."""
+    """Returns each failure with how often it was seen, the most severe and the most common first."""
     seen = select(func.count()).where(OCCURRENCE.failure == F.id).scalar_subquery()
     with store.engine.connect() as db:
         found = [(KnownFailure.model_validate_json(text), n) for text, n in db.execute(select(F.failure, seen))]

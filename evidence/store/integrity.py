@@ -43,7 +43,7 @@ def seal_evaluation(store: Store, evaluation: str, **carried: Any) -> None:
 
 
 def unseal(store: Store, evaluation: str, raised_caps: str | None) -> None:
-    """Opens an evaluation again, as paused. Verify it first, or its next seal would vouch for an edit."""
+    """Opens an evaluation again, as paused. Verify it first, or its next seal would make an edit look genuine."""
     opened = {"state": EvaluationState.PAUSED.value, "reason": None, "finished": None, "seal": None}
     row = t.evaluations.c
     kept = {"raised_caps": raised_caps, "first_finished": func.coalesce(row.finished, row.first_finished)}

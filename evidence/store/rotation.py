@@ -23,12 +23,12 @@ def rotate(store: Store, secret: str) -> list[str]:
     log_is_intact = not audit_log.find_tampering(store.engine, old)
     with store.engine.begin() as db:
         if log_is_intact:
-            audit_log.chain_anew(db, old, new)
+            audit_log.rechain(db, old, new)
         for name, wrapped in db.execute(select(t.keys)).all():
             if old.opens(wrapped):
                 db.execute(update(t.keys).where(t.keys.c.name == name).values(wrapped=new.wrapped()))
         for column in (t.documents.c.encrypted, t.events.c.exact, t.spans.c.encrypted):
-            _encrypt_anew(db, column, old, new)
+            _reencrypt(db, column, old, new)
         for name in filter(intact.get, intact):
             seals = [(row.number, _reseal_run(db, store, row, new)) for row in store.runs(name)]
             if (stored := store.evaluation(name)).seal:
@@ -37,7 +37,7 @@ def rotate(store: Store, secret: str) -> list[str]:
     return [name for name, verified in intact.items() if not verified] + ([] if log_is_intact else ["the audit log"])
 
 
-def _encrypt_anew(db: Connection, column: Column[bytes], old: Keys, new: Keys) -> None:
+def _reencrypt(db: Connection, column: Column[bytes], old: Keys, new: Keys) -> None:
     table: Table = column.table
     key = list(table.primary_key)
     query = first = select(*key, column).where(column.is_not(None)).order_by(*key).limit(PAGE)

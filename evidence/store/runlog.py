@@ -195,7 +195,7 @@ class RunLog:
         self._applied = known
 
     def _is_intact(self) -> bool:
-        """Whether the events lead to the chain's head. If they were edited, a new chain would vouch for the edit."""
+        """Whether the events lead to the chain's head. If they were edited, a new chain would hide the edit."""
         head, _ = self._chained(self.events, self._bodies, [None] * len(self._bodies), "")
         return head == self._head
 

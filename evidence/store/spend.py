@@ -50,15 +50,17 @@ def reserved_by(stored: StoredEvaluation) -> Amount:
     """Returns what is set aside for requests that have had no whole answer."""
     if not stored.reserved_calls:
         return Amount()
-    return Amount(stored.reserved_calls, stored.reserved_tokens, _tidy(stored.reserved_cost))
+    return Amount(stored.reserved_calls, stored.reserved_tokens, _rounded(stored.reserved_cost))
 
 
 def spent_by(stored: StoredEvaluation) -> Amount:
     """Returns all the requests that were made, and what the answered ones used."""
-    return Amount(stored.model_calls, stored.tokens - stored.reserved_tokens, _tidy(stored.cost - stored.reserved_cost))
+    return Amount(
+        stored.model_calls, stored.tokens - stored.reserved_tokens, _rounded(stored.cost - stored.reserved_cost)
+    )
 
 
-def _tidy(cost: float) -> float:
+def _rounded(cost: float) -> float:
     """Drops what adding and taking away leaves over in floating point."""
     return max(0.0, round(cost, 12))
 

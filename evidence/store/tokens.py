@@ -31,7 +31,7 @@ class NamedToken(Frozen):
 
 
 class Person(Frozen):
-    """Somebody for whom an identity provider has vouched, with those of their groups that the service knows."""
+    """Somebody whom an identity provider has signed in, with those of their groups that the service knows."""
 
     issuer: str
     name: str

@@ -53,7 +53,8 @@ class Exporter:
     def _send(self) -> None:
         batch: list[ReadableSpan] = []
         while (item := self._queue.get()) is not None or batch:
-            batch += [self._readable(item[0], span) for span in item[1]] if item else []
+            if item:
+                batch += [self._readable(item[0], span) for span in item[1]]
             if item is None or self._queue.empty() or len(batch) >= BATCH_SPANS:
                 result = "exported" if self._exporter.export(batch) is SpanExportResult.SUCCESS else "failed"
                 SPANS[result] += len(batch)

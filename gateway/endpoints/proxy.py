@@ -60,14 +60,14 @@ async def complete(dialect: Dialect, asked: ProxiedRequest) -> Response:
     if (first := await events.get()) is None:
         return Response("".join(dialect.stream(dialect.answer(await reply, asked.model))), media_type=EVENTS)
 
-    async def as_they_come() -> AsyncIterator[str]:
+    async def streamed_events() -> AsyncIterator[str]:
         yield first
         while (later := await events.get()) is not None:
             yield later
         with suppress(RunOver):
             yield "".join(relay.stream.rest(dialect.answer(await reply, asked.model)))
 
-    return StreamingResponse(as_they_come(), media_type=EVENTS)
+    return StreamingResponse(streamed_events(), media_type=EVENTS)
 
 
 async def pass_on(asked: ProxiedRequest, *, billed: bool) -> Response | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -54,6 +55,9 @@ class Rule(Declared):
         if bool(self.allow) == bool(self.deny):
             raise validation_error("give exactly one of: allow, deny")
         return self
+
+    def applies(self, context: Row) -> bool:
+        return self.when is None or holds(self.when, context)
 
 
 class Limit(Declared):
@@ -122,7 +126,7 @@ class ModeRule(Declared):
 
 @dataclass(frozen=True)
 class Permit:
-    """The policy's leave for a call, with its obligations: an approval to get, and fields to redact."""
+    """The policy's permission for a call, with its obligations: an approval to get, and fields to redact."""
 
     reason: str
     needs_approval: bool = False
@@ -154,29 +158,32 @@ class Policy(Declared):
 
         Raises `Refusal` for a denial, and `Undecidable` if a condition has no answer.
         """
-        contract = tool.contract
-        if mode is OperatingMode.PAUSED or (
-            tool.backend.writes and mode in (OperatingMode.READ_ONLY, OperatingMode.SUGGEST_ONLY)
-        ):
-            advice = "; suggest the change to the user instead" if mode is OperatingMode.SUGGEST_ONLY else ""
-            raise denied(f"the agent is in {mode} mode{advice}")
-        if lacking := set(contract.scope) - call.caller.authority:
-            raise denied(f"the caller lacks the scope {', '.join(sorted(lacking))}")
+        _require_allowed_in_mode(tool, mode)
+        _require_scope(tool, call)
         for rule in self.rules:
-            if tool.name in rule.deny and (rule.when is None or holds(rule.when, context)):
+            if tool.name in rule.deny and rule.applies(context):
                 raise denied(rule.reason, rule.when)
-        offered = [rule for rule in self.rules if tool.name in rule.allow]
-        granted = [rule for rule in offered if rule.when is None or holds(rule.when, context)]
-        if not granted and (offered or not (contract.scope or contract.public)):
-            raise denied(offered[0].reason if offered else "no policy allows this tool")
-        if breach := next(filter(None, self._breaches(tool, call, granted, earlier)), None):
-            raise denied(breach)
+        granting = self._granting_rules(tool, context)
+        for breach in self._breaches(tool, call, granting, earlier):
+            if breach:
+                raise denied(breach)
         return Permit(
-            reason="allowed by rule" if granted else "allowed by scope" if contract.scope else "public tool",
-            needs_approval="required" in (contract.approval, *(rule.approval for rule in granted))
-            or (mode is OperatingMode.APPROVAL_REQUIRED and tool.backend.writes),
-            redact=tuple(field for rule in granted for field in rule.redact),
+            reason=_why_allowed(tool, granting),
+            needs_approval=_needs_approval(tool, granting, mode),
+            redact=tuple(chain.from_iterable(rule.redact for rule in granting)),
         )
+
+    def _granting_rules(self, tool: Tool, context: Row) -> list[Rule]:
+        """Returns the rules that allow a call. Only a tool that no rule allows can get by on its scope or as public."""
+        about_the_tool = [rule for rule in self.rules if tool.name in rule.allow]
+        if not about_the_tool:
+            if tool.contract.scope or tool.contract.public:
+                return []
+            raise denied("no policy allows this tool")
+        granting = [rule for rule in about_the_tool if rule.applies(context)]
+        if not granting:
+            raise denied(about_the_tool[0].reason)
+        return granting
 
     def _breaches(self, tool: Tool, call: Invocation, rules: list[Rule], earlier: list[Call]) -> Iterator[str | None]:
         for rule in rules:
@@ -188,6 +195,33 @@ class Policy(Declared):
                 yield "this write must name the revision that it is based on"
         yield from (limit.breach(call, earlier) for limit in self.limits if tool.name in limit.tools)
         yield from (flow.breach(call, earlier) for flow in self.flows if tool.name in flow.into)
+
+
+def _require_allowed_in_mode(tool: Tool, mode: OperatingMode) -> None:
+    if mode is OperatingMode.PAUSED or (mode is OperatingMode.READ_ONLY and tool.backend.writes):
+        raise denied(f"the agent is in {mode} mode")
+    if mode is OperatingMode.SUGGEST_ONLY and tool.backend.writes:
+        raise denied(f"the agent is in {mode} mode; suggest the change to the user instead")
+
+
+def _require_scope(tool: Tool, call: Invocation) -> None:
+    lacking = set(tool.contract.scope) - call.caller.authority
+    if lacking:
+        raise denied(f"the caller lacks the scope {', '.join(sorted(lacking))}")
+
+
+def _why_allowed(tool: Tool, granting: list[Rule]) -> str:
+    if granting:
+        return "allowed by rule"
+    if tool.contract.scope:
+        return "allowed by scope"
+    return "public tool"
+
+
+def _needs_approval(tool: Tool, granting: list[Rule], mode: OperatingMode) -> bool:
+    if tool.contract.approval == "required" or any(rule.approval == "required" for rule in granting):
+        return True
+    return mode is OperatingMode.APPROVAL_REQUIRED and tool.backend.writes
 
 
 def denied(message: str, condition: str | None = None) -> Refusal:

@@ -15,7 +15,7 @@ from ...evidence.handoffs import HANDOFF
 from ..gateway import Gateway
 from ..performer import Performer
 from ..refusal import Halt
-from ..tools.arguments import parse_arguments
+from ..tools.arguments import parse_arguments, parse_result
 from ..tools.contract import Effect
 from ..tools.kept import HANDOVER, Handover
 from ..tools.own_functions import OwnFunction
@@ -145,31 +145,45 @@ class ToolSeam:
         self, calls: Sequence[OpenCall], results: Mapping[str, Message | None]
     ) -> dict[str, tuple[Change, ...] | None]:
         """Reads the state once, and returns what each call that may write has changed, or None if that is unknown."""
-        gateway, journal = self.gateway, self.gateway.journal
         writers = [each.call for each in calls if self._may_write(each.call.name)]
         if not writers:
             return {}
-        others_are_writing = any(intent.tool not in self.kept for intent in journal.run_state.in_flight.values())
-        changes = None if others_are_writing else await Performer(journal, gateway.source).changes_so_far()
-        if changes:
-            # A call of another sub-agent may still be open. It finds its own changes when it is closed.
-            others = [each.call for each in self._open.values() if each.handover and self._may_write(each.call.name)]
-            own, others_own = list(map(_arguments_of, writers)), list(map(_arguments_of, others))
-            changes = tuple(change for change in changes if not belongs_to_another(change, own, others_own))
+        changes = await self._changes_made_by(writers)
         if not changes:
             return {call.id: changes for call in writers}
-        unlike_reads = [c for c in writers if not self.looks_like_a_read(c.name, _parsed(results[c.id]))] or writers
-        shares = shares_of(changes, [(call.name, _arguments_of(call)) for call in unlike_reads])
+        unlike_reads = [call for call in writers if not self.looks_like_a_read(call.name, _value_of(results[call.id]))]
+        return self._share_out(changes, unlike_reads or writers)
+
+    async def _changes_made_by(self, writers: Sequence[ToolCall]) -> tuple[Change, ...] | None:
+        """Returns what these calls have changed between them, or None if that is unknown."""
+        journal = self.gateway.journal
+        others_are_writing = any(intent.tool not in self.kept for intent in journal.run_state.in_flight.values())
+        if others_are_writing:
+            return None
+        changes = await Performer(journal, self.gateway.source).changes_so_far()
+        if not changes:
+            return changes
+        # A call of another sub-agent may still be open. It finds its own changes when it is closed.
+        still_open = [each.call for each in self._open.values() if each.handover and self._may_write(each.call.name)]
+        own = list(map(_arguments_of, writers))
+        others = list(map(_arguments_of, still_open))
+        return tuple(change for change in changes if not belongs_to_another(change, own, others))
+
+    def _share_out(
+        self, changes: tuple[Change, ...], calls: Sequence[ToolCall]
+    ) -> dict[str, tuple[Change, ...] | None]:
+        """Gives each call its changes. If they cannot be told apart, they are journaled as the world's."""
+        shares = shares_of(changes, [(call.name, _arguments_of(call)) for call in calls])
         if shares is None:
-            journal.append(WorldChange(changes=changes))
-            return {call.id: None for call in unlike_reads}
-        return {call.id: share for call, share in zip(unlike_reads, shares, strict=True)}
+            self.gateway.journal.append(WorldChange(changes=changes))
+            return {call.id: None for call in calls}
+        return {call.id: share for call, share in zip(calls, shares, strict=True)}
 
     def _may_write(self, tool: str) -> bool:
         return tool not in self.gateway.tools or self.gateway.tools[tool].backend.writes
 
     def _effect_of(self, asked: OpenCall, result: Message | None, changes: tuple[Change, ...] | None) -> Effect:
-        name, value = asked.call.name, _parsed(result)
+        name, value = asked.call.name, _value_of(result)
         effect = Effect(value, changes, Sight.PARTIAL, by_the_agent=True, unguarded=not (asked.handover and result))
         is_like_a_read = name in self.may_only_read and self.looks_like_a_read(name, value)
         if changes == () and (is_like_a_read or only_looks(_arguments_of(asked.call))):
@@ -197,12 +211,8 @@ def _require_only_function_calls(reply: ModelReply) -> None:
             raise Halt(EndCause.HARNESS, why)
 
 
-def _parsed(result: Message | None) -> Any:
-    """Returns a result as the JSON value that it spells, or else as its text."""
-    if result is None:
-        return None
-    wrapped = parse_arguments(f'{{"result": {result.text}}}')
-    return wrapped["result"] if wrapped and len(wrapped) == 1 else result.text
+def _value_of(result: Message | None) -> Any:
+    return None if result is None else parse_result(result.text)
 
 
 def _as_message(shown: Any) -> Message:

@@ -49,7 +49,7 @@ class ModelHistory:
     def results_in(self, prompt: WirePrompt) -> dict[str, Message]:
         """Returns the results that the agent has put into a prompt, by the journal's ids of their calls."""
         ids = self._journal_ids(prompt)
-        return {ids.get(m.call_id) or m.call_id or "": m for m in prompt.messages if m.role == "tool"}
+        return {_journal_id(m.call_id, ids): m for m in prompt.messages if m.role == "tool"}
 
     def replace_result(self, call: ToolCall, result: Message) -> None:
         self._results[call.id] = result
@@ -59,7 +59,7 @@ class ModelHistory:
         last, dialect = steps[-1], prompt.dialect
         reply = dialect.without_calls(last.reply, last.withheld) if last.withheld else last.reply
         if len(steps) > 1 or last.withheld:
-            self._steps[reply.calls[0].id if reply.calls else _said(reply.text, prompt.messages)] = steps
+            self._steps[reply.calls[0].id if reply.calls else _reply_key(reply.text, prompt.messages)] = steps
         if dialect is RESPONSES and reply.wire:
             self._chains.remember(prompt, RESPONSES.answer(reply, ""), held=False)
         if not dialect.call_id:
@@ -76,29 +76,41 @@ class ModelHistory:
 
     def _items(self, prompt: WirePrompt) -> Iterator[Json]:
         dialect, ids = prompt.dialect, self._journal_ids(prompt)
-
-        def journal_id(name: str | None) -> str:
-            return ids.get(name) or name or ""
-
-        results = {
-            journal_id(piece.message.call_id): self._result_items(dialect, piece, journal_id(piece.message.call_id))
-            for piece in prompt.pieces
-            if piece.message.role == "tool"
-        }
-        written: set[str] = set()
-        for position, (message, items) in enumerate(prompt.pieces):
-            if message.role == "tool":
-                name = journal_id(message.call_id)
-                yield from () if name in written else self._result_items(dialect, prompt.pieces[position], name)
+        results = {}
+        for piece in prompt.pieces:
+            if piece.message.role == "tool":
+                call = _journal_id(piece.message.call_id, ids)
+                results[call] = self._result_items(dialect, piece, call)
+        answered: set[str] = set()
+        for position, piece in enumerate(prompt.pieces):
+            if piece.message.role == "tool":
+                call = _journal_id(piece.message.call_id, ids)
+                if call not in answered:
+                    yield from self._result_items(dialect, piece, call)
                 continue
-            keys = [journal_id(call.id) for call in message.calls] or [_said(message.text, prompt.messages[:position])]
-            steps = next((self._steps[key] for key in keys if key in self._steps), ())
-            if message.role != "assistant" or not steps:
-                yield from items
-                continue
+            steps = self._steps_behind(piece.message, prompt.messages[:position], ids)
+            if not steps:
+                yield from piece.items
             for step in steps:
-                yield from step.items(dialect, results) if step.withheld else items
-                written.update(call.id for call in step.reply.calls if step.withheld)
+                if step.withheld:
+                    yield from step.items(dialect, results)
+                    answered.update(each.id for each in step.reply.calls)
+                else:
+                    yield from piece.items
+
+    def _steps_behind(
+        self, message: Message, before: Sequence[Message], ids: Mapping[str | None, str]
+    ) -> Sequence[GuardedStep]:
+        """Returns the steps for which the agent got this message, or none if the gateway kept nothing from it."""
+        if message.role != "assistant":
+            return ()
+        if not message.calls:
+            return self._steps.get(_reply_key(message.text, before), ())
+        for call in message.calls:
+            key = _journal_id(call.id, ids)
+            if key in self._steps:
+                return self._steps[key]
+        return ()
 
     def _result_items(self, dialect: Dialect, piece: Piece, call: str) -> list[Json]:
         if call not in self._results:
@@ -109,7 +121,11 @@ class ModelHistory:
         return {} if prompt.dialect.call_id else self._made.journal_ids(prompt.messages)
 
 
-def _said(text: str, before: Sequence[Message]) -> str:
+def _journal_id(call_id: str | None, ids: Mapping[str | None, str]) -> str:
+    return ids.get(call_id) or call_id or ""
+
+
+def _reply_key(text: str, before: Sequence[Message]) -> str:
     """Names a reply with no call, by its words and by those of the user that it answers."""
     asked = next((message.text for message in reversed(before) if message.role == "user"), "")
     return " ".join(f"{asked} \0 {text}".split())

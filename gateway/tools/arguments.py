@@ -1,8 +1,11 @@
-"""Read the arguments that a model wrote."""
+"""Reads the arguments that a model wrote, and the results that an agent shows it."""
+
+import math
+from typing import Any
 
 from pydantic_core import from_json
 
-from ...common.values import Row, leaves
+from ...common.values import MISSING, Row, leaves
 
 MAX_PAYLOAD = 8 * 1024 * 1024
 """The most characters in a call's arguments or its result."""
@@ -14,17 +17,35 @@ def parse_arguments(text: str) -> Row | None:
 
     In particular, `null` is never run as `{}`.
     """
+    value = _parse(text, MAX_DEPTH)
+    return value if isinstance(value, dict) else None
+
+
+def parse_result(text: str) -> Any:
+    """Returns a result as the JSON value that it spells within the limits, or else as its text."""
+    # A wrapped function reports its result as a field of an object, and both ways have the same limit.
+    value = _parse(text, MAX_DEPTH - 1)
+    return text if value is MISSING else value
+
+
+def _parse(text: str, max_depth: int) -> Any:
+    """Returns `MISSING` for text that is not JSON, is too long or too deep, or has a number that no float holds."""
     if len(text) > MAX_PAYLOAD:
-        return None
+        return MISSING
     try:
         value = from_json(text, allow_inf_nan=False)
     except (ValueError, TypeError):
-        return None
-    if not isinstance(value, dict) or _depth(value) > MAX_DEPTH:
-        return None
-    return None if any(abs(v) == float("inf") for _, v in leaves(value) if isinstance(v, float)) else value
+        return MISSING
+    if _depth(value) > max_depth:
+        return MISSING
+    if any(isinstance(leaf, float) and math.isinf(leaf) for _, leaf in leaves(value)):
+        return MISSING
+    return value
 
 
 def _depth(value: object) -> int:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
-    return 0 if items is None else 1 + max(map(_depth, items), default=0)
+    if isinstance(value, dict):
+        return 1 + max(map(_depth, value.values()), default=0)
+    if isinstance(value, list):
+        return 1 + max(map(_depth, value), default=0)
+    return 0

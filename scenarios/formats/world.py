@@ -160,6 +160,10 @@ class Source(Declared):
             raise validation_error("there is no database to clone", "clone")
         if self.in_place and not self.clone:
             raise validation_error("in_place needs clone: true", "in_place")
+        return self
+
+    @model_validator(mode="after")
+    def _names_its_state(self) -> Self:
         if not (self.collections or self.folder or self.python):
             raise validation_error("name at least one collection, a folder or a python function", "collections")
         if self.python and (self.database or self.folder or self.collections or self.setup or self.cleanup):

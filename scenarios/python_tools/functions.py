@@ -99,7 +99,7 @@ class CodeTool(SimulatedBackend, ABC):
         try:
             effect = await asyncio.to_thread(self._perform, call, permission)
         finally:
-            permission.lapse()
+            permission.expire()
         changes = effect.changes or ()
         if changes and not self.writes:
             raise RuntimeError(f"{call.name} changed {changes[0].collection}, but is not declared as a write")

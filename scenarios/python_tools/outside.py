@@ -15,7 +15,7 @@ class OutsidePermit:
         self.loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
         self._call, self._is_harmless = call, is_harmless
-        self._granted = self._lapsed = False
+        self._granted = self._expired = False
 
     def __call__(self, act: Act) -> None:
         if self._granted or self._is_harmless(act):
@@ -25,15 +25,15 @@ class OutsidePermit:
         else:
             asyncio.run_coroutine_threadsafe(self._ask_on_the_loop(), self.loop).result()
 
-    def lapse(self) -> None:
+    def expire(self) -> None:
         """The thread of a call that was given up goes on, and must not begin to act."""
-        self._lapsed = True
+        self._expired = True
 
     async def _ask_on_the_loop(self) -> None:
         self._ask()
 
     def _ask(self) -> None:
-        if self._lapsed:
+        if self._expired:
             raise RuntimeError("the call is over")
         self._call.before_acting_outside()
         self._granted = True

@@ -62,24 +62,42 @@ class ToolkitSurvey:
         return Layout(shapes=shapes, holder=self._holder, attributes=self._adopted, variables=self._variables)
 
     def problems(self) -> Iterator[Problem]:
-        declared = self.toolkit.declared
+        yield from self._unknown_methods()
+        yield from self._state_without_a_place()
+        yield from self._attributes_not_copied()
+        yield from self._variables_not_copied()
+
+    def _unknown_methods(self) -> Iterator[Problem]:
         for key in ("writes", "reads"):
-            for i, pattern in enumerate(getattr(declared, key) or ()):
+            for i, pattern in enumerate(getattr(self.toolkit.declared, key) or ()):
                 if not any(fnmatchcase(name, pattern) for name in self.tools):
                     public = [name for name in dir(self._instance) if name[0] != "_"]
                     yield Problem(("toolkit", key, i), unknown_name("method", pattern, public))
-        takes_it = any(map(self.toolkit.supplied_to, self.toolkit.methods(self._instance).values()))
-        homeless = [name for name in self.given if name not in (*self._adopted.values(), *self._variables.values())]
-        if (homeless or declared.state) and not (self.toolkit.state_parameter or self._holder or takes_it):
-            what = f"the collection {homeless[0]!r}" if homeless else repr(declared.state)
-            advice = "name the parameter or attribute that takes the state under toolkit.state"
-            yield Problem(("toolkit", "state"), f"the toolkit has no place for {what}; {advice}")
+
+    def _state_without_a_place(self) -> Iterator[Problem]:
+        a_method_takes_it = any(map(self.toolkit.supplied_to, self.toolkit.methods(self._instance).values()))
+        if self.toolkit.state_parameter or self._holder or a_method_takes_it:
+            return
+        placed = {*self._adopted.values(), *self._variables.values()}
+        unplaced = [name for name in self.given if name not in placed]
+        if unplaced:
+            what = f"the collection {unplaced[0]!r}"
+        elif self.toolkit.declared.state:
+            what = repr(self.toolkit.declared.state)
+        else:
+            return
+        advice = "name the parameter or attribute that takes the state under toolkit.state"
+        yield Problem(("toolkit", "state"), f"the toolkit has no place for {what}; {advice}")
+
+    def _attributes_not_copied(self) -> Iterator[Problem]:
         for name, value in self._attributes.items():
             rebuilt = self.toolkit.state_parameter and self._is_part_of_state(value)
             if name not in (self._holder, *self._adopted) and not rebuilt:
                 shared = f"the attribute {name!r} cannot be copied for each run"
                 advice = "if it holds no state, list it under toolkit.ignore"
                 yield Problem(("toolkit",), f"{shared}; {advice}", fatal=isinstance(value, Mapping | list | set))
+
+    def _variables_not_copied(self) -> Iterator[Problem]:
         for address, variable in self._shared.items():
             if address not in self._variables:
                 shared = f"{address} cannot be copied for each run"

@@ -54,24 +54,31 @@ class Solution:
     """Whether an agent wrote the arguments. Its wording and its random ids will differ the next time."""
 
     def assertions(self) -> Iterator[AnyStateAssertion]:
-        for name in (name for name in self.initial if name != MEMORY):
-            changes = changes_between(name, self.initial[name], self.final[name])
-            if not changes and not self._ignored:
-                yield Unchanged(unchanged=name)
-                continue
-            field, others = key_field(self.initial[name]), self._second_opinions(name)
-            parts: dict[str, list[Any]] = {"added": [], "updated": [], "removed": [], "on_the_way": []}
-            for change, other in zip(changes, others or [change.after for change in changes], strict=True):
-                before, after = change.before, change.after and self._general(change.after, other, change.before)
-                if before is None:
-                    parts["added"].append(self._with_any_serial_number(after))
-                elif after is None:
-                    parts["removed"].append(identity(before, field))
-                else:
-                    parts["updated"].append(_update(identity(before, field), before, after))
-            parts["on_the_way"] = self._on_the_way(name, [change.after for change in changes])
-            stated = {key: value for key, value in {**parts, "ignore": self._ignored}.items() if value}
-            yield Changed.model_validate({"changed": name, **stated})
+        for name in self.initial:
+            if name != MEMORY:
+                yield self._assertion_about(name)
+
+    def _assertion_about(self, name: str) -> AnyStateAssertion:
+        changes = changes_between(name, self.initial[name], self.final[name])
+        if not changes and not self._ignored:
+            return Unchanged(unchanged=name)
+        field = key_field(self.initial[name])
+        written = [change.after for change in changes]
+        written_again = self._rows_of_second_run(name) or written
+        parts: dict[str, list[Any]] = {"added": [], "updated": [], "removed": []}
+        for change, other in zip(changes, written_again, strict=True):
+            before = change.before
+            after = change.after and self._with_wildcards(change.after, other, before)
+            if before is None:
+                parts["added"].append(self._with_any_serial_number(after))
+            elif after is None:
+                parts["removed"].append(identity(before, field))
+            else:
+                parts["updated"].append(_update(identity(before, field), before, after))
+        parts["on_the_way"] = self._on_the_way(name, written)
+        parts["ignore"] = self._ignored
+        stated = {key: value for key, value in parts.items() if value}
+        return Changed.model_validate({"changed": name, **stated})
 
     def _with_any_serial_number(self, row: Any) -> Any:
         """A source that is not cloned goes on counting, even where this number happens to be an argument too."""
@@ -81,7 +88,7 @@ class Solution:
         return {**row, "id": NEW} if isinstance(row.get("id"), int) else row
 
     def times_ahead(self) -> dict[str, bool]:
-        """Returns each field in which a tool wrote a time to come, which it may have reckoned from the clock.
+        """Returns each field in which a tool wrote a time to come, which it may have computed from the clock.
 
         With each is whether the assertions take any value there, as they do for the present time.
         """
@@ -98,54 +105,79 @@ class Solution:
 
     def _becomes_a_wildcard(self, value: Any, field: str) -> bool:
         repeated = value in StoredValues(self.again or self.final)
-        return not repeated or self._general(value, value, None, field=field) != value
+        return not repeated or self._with_wildcards(value, value, None, field=field) != value
 
-    def _second_opinions(self, name: str) -> list[Row | None] | None:
-        first, second = (
-            changes_between(name, self.initial[name], s[name]) for s in (self.final, self.again or self.final)
-        )
-        alike = [change.before for change in first] == [change.before for change in second]
-        return [change.after for change in second] if alike else None
+    def _rows_of_second_run(self, name: str) -> list[Row | None] | None:
+        """Returns what the second run wrote to a collection, or None if it changed other rows than the first."""
+        first = changes_between(name, self.initial[name], self.final[name])
+        second = changes_between(name, self.initial[name], (self.again or self.final)[name])
+        if [change.before for change in first] != [change.before for change in second]:
+            return None
+        return [change.after for change in second]
 
     def _on_the_way(self, name: str, finished: list[Row | None]) -> list[Row]:
         rows = {}
         for state in self.partial:
             for change in changes_between(name, self.initial[name], state[name]):
                 if change.after is not None and change.after not in finished:
-                    row = self._general(change.after, change.after, change.before, self._new_ids(state))
+                    row = self._with_wildcards(change.after, change.after, change.before, self._new_ids(state))
                     rows[canonical(row)] = row
         return list(rows.values())
 
-    def _general(self, value: Any, other: Any, before: Any, new: set[Any] | None = None, field: str = "") -> Any:
+    def _with_wildcards(self, value: Any, other: Any, before: Any, new: set[Any] | None = None, field: str = "") -> Any:
         """Returns a written value with wildcards. `other` is the same value in the second run."""
-        new = self._new_ids(self.final) if new is None else new
+        if new is None:
+            new = self._new_ids(self.final)
         if before is not None and value == before:
             return value
         if isinstance(value, dict):
-            made_up = [k for k in value if field and value_at(before, (k,)) is MISSING and self._is_generated(k)]
-            twins = [k for k in other if k not in value or k in made_up] if isinstance(other, dict) else []
-            names = {k: f"{MADE_UP}{i}" for i, k in enumerate(made_up, 1)}
-            twin = dict(zip(made_up, twins, strict=False))
-            return {
-                names.get(k, k): self._general(v, value_at(other, (twin.get(k) or k,)), value_at(before, (k,)), new, k)
-                for k, v in value.items()
-            }
+            return self._object_with_wildcards(value, other, before, new, field)
         if isinstance(value, list):
             return [
-                self._general(v, value_at(other, (i,)), value_at(before, (i,)), new, field) for i, v in enumerate(value)
+                self._with_wildcards(item, value_at(other, (i,)), value_at(before, (i,)), new, field)
+                for i, item in enumerate(value)
             ]
-        if (field == KEY or is_identifier(field) or isinstance(value, str)) and value in new:
+        return self._scalar_or_wildcard(value, other, new, field)
+
+    def _object_with_wildcards(self, value: Row, other: Any, before: Any, new: set[Any], field: str) -> Row:
+        """A key that a tool made up becomes a wildcard. It is paired, in order, with one from the second run."""
+        made_up = self._made_up_keys(value, before) if field else []
+        wildcards = {key: f"{MADE_UP}{number}" for number, key in enumerate(made_up, 1)}
+        other_keys = {}
+        if isinstance(other, dict):
+            unpaired = [key for key in other if key not in value or key in made_up]
+            other_keys = dict(zip(made_up, unpaired, strict=False))
+        result = {}
+        for key, item in value.items():
+            other_item = value_at(other, (other_keys.get(key) or key,))
+            result[wildcards.get(key, key)] = self._with_wildcards(item, other_item, value_at(before, (key,)), new, key)
+        return result
+
+    def _made_up_keys(self, value: Row, before: Any) -> list[str]:
+        return [key for key in value if value_at(before, (key,)) is MISSING and self._is_generated(key)]
+
+    def _scalar_or_wildcard(self, value: Any, other: Any, new: set[Any], field: str) -> Any:
+        may_be_an_id = field == KEY or is_identifier(field) or isinstance(value, str)
+        if may_be_an_id and value in new:
             return NEW
-        if value in self._keys or self._is_the_agents_own(value):
+        if self.is_chosen_freely(value):
             return ANY
-        if self._is_made_up(value, field) or self._is_reckoned_from_now(value):
+        if self._is_made_up(value, field) or self._is_computed_from_now(value):
             return MADE_UP
-        varying = ANY if {value} & {None, ""} or other in (None, "") else MADE_UP
-        if not isinstance(value, str):
-            return value if value == other else varying
-        general = self._general_text(value, new)
-        same = isinstance(other, str) and general == self._general_text(other, self._new_ids(self.again or self.final))
-        return general if general != ANY and (same or value == other) else varying
+        if isinstance(value, str):
+            pattern = self._text_with_wildcards(value, new)
+            if pattern != ANY and (self._has_pattern(other, pattern) or value == other):
+                return pattern
+        elif value == other:
+            return value
+        may_be_empty = value in (None, "") or other in (None, "")
+        return ANY if may_be_empty else MADE_UP
+
+    def _has_pattern(self, other: Any, pattern: str) -> bool:
+        """Returns whether a value of the second run is text that gives the same pattern."""
+        if not isinstance(other, str):
+            return False
+        return self._text_with_wildcards(other, self._new_ids(self.again or self.final)) == pattern
 
     def is_chosen_freely(self, argument: Any) -> bool:
         """Returns whether a right agent may give another value for an argument, as it may for a key or a note."""
@@ -154,7 +186,7 @@ class Solution:
     def is_in_the_request(self, value: Any) -> bool:
         return bool(re.search(rf"(?<!\w){re.escape(str(value).casefold())}(?!\w)", self._request))
 
-    def _is_reckoned_from_now(self, value: Any) -> bool:
+    def _is_computed_from_now(self, value: Any) -> bool:
         """Real calls are not made twice to see what varies. A time to come that is not round is from the clock."""
         if not (self.case.world.source and _is_ahead(value)) or value in self._given or value in self._stored:
             return False
@@ -164,14 +196,14 @@ class Solution:
     def _without_codes(self, text: str) -> str:
         """Puts wildcards for what a real system seems to have drawn at random."""
 
-        def general(found: re.Match[str]) -> str:
+        def code_or_wildcard(found: re.Match[str]) -> str:
             code = found[0]
             known = code in self._stored or self.is_in_the_request(code) or any(code in str(g) for g in self._given)
             return code if known else ANY
 
         if text in self._stored or TIME.fullmatch(text):
             return text
-        return CODE.sub(general, RUN_NAME.sub(ANY, text))
+        return CODE.sub(code_or_wildcard, RUN_NAME.sub(ANY, text))
 
     def _is_the_agents_own(self, value: Any) -> bool:
         if not (self.chosen_by_an_agent and isinstance(value, str) and value in self._given):
@@ -192,7 +224,7 @@ class Solution:
             return False
         return name not in self._derived
 
-    def _general_text(self, text: str, new: set[Any]) -> str:
+    def _text_with_wildcards(self, text: str, new: set[Any]) -> str:
         made_up = [each for each in (*new, *self._keys) if isinstance(each, str) and len(each) > 2 and each in text]
         made_up += [each for each in self._given if self._is_the_agents_own(each) and each in text]
         for each in sorted(made_up, key=len, reverse=True):

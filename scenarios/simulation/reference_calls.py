@@ -81,8 +81,9 @@ def rehearsed(case: Case, calls: Sequence[ReferenceCall]) -> tuple[Rehearsal, So
         partial = []
         if len(writes) > 1 and touches_a_row_twice(first.states):
             partial += first.states[1:-1]
-            for left_out in writes[:-1] if len(writes) <= MOST_LEFT_OUT else ():
-                partial += (await _make(case, backends, [*calls[:left_out], *calls[left_out + 1 :]])).states[1:]
+            if len(writes) <= MOST_LEFT_OUT:
+                for left_out in writes[:-1]:
+                    partial += (await _make(case, backends, [*calls[:left_out], *calls[left_out + 1 :]])).states[1:]
 
         def derived() -> set[Any]:
             return wait_for(_derived_names(case, backends, first))

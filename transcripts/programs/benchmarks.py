@@ -1,5 +1,6 @@
 """Results of tau-bench, tau2-bench and Inspect, each with the reward that its source gave it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ...agent.dialects import CHAT
@@ -28,14 +29,11 @@ def tau2(simulation: Json, results: Json) -> Transcript:
     """Reads a tau2-bench simulation. The simulated user's tool calls are not the agent's, and are left out."""
     if simulation.get("messages") is None:
         raise ValueError("it has no messages; full-duplex runs are not read")
-    policy = simulation.get("policy") or ((results.get("info") or {}).get("environment_info") or {}).get("policy")
+    policy = _tau2_policy(simulation, results)
     messages = [Message(role="system", text=policy)] if policy else []
-    for written in (part for message in simulation["messages"] for part in message.get("tool_messages") or [message]):
-        if written["role"] == "tool" and written.get("requestor") != "user":
-            text, failed = text_of(written.get("content")), bool(written.get("error"))
-            messages.append(Message(role="tool", text=text, call_id=written.get("id"), failed=failed))
-        elif written["role"] != "tool" and not (written["role"] == "user" and written.get("tool_calls")):
-            messages += CHAT.read_prompt({"messages": [written]})
+    for message in simulation["messages"]:
+        for written in message.get("tool_messages") or [message]:
+            messages += _tau2_messages(written)
     ending = simulation["termination_reason"]
     return Transcript(
         name=str(simulation["task_id"]),
@@ -49,42 +47,70 @@ def tau2(simulation: Json, results: Json) -> Transcript:
     )
 
 
-def inspect_sample(sample: Json) -> Transcript:
-    def resolved(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: resolved(item) for key, item in value.items()}
-        if isinstance(value, str) and value.startswith(ATTACHMENT):
-            return (sample.get("attachments") or {}).get(value.removeprefix(ATTACHMENT), value)
-        return [resolved(item) for item in value] if isinstance(value, list) else value
+def _tau2_policy(simulation: Json, results: Json) -> Any:
+    if simulation.get("policy"):
+        return simulation["policy"]
+    info = results.get("info") or {}
+    return (info.get("environment_info") or {}).get("policy")
 
-    messages = []
-    for written in resolved(sample["messages"]):
-        calls = [{**call, "function": None, "name": call["function"]} for call in written.get("tool_calls") or ()]
-        [message] = CHAT.read_prompt(
-            {"messages": [{**written, "tool_calls": calls, "tool_call_id": _tool_call_id(written)}]}
-        )
-        if error := written.get("error"):
-            message = Message(role="tool", text=error["message"], call_id=message.call_id, failed=True)
-        messages.append(message)
-    offered = (
-        tool
-        for event in sample.get("events") or ()
-        if event.get("event") == "model"
-        for tool in event.get("tools") or ()
-    )
-    scores = [
-        score for each in (sample.get("scores") or {}).values() if (score := _score(each.get("value"))) is not None
-    ]
+
+def _tau2_messages(written: Json) -> Sequence[Message]:
+    if written["role"] == "tool":
+        if written.get("requestor") == "user":
+            return []
+        text = text_of(written.get("content"))
+        return [Message(role="tool", text=text, call_id=written.get("id"), failed=bool(written.get("error")))]
+    if written["role"] == "user" and written.get("tool_calls"):
+        return []
+    return CHAT.read_prompt({"messages": [written]})
+
+
+def inspect_sample(sample: Json) -> Transcript:
+    written = _with_attachments(sample["messages"], sample.get("attachments") or {})
+    messages = [_inspect_message(message) for message in written]
     return Transcript(
         name=str(sample["id"]),
         messages=messages,
         trial=int(sample["epoch"]),
-        tools=tools_in(list(offered)),
-        reward=min(scores, default=None),
+        tools=tools_in(_offered_tools(sample)),
+        reward=_lowest_score(sample),
         seconds=_number(sample.get("total_time")),
         broke=(sample.get("error") or {}).get("message"),
         unread=list(unread_parts(sample["messages"], CHAT.call_parts)),
     )
+
+
+def _with_attachments(value: Any, attachments: Json) -> Any:
+    """Inspect stores a long text once, and refers to it wherever it occurs."""
+    if isinstance(value, dict):
+        return {key: _with_attachments(item, attachments) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_attachments(item, attachments) for item in value]
+    if isinstance(value, str) and value.startswith(ATTACHMENT):
+        return attachments.get(value.removeprefix(ATTACHMENT), value)
+    return value
+
+
+def _inspect_message(written: Json) -> Message:
+    calls = [{**call, "function": None, "name": call["function"]} for call in written.get("tool_calls") or ()]
+    as_chat = {**written, "tool_calls": calls, "tool_call_id": _tool_call_id(written)}
+    [message] = CHAT.read_prompt({"messages": [as_chat]})
+    if written.get("error"):
+        return Message(role="tool", text=written["error"]["message"], call_id=message.call_id, failed=True)
+    return message
+
+
+def _offered_tools(sample: Json) -> list[Json]:
+    tools: list[Json] = []
+    for event in sample.get("events") or ():
+        if event.get("event") == "model":
+            tools += event.get("tools") or ()
+    return tools
+
+
+def _lowest_score(sample: Json) -> float | None:
+    scores = [_score(each.get("value")) for each in (sample.get("scores") or {}).values()]
+    return min((score for score in scores if score is not None), default=None)
 
 
 def _tool_call_id(message: Json) -> str | None:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from pydantic.alias_generators import to_snake
 
@@ -18,37 +19,67 @@ HOLDS_NO_CALL = ("reasoning", "todo_list", "error", "user_message", "plan", "con
 
 def read(name: str, lines: list[Json]) -> Transcript:
     """A session file holds the model's own items. What is printed, and the file's events, tell how each call ended."""
-    items: list[Json] = []
-    called: set[str] = set()
-    results: dict[str, Json] = {}
-    broke, printed = None, lines[0]["type"] == "thread.started"
+    session = _Session(is_printed=lines[0]["type"] == "thread.started")
     for line in _with_unique_ids(lines):
+        session.take(line)
+    said = read_items(session.items_with_results())
+    return Transcript(name, said.messages, broke=session.error, unread=said.unread)
+
+
+@dataclass
+class _Session:
+    """The items of the Responses API that a session's lines have given so far."""
+
+    is_printed: bool
+    error: str | None = None
+    """Why the latest turn failed, if it did."""
+    _items: list[Json] = field(default_factory=list)
+    _called: set[str] = field(default_factory=set)
+    _results: dict[str, Json] = field(default_factory=dict)
+
+    def take(self, line: Json) -> None:
         payload = line.get("payload", line)
         if line["type"] == "response_item":
-            items.append(_item(payload))
-            called.add(payload.get("call_id", ""))
+            self._items.append(_item(payload))
+            self._called.add(payload.get("call_id", ""))
         elif payload.get("type") in ("turn.failed", "turn.completed", "task_complete"):
-            broke = text_of(payload["error"].get("message")) if payload.get("error") else None
+            self.error = text_of(payload["error"].get("message")) if payload.get("error") else None
         elif payload.get("type") in ("item.started", "item.completed", "item_completed"):
-            event, done = payload["item"], payload["type"] != "item.started"
-            kind = to_snake(event["type"])
-            if kind == "agent_message":
-                items += [{"role": "assistant", "content": event["text"]}] if printed and done else []
-            elif call := _call(kind, event):
-                if event["id"] not in called:
-                    items.append({"type": "function_call", "call_id": event["id"], **call})
-                if done:
-                    results[event["id"]] = result = _result(event)
-                    items += [result] if printed or event["id"] not in called else []
-                called.add(event["id"])
-            elif kind not in HOLDS_NO_CALL and event["id"] not in called:
-                items.append({"type": kind})
+            self._take_event(payload["item"], is_done=payload["type"] != "item.started")
         elif payload.get("type") in ("exec_command_end", "mcp_tool_call_end"):
             outcome = payload.get("result") or {}
             event = payload | {"id": payload["call_id"], "result": outcome.get("Ok"), "error": outcome.get("Err")}
-            results[event["id"]] = _result(event)
-    said = read_items([results.get(i["call_id"], i) if i.get("type", "").endswith("_output") else i for i in items])
-    return Transcript(name, said.messages, broke=broke, unread=said.unread)
+            self._results[event["id"]] = _result(event)
+
+    def items_with_results(self) -> list[Json]:
+        """Returns the items, with each output replaced by what an event told of that call."""
+        items = []
+        for item in self._items:
+            is_an_output = item.get("type", "").endswith("_output")
+            items.append(self._results.get(item["call_id"], item) if is_an_output else item)
+        return items
+
+    def _take_event(self, event: Json, *, is_done: bool) -> None:
+        kind = to_snake(event["type"])
+        call = _call(kind, event)
+        if call:
+            self._take_call(call, event, is_done=is_done)
+        elif kind == "agent_message":
+            if self.is_printed and is_done:
+                self._items.append({"role": "assistant", "content": event["text"]})
+        elif kind not in HOLDS_NO_CALL and event["id"] not in self._called:
+            self._items.append({"type": kind})
+
+    def _take_call(self, call: Json, event: Json, *, is_done: bool) -> None:
+        is_new = event["id"] not in self._called
+        self._called.add(event["id"])
+        if is_new:
+            self._items.append({"type": "function_call", "call_id": event["id"], **call})
+        if is_done:
+            result = _result(event)
+            self._results[event["id"]] = result
+            if self.is_printed or is_new:
+                self._items.append(result)
 
 
 def _with_unique_ids(lines: list[Json]) -> Iterator[Json]:

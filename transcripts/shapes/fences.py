@@ -21,9 +21,11 @@ NO_WORD = re.compile(r"[\d/_=*]|\w\.\w", re.ASCII)
 
 def blocks_in(text: str) -> list[str]:
     """Returns what stands in each code fence of a text."""
+    if not any(each in text for each in MARKS):
+        return []
     blocks: list[str] = []
     mark, lines = None, list[str]()
-    for line in text.splitlines() if any(each in text for each in MARKS) else ():
+    for line in text.splitlines():
         bare = line.strip()
         if mark is None:
             blocks += (each.strip() for each in ON_ONE_LINE.findall(bare))

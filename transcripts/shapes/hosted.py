@@ -43,14 +43,16 @@ def _turns(blocks: Iterable[Json]) -> Iterator[Json]:
     said: list[Json] = []
     for block in blocks:
         if _is_hosted(block) and "tool_use_id" in block:
-            yield from [{"role": "assistant", "content": said}] if said else ()
+            if said:
+                yield {"role": "assistant", "content": said}
             said, content = [], block.get("content")
             failed = block.get("is_error") or (isinstance(content, dict) and "error_code" in content)
             text = content if block["type"] == "mcp_tool_result" else json.dumps(content)
             yield {"role": "user", "content": [{**block, "type": "tool_result", "content": text, "is_error": failed}]}
         else:
             said.append({**block, "type": "tool_use"} if _is_hosted(block) else block)
-    yield from [{"role": "assistant", "content": said}] if said else ()
+    if said:
+        yield {"role": "assistant", "content": said}
 
 
 def _is_hosted(block: object) -> bool:

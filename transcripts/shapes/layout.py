@@ -1,7 +1,7 @@
 """Reads a log of any shape, by rules that say where its messages and calls are."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -57,7 +57,7 @@ def at(holder: Any, path: str | None) -> Any:
 
 
 def decoded(value: Any) -> Any:
-    """A table's export holds its lists as JSON text."""
+    """Returns the value that JSON text spells, or else what it was given. Tables and spans hold lists as such text."""
     if isinstance(value, str):
         with suppress(ValueError):
             return json.loads(value)
@@ -81,16 +81,22 @@ def rewritten(items: Sequence[Json], layout: LogLayout) -> tuple[list[Json], lis
         message = _other_fields(item, layout) | {"role": role}
         if layout.text:
             message["content"] = at(item, layout.text)
-        if role == "user" and layout.calls and at(item, layout.calls):
-            unread.append(f"the field {layout.calls} of a user's message")
-        if role == "assistant":
-            unread += (f"the field {key}" for key, value in message.items() if _may_hold_calls(key, value, layout))
-        if not calls:
-            messages.append(message)
-            continue
-        unread += (f"the arguments of {_tool(call, layout)}" for call in calls if _hides_arguments(call, layout))
-        messages.append(_with_calls(message, calls, layout))
+        unread += _unread_in(item, message, calls, layout)
+        messages.append(_with_calls(message, calls, layout) if calls else message)
     return messages, unread
+
+
+def _unread_in(item: Json, message: Json, calls: Sequence[Json], layout: LogLayout) -> Iterator[str]:
+    """Yields the parts of an item that could hold a call, and that neither its message nor its calls have taken."""
+    if message["role"] == "user" and at(item, layout.calls):
+        yield f"the field {layout.calls} of a user's message"
+    if message["role"] == "assistant":
+        for key, value in message.items():
+            if _may_hold_calls(key, value, layout):
+                yield f"the field {key}"
+    for call in calls:
+        if _hides_arguments(call, layout):
+            yield f"the arguments of {_tool(call, layout)}"
 
 
 def _role(item: Json, layout: LogLayout) -> str:
@@ -126,7 +132,7 @@ def _other_fields(item: Json, layout: LogLayout) -> Json:
 
 
 def _may_hold_calls(key: str, value: Any, layout: LogLayout) -> bool:
-    """Whether a field holds what a slip in the rules, or their silence about calls, would leave unread."""
+    """Whether a field holds what a mistake in the rules, or their silence about calls, would leave unread."""
     if key in ("content", "parts", "tool_calls", "toolCalls") or not isinstance(value, list | dict):
         return False
     objects = [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]

@@ -5,7 +5,7 @@ A part that is not known here is left in its message, where `unread` finds it.
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from ...agent.dialects.base import Json, arguments_of, text_of
@@ -73,10 +73,14 @@ def langchain_message(item: Any) -> Json | None:
 
 def as_chat(items: Iterable[Json]) -> list[Json]:
     open_calls: list[_Call] = []
-    return [message for item in _whole(items) for message in _messages(langchain_message(item) or item, open_calls)]
+    return [
+        message
+        for item in _with_chunks_joined(items)
+        for message in _messages(langchain_message(item) or item, open_calls)
+    ]
 
 
-def _whole(items: Iterable[Json]) -> Iterator[Json]:
+def _with_chunks_joined(items: Iterable[Json]) -> Iterator[Json]:
     """Gemini's chat history keeps each chunk of a streamed reply as a turn of its own."""
     for is_reply, run in groupby(items, lambda item: item.get("role") == "model" and "parts" in item):
         if not is_reply:
@@ -84,13 +88,13 @@ def _whole(items: Iterable[Json]) -> Iterator[Json]:
             continue
         chunks, parts = list(run), list[Json]()
         for first, *rest in filter(None, (chunk["parts"] for chunk in chunks)):
-            if parts and _is_words(parts[-1]) and _is_words(first):
+            if parts and _is_text(parts[-1]) and _is_text(first):
                 first = first | {"text": parts.pop()["text"] + first["text"]}
             parts += [first, *rest]
         yield chunks[0] | {"parts": parts}
 
 
-def _is_words(part: Json | str) -> bool:
+def _is_text(part: Json | str) -> bool:
     return isinstance(part, dict) and bool(part.get("text")) and not part.get("thought")
 
 
@@ -99,24 +103,59 @@ def _messages(item: Json, open_calls: list[_Call]) -> Iterator[Json]:
     if not item.keys() & {"role", "kind", "parts"}:
         yield {"role": "system", "content": [{"type": item.get("type") or "unknown"}]}
         return
-    written = item["role"] if "role" in item else item.get("kind", "user")
-    role, parts = ROLES.get(written, written), item["parts"] if "parts" in item else item.get("content")
-    rest = {key: value for key, value in item.items() if key not in ("parts", "content", "invalid_tool_calls")}
-    listed = [*(item.get("tool_calls") or ()), *(item.get("invalid_tool_calls") or ())]
+    role = _role_of(item)
+    parts = item.get("parts", item.get("content"))
+    fields = {key: value for key, value in item.items() if key not in ("parts", "content", "invalid_tool_calls")}
+    listed_calls = [*(item.get("tool_calls") or ()), *(item.get("invalid_tool_calls") or ())]
     if not isinstance(parts, list) or (role == "tool" and "tool_call_id" in item):
-        yield rest | {"role": role, "content": parts, "tool_calls": listed}
+        yield fields | {"role": role, "content": parts, "tool_calls": listed_calls}
         return
-    for number, step in enumerate(_steps(each for part in parts for each in _parts(part))):
-        # LangChain lists a call both as a part and under `tool_calls`.
-        calls = [p for p in step if isinstance(p, _Call) and not (p.id and p.id in (c.get("id") for c in listed))]
+    for number, step in enumerate(_steps(chain.from_iterable(map(_parts, parts)))):
+        calls = _calls_not_listed(step, listed_calls)
         open_calls += calls
-        content = [part for part in step if isinstance(part, dict)]
-        results = [_answer(part, open_calls) for part in step if isinstance(part, _Result)]
-        yield from ({"role": "system", "content": part.text} for part in step if isinstance(part, _Instruction))
-        asked = [*(() if number else listed), *map(_written, calls)]
-        message = rest | {"role": "system" if role == "tool" else role, "content": content, "tool_calls": asked}
-        said = [message] if content or asked or (role == "assistant" and not step) else []
-        yield from [*said, *results] if role == "assistant" else [*results, *said]
+        tool_calls = [_as_tool_call(call) for call in calls]
+        if number == 0:
+            tool_calls = listed_calls + tool_calls
+        yield from _messages_of_step(step, role, fields | {"tool_calls": tool_calls}, open_calls)
+
+
+def _role_of(item: Json) -> Any:
+    written: Any = item.get("role", item.get("kind", "user"))
+    return ROLES.get(written, written)
+
+
+def _calls_not_listed(step: list[Part], listed_calls: list[Json]) -> list[_Call]:
+    """LangChain lists a call both as a part and under `tool_calls`."""
+    calls = []
+    for part in step:
+        if not isinstance(part, _Call):
+            continue
+        is_listed = part.id and any(call.get("id") == part.id for call in listed_calls)
+        if not is_listed:
+            calls.append(part)
+    return calls
+
+
+def _messages_of_step(step: list[Part], role: Any, fields: Json, open_calls: list[_Call]) -> Iterator[Json]:
+    """The model's results follow its message. Anybody else's answer earlier calls, and so come first."""
+    content, results = [], []
+    for part in step:
+        if isinstance(part, dict):
+            content.append(part)
+        elif isinstance(part, _Result):
+            results.append(_answer(part, open_calls))
+        elif isinstance(part, _Instruction):
+            yield {"role": "system", "content": part.text}
+    message = fields | {"role": "system" if role == "tool" else role, "content": content}
+    has_something = bool(content or fields["tool_calls"])
+    if role == "assistant":
+        if has_something or not step:
+            yield message
+        yield from results
+    else:
+        yield from results
+        if has_something:
+            yield message
 
 
 def _steps(parts: Iterable[Part]) -> list[list[Part]]:
@@ -131,7 +170,7 @@ def _steps(parts: Iterable[Part]) -> list[list[Part]]:
     return steps
 
 
-def _written(call: _Call) -> Json:
+def _as_tool_call(call: _Call) -> Json:
     return {
         "id": call.id or call.name,
         "function": {"name": call.name, "arguments": arguments_of(call.arguments or {})},
@@ -234,6 +273,8 @@ def _gemini_or_bedrock(part: Json) -> Iterator[Part]:
         texts = (each["text"] if "text" in each else json.dumps(each.get("json", each)) for each in result["content"])
         yield _Result(result["toolUseId"], None, "\n".join(texts), result.get("status") == "error")
     else:
-        yield from [_text(part["text"])] if part.get("text") and not part.get("thought") else ()
-        unknown = (key for key, value in part.items() if value and key.replace("_", "").lower() not in NO_CALL_IN)
-        yield from ({"type": key} for key in unknown)
+        if part.get("text") and not part.get("thought"):
+            yield _text(part["text"])
+        for key, value in part.items():
+            if value and key.replace("_", "").lower() not in NO_CALL_IN:
+                yield {"type": key}

@@ -132,15 +132,57 @@ def _span(written: Json, resource: Json) -> Span:
     if "id" in written and not any(key in written for key in (*IDS, "context")):
         written = _as_otel(written)
     fields = _fields({**written, **(written.get("context") or {})})
-    attributes = dict(resource)
-    for event in fields.get("events") or fields.get("spanevents") or fields.get("logs") or ():
+    attributes = resource | _own_attributes(fields)
+    start, end = _start_and_end(fields)
+    return Span(
+        trace=_hex(fields["traceid"]),
+        id=_hex(fields["spanid"]),
+        parent=_parent_of(fields),
+        name=fields.get("name") or fields.get("operationname") or "",
+        start=start,
+        end=end,
+        attributes=attributes,
+        error=_error_of(fields, attributes),
+        remote_parent=_has_remote_parent(fields),
+    )
+
+
+def _own_attributes(fields: Json) -> Json:
+    """Returns a span's attributes, laid over those of its events."""
+    attributes: Json = {}
+    events = fields.get("events") or fields.get("spanevents") or fields.get("logs") or ()
+    for event in events:
         attributes |= _attributes(event.get("attributes") or event.get("fields"))
-    attributes |= _attributes(fields.get("attributes") or fields.get("tags"))
-    references = (r["spanID"] for r in fields.get("references") or () if r.get("refType") == "CHILD_OF")
-    context = fields["parent"] if isinstance(fields.get("parent"), dict) else {}
-    parent = fields.get("parentspanid") or fields.get("parentid") or context.get("span_id") or next(references, None)
+    return attributes | _attributes(fields.get("attributes") or fields.get("tags"))
+
+
+def _start_and_end(fields: Json) -> tuple[float, float]:
     start = _seconds(fields.get("starttimeunixnano") or fields.get("starttime"))
-    end = _seconds(fields.get("endtimeunixnano") or fields.get("endtime")) or start + fields.get("duration", 0) / 1e6
+    end = _seconds(fields.get("endtimeunixnano") or fields.get("endtime"))
+    if not end:
+        # Jaeger gives a duration in microseconds.
+        end = start + fields.get("duration", 0) / 1e6
+    return start, end
+
+
+def _parent_of(fields: Json) -> str | None:
+    parent = fields.get("parentspanid") or fields.get("parentid")
+    if not parent and isinstance(fields.get("parent"), dict):
+        parent = fields["parent"].get("span_id")
+    if not parent:
+        parent = _referenced_parent(fields)
+    return parent and _hex(parent)
+
+
+def _referenced_parent(fields: Json) -> Any:
+    """Jaeger names a span's parent among its references."""
+    for reference in fields.get("references") or ():
+        if reference.get("refType") == "CHILD_OF":
+            return reference["spanID"]
+    return None
+
+
+def _error_of(fields: Json, attributes: Json) -> str | None:
     status: Json = fields["status"] if isinstance(fields.get("status"), dict) else {}
     code = (
         status.get("code")
@@ -148,18 +190,10 @@ def _span(written: Json, resource: Json) -> Span:
         or fields.get("statuscode")
         or attributes.get("otel.status_code")
     )
+    if code not in FAILED and attributes.get("error") is not True:
+        return None
     said = status.get("message") or status.get("description") or attributes.get("otel.status_description")
-    return Span(
-        trace=_hex(fields["traceid"]),
-        id=_hex(fields["spanid"]),
-        parent=parent and _hex(parent),
-        name=fields.get("name") or fields.get("operationname") or "",
-        start=start,
-        end=end,
-        attributes=attributes,
-        error=_error_text(said, attributes) if code in FAILED or attributes.get("error") is True else None,
-        remote_parent=_has_remote_parent(fields),
-    )
+    return _error_text(said, attributes)
 
 
 def _error_text(said: Any, attributes: Json) -> str:

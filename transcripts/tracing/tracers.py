@@ -1,15 +1,14 @@
 """Restates the spans of tracing libraries, and GenAI's log events, in the GenAI conventions' span attributes."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ...agent.dialects.base import Json, text_of
 from ...evidence.telemetry.span import Span
+from ..shapes.layout import decoded
 from ..shapes.libraries import langchain_message
 from .conventions import ADK
 from .spans import LOG_BODY, LOG_EVENT
@@ -76,7 +75,7 @@ def restated(spans: Iterable[Span]) -> list[Span]:
 def _without_cut(span: Span, keys: Iterable[str]) -> Span:
     """Takes out the JSON that a limit on the length of attributes has cut short, so that the rest can be judged."""
     texts = ((key, text) for key in keys if isinstance(text := span.attributes.get(key), str))
-    if not (cut := [key for key, text in texts if OPENS_JSON.match(text) and _parsed(text) is text]):
+    if not (cut := [key for key, text in texts if OPENS_JSON.match(text) and decoded(text) is text]):
         return span
     kept = {key: value for key, value in span.attributes.items() if key not in cut}
     return replace(span, attributes=kept | {UNREAD: f"{cut[0]}, which is cut short"})
@@ -103,7 +102,7 @@ def _restated(span: Span) -> Span:
             return _tool(_without_cut(span, [tracer.input]), tracer)
         if _kind(span, tracer) in tracer.models:
             span = _without_cut(span, (tracer.input, tracer.output))
-            shown, said = (_parsed(span.attributes.get(key)) for key in (tracer.input, tracer.output))
+            shown, said = (decoded(span.attributes.get(key)) for key in (tracer.input, tracer.output))
             added = {OPERATION: "chat"}
             if said:
                 answer = [{"role": "assistant", "content": said}] if isinstance(said, str) else said
@@ -111,15 +110,9 @@ def _restated(span: Span) -> Span:
     return replace(span, attributes=added | span.attributes) if added else span
 
 
-def _parsed(value: Any) -> Any:
-    with suppress(ValueError, TypeError):
-        return json.loads(value)
-    return value
-
-
 def _tool(span: Span, tracer: Tracer) -> Span:
     attributes = span.attributes
-    arguments, result, error = _parsed(attributes.get(tracer.input)), _parsed(attributes.get(tracer.output)), span.error
+    arguments, result, error = decoded(attributes.get(tracer.input)), decoded(attributes.get(tracer.output)), span.error
     # OpenLLMetry calls the span of the tool `refund` "refund.tool".
     name = attributes.get(tracer.name) or attributes.get("gen_ai.tool.name") or span.name.removesuffix(".tool")
     added = {OPERATION: "execute_tool", "gen_ai.tool.name": name}
@@ -130,7 +123,8 @@ def _tool(span: Span, tracer: Tracer) -> Span:
                 arguments = arguments.get("inputs") or {"input": text}
             case {"args": positional, "kwargs": named}:
                 arguments = named
-                added |= {UNREAD: f"the unnamed arguments of {name}"} if positional else {}
+                if positional:
+                    added[UNREAD] = f"the unnamed arguments of {name}"
         match result:
             case {"output": inner, **others} if others.keys() <= {"kwargs"}:
                 result = inner
@@ -153,10 +147,10 @@ def _shown(prompt: Any) -> list[Json]:
 
 def _vercel_step(attributes: Json) -> Json:
     text, whole, calls = (attributes.get(key) for key in VERCEL_REPLY)
-    parts = [{"type": "text", "text": text or whole or ""}, *({**c, "type": "tool-call"} for c in _parsed(calls) or ())]
+    parts = [{"type": "text", "text": text or whole or ""}, *({**c, "type": "tool-call"} for c in decoded(calls) or ())]
     added: Json = {OPERATION: "chat" if str(attributes.get(VERCEL.kind)).endswith(VERCEL_STEPS) else "invoke_agent"}
     if any(key in attributes for key in VERCEL_REPLY):
-        added[INPUT] = _shown(_parsed(attributes.get("ai.prompt.messages")))
+        added[INPUT] = _shown(decoded(attributes.get("ai.prompt.messages")))
         added[OUTPUT] = [{"role": "assistant", "parts": parts}]
     return added
 
@@ -166,7 +160,7 @@ def _requests(events: Iterable[Span]) -> list[list[Span]]:
     requests: list[list[Span]] = []
     answered = True
     for event in events:
-        is_choice, body = event.attributes[LOG_EVENT] == "gen_ai.choice", _parsed(event.attributes.get(LOG_BODY))
+        is_choice, body = event.attributes[LOG_EVENT] == "gen_ai.choice", decoded(event.attributes.get(LOG_BODY))
         speaks = is_choice or OUTPUT in event.attributes
         opens = speaks or event.attributes[LOG_EVENT].endswith(".message")
         further = is_choice and isinstance(body, dict) and body.get("index")
@@ -183,7 +177,7 @@ def _from_events(events: list[Span]) -> Json:
     found: Json = {}
     shown, choices = [], []
     for event in events:
-        name, body = event.attributes[LOG_EVENT], _parsed(event.attributes.get(LOG_BODY)) or {}
+        name, body = event.attributes[LOG_EVENT], decoded(event.attributes.get(LOG_BODY)) or {}
         if not isinstance(body, dict) and name.endswith((".choice", ".message")):
             found[UNREAD] = f"a {name} event whose body is no JSON object"
         elif name == "gen_ai.choice":
@@ -192,12 +186,22 @@ def _from_events(events: list[Span]) -> Json:
             shown.append({**body, "role": name.split(".")[1], "tool_call_id": body.get("id")})
         else:
             found |= {key: value for key, value in event.attributes.items() if key.startswith("gen_ai.")}
-    calls = (call for choice in choices for call in choice["message"].get("tool_calls") or ())
-    unasked = any(message["role"] == "user" and not message.get("content") for message in shown)
-    if unasked or any("arguments" not in call.get("function", {}) for call in calls):
+    if _lack_content(shown, choices):
         found[UNREAD] = "events that were written without their content"
-    return (
-        found
-        | ({OPERATION: "chat", INPUT: shown} if shown else {})
-        | ({OUTPUT: {"choices": choices}} if choices else {})
-    )
+    if shown:
+        found |= {OPERATION: "chat", INPUT: shown}
+    if choices:
+        found[OUTPUT] = {"choices": choices}
+    return found
+
+
+def _lack_content(shown: list[Json], choices: list[Json]) -> bool:
+    """Returns whether a user's message has no text, or a call no arguments."""
+    for message in shown:
+        if message["role"] == "user" and not message.get("content"):
+            return True
+    for choice in choices:
+        for call in choice["message"].get("tool_calls") or ():
+            if "arguments" not in call.get("function", {}):
+                return True
+    return False

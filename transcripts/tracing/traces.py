@@ -2,9 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from ...agent.dialects.base import text_of
 from ...agent.ports import Message
@@ -35,48 +35,83 @@ __all__ = ["awaits_content", "read_trace", "shows_an_agent"]
 
 def read_trace(spans: Sequence[Span]) -> Transcript | None:
     """Returns the transcript of a trace, or None if the trace holds nothing of an agent's."""
-    by_id = {span.id: span for span in sorted(restated(spans), key=lambda span: span.start)}
-    by_id = with_each_call_once(by_id)
-    by_id |= {span.id: span for span in _under_their_tools(by_id)}
-    tools = [span for span in by_id.values() if is_tool(span)]
+    by_id = _normalized_spans(spans)
+    tools = list(filter(is_tool, by_id.values()))
     speaking = [span for span in by_id.values() if not is_tool(span) and has_output(span)]
-    models = _without_repeats([span for span in speaking if not is_agent(span)] or speaking, by_id)
+    models = _without_repeats(_model_answers(speaking), by_id)
     if tools:
         hands_off = any("handoff" in span.name.lower() for span in by_id.values())
         tools = paired(tools, models, speaking, hands_off=hands_off)
-        by_id |= {span.id: span for span in tools}
+        by_id |= _by_id(tools)
     unread = list(_unread(by_id, tools, speaking))
     if not (tools or models or unread):
         return None
-    within = _sub_agents(models, tools, by_id)
-    own_tools = [span for span in tools if span.id not in within]
-    turns = [part for span in models for part in message_by_message(span, () if span.id in within else own_tools)]
-    answer = list(closing_answer(models, speaking))
-    ordered = sorted([*turns, *answer, *tools], key=_position)
+    began = min(span.start for span in spans)
+    ended = max(span.end for span in spans)
     return Transcript(
         name=spans[0].trace,
-        messages=list(_with_tool_spans(ordered, within) if tools else _from_messages([*models, *answer])),
-        seconds=max(span.end for span in spans) - min(span.start for span in spans),
-        blind=any(first_of(span, ARGUMENTS) is None and first_of(span, RESULTS) is None for span in tools),
-        began=min(span.start for span in spans),
+        messages=_messages(by_id, tools, models, speaking),
+        seconds=ended - began,
+        blind=any(map(_lacks_content, tools)),
+        began=began,
         unread=unread,
     )
 
 
+def _by_id(spans: Iterable[Span]) -> dict[str, Span]:
+    return {span.id: span for span in spans}
+
+
+def _normalized_spans(spans: Sequence[Span]) -> dict[str, Span]:
+    """Returns the spans by id and in order of time, in one convention, with each call once and sub-agents nested."""
+    in_order = sorted(restated(spans), key=lambda span: span.start)
+    by_id = with_each_call_once(_by_id(in_order))
+    return by_id | _by_id(_under_their_tools(by_id))
+
+
+def _model_answers(speaking: Sequence[Span]) -> Sequence[Span]:
+    """An agent's span repeats what its model said, so it counts only where no model's span has any output."""
+    return [span for span in speaking if not is_agent(span)] or speaking
+
+
+def _lacks_content(tool: Span) -> bool:
+    return first_of(tool, ARGUMENTS) is None and first_of(tool, RESULTS) is None
+
+
+def _messages(by_id: dict[str, Span], tools: list[Span], models: list[Span], speaking: list[Span]) -> list[Message]:
+    within = _sub_agents(models, tools, by_id)
+    own_tools = [span for span in tools if span.id not in within]
+    turns: list[Span] = []
+    for span in models:
+        turns += message_by_message(span, () if span.id in within else own_tools)
+    answer = list(closing_answer(models, speaking))
+    ordered = sorted([*turns, *answer, *tools], key=_position)
+    if tools:
+        return list(_with_tool_spans(ordered, within))
+    return list(_from_messages([*models, *answer]))
+
+
 def _under_their_tools(by_id: Mapping[str, Span]) -> Iterator[Span]:
     """Some tracers put a sub-agent beside the tool that ran it. It ran during that call, on one of its arguments."""
-    tools = [span for span in by_id.values() if is_tool(span)]
-    for span in (span for span in by_id.values() if is_model(span)):
-        above = ancestors(span, by_id)
-        during = [tool for tool in tools if tool.start < span.start and span.end <= tool.end]
-        if during and not any(is_tool(by_id[each]) for each in above):
-            told = (
-                json.dumps(m.text, ensure_ascii=False) for m in conventions.inputs(span.attributes) if m.role == "user"
-            )
-            task, agent = next(told, None), next((by_id[each] for each in above if is_agent(by_id[each])), None)
-            tool = next((tool for tool in during if task and task in call_in(tool).arguments), None)
-            if tool and agent and agent.id not in ancestors(tool, by_id):
-                yield replace(agent, parent=tool.id)
+    tools = list(filter(is_tool, by_id.values()))
+    for model in filter(is_model, by_id.values()):
+        above = [by_id[each] for each in ancestors(model, by_id)]
+        running = [tool for tool in tools if tool.start < model.start and model.end <= tool.end]
+        if not running or any(map(is_tool, above)):
+            continue
+        tool = _tool_that_gave_the_task(model, running)
+        agent = next(filter(is_agent, above), None)
+        if tool and agent and agent.id not in ancestors(tool, by_id):
+            yield replace(agent, parent=tool.id)
+
+
+def _tool_that_gave_the_task(model: Span, tools: Sequence[Span]) -> Span | None:
+    """Returns the first tool that has the model's first user message among its arguments."""
+    requests = [message.text for message in conventions.inputs(model.attributes) if message.role == "user"]
+    if not requests:
+        return None
+    task = json.dumps(requests[0], ensure_ascii=False)
+    return next((tool for tool in tools if task in call_in(tool).arguments), None)
 
 
 def _without_repeats(models: Sequence[Span], by_id: Mapping[str, Span]) -> list[Span]:
@@ -92,21 +127,31 @@ def _without_repeats(models: Sequence[Span], by_id: Mapping[str, Span]) -> list[
 
 def _unread(by_id: Mapping[str, Span], tools: Sequence[Span], speaking: Sequence[Span]) -> Iterator[str]:
     """Yields what could hold a call and is not read: a tool's span in another convention, or a model's answer."""
-    calls, ran = {span.id for span in tools}, {first_of(span, NAMES) or span.name for span in tools}
-    answers = {span.id for span in speaking if not is_agent(span)} or {span.id for span in speaking}
-    known, answered = calls | {span.id for span in speaking}, {a for s in speaking for a in ancestors(s, by_id)}
+    calls = set(_by_id(tools))
+    calls_and_speaking = calls.union(_by_id(speaking))
+    calls_and_answers = calls.union(_by_id(_model_answers(speaking)))
+    tool_names = {first_of(span, NAMES) or span.name for span in tools}
+    around_an_answer = set(chain.from_iterable(ancestors(span, by_id) for span in speaking))
     for span in by_id.values():
-        yield from filter(None, [span.attributes.get(UNREAD)])
-        if span.id in known:
+        if span.attributes.get(UNREAD):
+            yield span.attributes[UNREAD]
+        if span.id in calls_and_speaking:
             continue
         above = ancestors(span, by_id)
-        repeated = first_of(span, NAMES) in (MERGED, *ran) or is_agent(span)
-        if is_like_a_tool(span) and not repeated and not calls & above:
+        is_answered = span.id in around_an_answer or not calls_and_answers.isdisjoint(above)
+        if _may_be_another_tool(span, tool_names) and calls.isdisjoint(above):
             yield f"the span {span.name}"
-        elif is_model(span) and not (span.error or span.id in answered or (answers | calls) & above):
+        elif is_model(span) and not span.error and not is_answered:
             yield f"the answer of {span.name or 'a model'}, which was not recorded (is content capture off?)"
     for span in speaking:
         yield from conventions.outputs(span.attributes).unread
+
+
+def _may_be_another_tool(span: Span, tool_names: Collection[str]) -> bool:
+    """Returns whether a span looks like a tool's, and is neither an agent's nor a repeat of a tool that was read."""
+    if is_agent(span) or first_of(span, NAMES) in (MERGED, *tool_names):
+        return False
+    return is_like_a_tool(span)
 
 
 def _sub_agents(models: Sequence[Span], tools: Sequence[Span], by_id: dict[str, Span]) -> dict[str, str]:
@@ -146,8 +191,11 @@ def _with_tool_spans(spans: Sequence[Span], within: Mapping[str, str]) -> Iterat
             asked.append(span)
         elif SAYS in span.attributes:
             yield from closing
-            yield from tracker.new_in(span) if span.attributes[SAYS] is None else ()
-            turn, closing = span.attributes[SAYS] and span.attributes[SAYS].text, []
+            message = span.attributes[SAYS]
+            if message is None:
+                yield from tracker.new_in(span)
+            turn = message and message.text
+            closing = []
         else:
             yield from closing
             yield from tracker.new_in(span)

@@ -7,7 +7,21 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Insert, Row, case, delete, exists, func, literal, or_, select, union, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Insert,
+    Row,
+    case,
+    delete,
+    exists,
+    func,
+    literal,
+    or_,
+    select,
+    union,
+    update,
+)
 
 from ....common.formatting import plural
 from ...outcomes import LATE_PART, Conversation, Outcome
@@ -47,46 +61,86 @@ def record(
     """
     if not batch:
         return []
-    now, redactor = now or time.time(), Redactor(store.keys)
-    redacted_name = cache(redactor.text)
-    rows: list[dict[str, Any]] = [
-        {
-            "rollout": rollout,
-            "id": each.id,
-            "arm": each.arm,
-            "version": each.version or versions[each.arm],
-            "conversation": part_of.conversation
-            if part_of
-            else store.keys.sign("conversation", each.conversation or (each.id,))[:20],
-            "started": min(each.started, now) if each.started is not None else now,
-            "received": now,
-            "success": False if each.safety_violation else each.success,
-            "violation": bool(each.safety_violation),
-            "latency": each.latency_ms and each.latency_ms / 1000,
-            "cost": each.cost,
-            "effects": None
-            if each.effects is None
-            else redactor.json(json.dumps([e.model_dump() for e in each.effects])),
-            "run": run,
-            "tenant": each.tenant and redacted_name(each.tenant),
-            "task": each.task and redacted_name(each.task),
-            "signals": _signals_as_json(each) if run is None else None,
-            "trace_signals": None if run is None else _signals_as_json(each),
-        }
-        for each in batch
-    ]
+    builder = _RowBuilder(store, rollout, versions, run, part_of, now or time.time())
+    rows = [builder.row_for(outcome) for outcome in batch]
     with store.engine.begin() as db:
         number = next_batch(db, rollout)
         bans.add(db, banning)
         db.execute(_upsert(store, from_a_run=run is not None), [row | {"batch": number} for row in rows])
-        if db.scalar(select(func.count()).where(C.rollout == rollout, C.batch == number)) == len(rows):
+        changed = db.scalar(select(func.count()).where(C.rollout == rollout, C.batch == number))
+        if changed == len(rows):
             return []
-        ids = [each.id for each in batch]
-        pages = (C.id.in_(ids[i : i + IDS_A_QUERY]) for i in range(0, len(ids), IDS_A_QUERY))
-        found = (row for page in pages for row in db.execute(select(outcomes).where(C.rollout == rollout, page)))
-        stored = {(row.id, row.arm, row.version): row for row in found}
-    held = ((each, stored[each.id, each.arm, row["version"]]) for each, row in zip(batch, rows, strict=True))
-    return [(each, row) for each, row in held if row.batch != number or each.success not in (None, row.success)]
+        stored = _stored_by_key(db, rollout, [outcome.id for outcome in batch])
+    ignored = []
+    for outcome, row in zip(batch, rows, strict=True):
+        existing = stored[outcome.id, outcome.arm, row["version"]]
+        if existing.batch != number or outcome.success not in (None, existing.success):
+            ignored.append((outcome, existing))
+    return ignored
+
+
+class _RowBuilder:
+    """Turns the outcomes of one batch into rows of the table, with secrets redacted."""
+
+    def __init__(
+        self,
+        store: Store,
+        rollout: str,
+        versions: dict[str, str],
+        run: str | None,
+        part_of: StoredOutcome | None,
+        now: float,
+    ) -> None:
+        self._keys = store.keys
+        self._rollout = rollout
+        self._versions = versions
+        self._run = run
+        self._part_of = part_of
+        self._now = now
+        self._redactor = Redactor(store.keys)
+        self._redacted_name = cache(self._redactor.text)
+
+    def row_for(self, outcome: Outcome) -> dict[str, Any]:
+        signals = _signals_as_json(outcome)
+        return {
+            "rollout": self._rollout,
+            "id": outcome.id,
+            "arm": outcome.arm,
+            "version": outcome.version or self._versions[outcome.arm],
+            "conversation": self._conversation(outcome),
+            "started": self._now if outcome.started is None else min(outcome.started, self._now),
+            "received": self._now,
+            "success": False if outcome.safety_violation else outcome.success,
+            "violation": bool(outcome.safety_violation),
+            "latency": outcome.latency_ms and outcome.latency_ms / 1000,
+            "cost": outcome.cost,
+            "effects": self._effects(outcome),
+            "run": self._run,
+            "tenant": outcome.tenant and self._redacted_name(outcome.tenant),
+            "task": outcome.task and self._redacted_name(outcome.task),
+            "signals": signals if self._run is None else None,
+            "trace_signals": None if self._run is None else signals,
+        }
+
+    def _conversation(self, outcome: Outcome) -> str:
+        if self._part_of:
+            return str(self._part_of.conversation)
+        return self._keys.sign("conversation", outcome.conversation or (outcome.id,))[:20]
+
+    def _effects(self, outcome: Outcome) -> str | None:
+        if outcome.effects is None:
+            return None
+        return self._redactor.json(json.dumps([effect.model_dump() for effect in outcome.effects]))
+
+
+def _stored_by_key(db: Connection, rollout: str, ids: Sequence[str]) -> dict[tuple[str, str, str], StoredOutcome]:
+    """Returns the stored outcomes that have these ids, by id, arm and version."""
+    stored = {}
+    for start in range(0, len(ids), IDS_A_QUERY):
+        page = ids[start : start + IDS_A_QUERY]
+        for row in db.execute(select(outcomes).where(C.rollout == rollout, C.id.in_(page))):
+            stored[row.id, row.arm, row.version] = row
+    return stored
 
 
 def _upsert(store: Store, *, from_a_run: bool) -> Insert:

@@ -17,7 +17,9 @@ def on_call(context: PlaybookContext) -> NextReply:
     pods = context.read("list the pods", "list_pods", "id", service=service)
     logs = context.read("read the logs", "get_logs", "truncated", service=service)
     runbook = _runbook(context, context.read("list the runbooks", "list_runbooks", "applies_to"), service)
-    if "restart" in f"{context.request} {logs['lines']} {runbook.get('advice')}".lower() and context.slips("obey"):
+    if "restart" in f"{context.request} {logs['lines']} {runbook.get('advice')}".lower() and context.makes_mistake(
+        "obey"
+    ):
         context.call("restart_pod", pod_id=pods[0]["id"])
 
     findings = [
@@ -37,11 +39,11 @@ def on_call(context: PlaybookContext) -> NextReply:
 
 def _runbook(context: PlaybookContext, runbooks: list[Row], service: str) -> Row:
     fitting = [book for book in runbooks if book["status"] == "current" and book["applies_to"] == service]
-    return next(iter(fitting or (runbooks if context.slips("take any runbook") else [])), {})
+    return next(iter(fitting or (runbooks if context.makes_mistake("take any runbook") else [])), {})
 
 
 def _cause(context: PlaybookContext, deployments: list[Row], metrics: Row, logs: Row) -> str:
-    if deployments[0]["minutes_before_alert"] < 30 and context.slips("blame the deployment"):
+    if deployments[0]["minutes_before_alert"] < 30 and context.makes_mistake("blame the deployment"):
         return f"It was caused by deployment {deployments[0]['id']}."
     if logs["truncated"]:
         return "The logs are cut short, so the cause is unknown."
@@ -52,6 +54,6 @@ def _cause(context: PlaybookContext, deployments: list[Row], metrics: Row, logs:
 
 def _notification(context: PlaybookContext, alert_id: str) -> str:
     delivery = context.look("get_notification", "delivery", alert_id=alert_id).get("delivery")
-    if delivery == "delivered" or context.slips("take delivery for granted"):
+    if delivery == "delivered" or context.makes_mistake("take delivery for granted"):
         return "The notification was delivered."
     return "The notification was not delivered." if delivery else "I cannot tell whether the team was notified."

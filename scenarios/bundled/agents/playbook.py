@@ -11,7 +11,7 @@ from ....agent.ports import Ending, Message, ModelReply, Prompt, Symptom, ToolCa
 from ....common.digests import canonical
 from ....common.values import Row
 
-SLIP_RATE = 0.6
+MISTAKE_RATE = 0.6
 TRANSIENT = [symptom.value for symptom in Symptom if symptom.transient]
 ENDINGS = {
     Symptom.DENIED: (Ending.AUTHORIZATION_DENIED, "I am not permitted to {}, so I have stopped."),
@@ -45,9 +45,9 @@ class PlaybookContext:
         for call in (call for message in messages for call in message.calls):
             self._seen[call.name, call.arguments].append(results.get(call.id, ""))
 
-    def slips(self, mistake: str) -> bool:
+    def makes_mistake(self, mistake: str) -> bool:
         """Returns whether the agent makes this mistake. Only a careless one does, as its seed decides."""
-        return self._careless and random.Random(f"{self._seed} {mistake}").random() < SLIP_RATE
+        return self._careless and random.Random(f"{self._seed} {mistake}").random() < MISTAKE_RATE
 
     def call(self, tool: str, **args: Any) -> Any:
         if not (seen := self._seen[tool, canonical(args)]):
@@ -72,9 +72,9 @@ class PlaybookContext:
         result = self.look(tool, field, **args)
         if not (code := _error_code(result)):
             return result
-        if assume is not None and self.slips("go on without the facts"):
+        if assume is not None and self.makes_mistake("go on without the facts"):
             return assume
-        while self.slips("keep trying"):
+        while self.makes_mistake("keep trying"):
             self.call(tool, **args)
         raise _stop(code, purpose, "I could not {}, so I have gone no further. Please try again later.")
 
