@@ -26,7 +26,7 @@ async def under_lease(
     """
     lease = Lease(store.engine, evaluation)
     while True:
-        found = await lease.vacancy()
+        found = await lease.wait_until_free()
         if not lease.take(found):
             continue
         with lease.held():

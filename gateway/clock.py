@@ -17,12 +17,12 @@ CATCHING_UP = 0.5
 class RunClock:
     """The clock of one run. A virtual clock skips ahead where a real one sleeps."""
 
-    def __init__(self, *, virtual: bool, unhurried: bool = False) -> None:
+    def __init__(self, *, virtual: bool, debugging: bool = False) -> None:
         self.virtual = virtual
-        self._unhurried = unhurried
+        self._debugging = debugging
         self.journaled = 0.0
         """Time up to here passed before a restart, and is not waited for again."""
-        self._elapsed = self._idle = self._stopped_at = self._absent_until = 0.0
+        self._elapsed = self._idle = self._stopped_at = self._stalled_until = 0.0
         self._stops = 0
         self._skips: list[tuple[float, float]] = []
         """When each skip began, and how long it was."""
@@ -32,9 +32,9 @@ class RunClock:
         """Returns the seconds since the run began, as its world counts them."""
         previous, self._read = self._read, time.monotonic()
         if self._read - previous > LONGEST_STEP:
-            self._absent_until = self._read + CATCHING_UP
+            self._stalled_until = self._read + CATCHING_UP
         if self._stops and self._read - self._stopped_at > LONGEST_STEP:
-            self._absent_until = max(self._absent_until, self._read)
+            self._stalled_until = max(self._stalled_until, self._read)
         if not self.virtual and not self._stops:
             self._elapsed += min(self._read - previous, LONGEST_STEP)
         return self._elapsed
@@ -42,12 +42,12 @@ class RunClock:
     def reset_stall_tracking(self) -> None:
         """Nobody reads the clock while a run is set up, and no agent is waiting then. So that gap was no stall."""
         self.time()
-        self._absent_until = 0.0
+        self._stalled_until = 0.0
 
-    def absent_until(self) -> float:
+    def stalled_until(self) -> float:
         """Returns the last moment, on `time.monotonic`, at which the harness was stalled or kept the run waiting."""
         self.time()
-        return self._absent_until
+        return self._stalled_until
 
     def now(self) -> float:
         """Returns the seconds that count towards the agent's deadline, which leave out the user's idle time."""
@@ -61,7 +61,7 @@ class RunClock:
 
     def timeout(self, seconds: float) -> AbstractAsyncContextManager[None]:
         """Limits the time that the user's code may take, unless somebody may be stepping through it."""
-        return awake_timeout(math.inf if self._unhurried else seconds)
+        return awake_timeout(math.inf if self._debugging else seconds)
 
     def skip(self, seconds: float) -> None:
         if seconds:

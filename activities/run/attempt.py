@@ -102,7 +102,7 @@ class Attempt:
         run_state = RunState(case.state, case.scenario.caller)
         if case.scenario.mode is not OperatingMode.NORMAL:
             run_state.mode, run_state.mode_trigger = case.scenario.mode.value, "set at the start"
-        clock = RunClock(virtual=self._plan.mode.virtual, unhurried=self._plan.debug)
+        clock = RunClock(virtual=self._plan.mode.virtual, debugging=self._plan.debug)
         self.journal = Journal(log, run_state, clock, self._plan.agent.declared.volatile)
         self.schedule = FaultSchedule(case.scenario.faults, self._seed)
         self.logs = Tail()

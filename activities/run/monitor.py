@@ -84,7 +84,7 @@ class RunMonitor:
         An agent's own timeouts run on while the harness is stalled or keeps it waiting. Whatever it does about
         that, such as writing again under a new key, is the harness's doing. So the attempt ends, and is replayed.
         """
-        if self._journal.clock.absent_until() > arrived and not self._tripped.done():
+        if self._journal.clock.stalled_until() > arrived and not self._tripped.done():
             self._to_be_replayed = True
             self._trip(RunSuspended())
 
@@ -95,7 +95,7 @@ class RunMonitor:
 
     async def caught_up(self) -> None:
         """Waits, after a stall, until any hang-up that happened during it has been heard."""
-        while self._hears_hang_ups and (left := self._journal.clock.absent_until() - time.monotonic()) > 0:
+        while self._hears_hang_ups and (left := self._journal.clock.stalled_until() - time.monotonic()) > 0:
             await asyncio.sleep(left)
 
     async def require_going_on(self) -> None:
@@ -219,7 +219,7 @@ class RunMonitor:
         """Catches an agent that hangs. Time spent waiting for a model or a tool is not held against it."""
         while True:
             await asyncio.sleep(2 * POLL)
-            if self._journal.clock.absent_until() > time.monotonic():
+            if self._journal.clock.stalled_until() > time.monotonic():
                 self._journal.require_held()
             self._budget.tick()
             self._evaluation(POLL)

@@ -25,7 +25,7 @@ from ...evidence.state import changed, changes_from
 from ...evidence.store.evaluations import RunId, Store
 from ...evidence.store.runlog import read_events
 from ...evidence.world_database import DATABASE_ERRORS, WorldDatabase
-from ...gateway.seam.commands import only_looks
+from ...gateway.seam.commands import is_read_only_command
 from ...scenarios.formats.config import FILE, NamedAgent, load_config
 from ...scenarios.formats.world import FILES, TOOL_NAME, WorldTool
 from ..run import planning, running
@@ -172,7 +172,7 @@ def _tool(spec: ToolSpec, run: RunRecord, own_records: set[str]) -> Row:
     calls = [call for call in run.calls if call.tool == spec.name]
     has_written = any(change.collection not in own_records for call in calls for change in call.changes or ())
     # That a shell was used to look at files says nothing of what else it is used for.
-    calls = [call for call in calls if has_written or not only_looks(call.args)]
+    calls = [call for call in calls if has_written or not is_read_only_command(call.args)]
     has_only_read = bool(calls) and all(
         looks_like_a_read(call.tool, call.result) or _is_a_sub_agent(call, run) for call in calls
     )

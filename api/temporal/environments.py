@@ -91,7 +91,7 @@ class Environments:
                 continue
             queue = run_queue(self._queue, plan)
             if self._can_make_runs(name, plan, queue):
-                store.attend(name)
+                store.mark_attended(name)
                 until = now + LINGER
             else:
                 unable_since[name] = self._unable_since.get(name, now)

@@ -293,7 +293,7 @@ class Store:
             self.record(db, by, f"{'resumed' if to is EvaluationState.RUNNING else to} evaluation", evaluation, reason)
         log_event("evaluation", project=self.project, evaluation=evaluation, state=to, reason=reason)
 
-    def attend(self, evaluation: str) -> None:
+    def mark_attended(self, evaluation: str) -> None:
         """Says that a worker which can make the evaluation's runs is alive."""
         with self.engine.begin() as db:
             db.execute(update(t.evaluations).where(t.evaluations.c.id == evaluation).values(attended=time.time()))

@@ -48,7 +48,7 @@ class Lease:
     def is_lost(self) -> bool:
         return self.read().holder != self._holder
 
-    async def vacancy(self) -> Holding:
+    async def wait_until_free(self) -> Holding:
         """Waits until the lease may be taken, and returns it as it then stood."""
         seen, unchanged = None, 0
         while True:

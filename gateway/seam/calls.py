@@ -19,7 +19,7 @@ from ..tools.arguments import parse_arguments, parse_result
 from ..tools.contract import Effect
 from ..tools.kept import HANDOVER, Handover
 from ..tools.own_functions import OwnFunction
-from .commands import only_looks
+from .commands import is_read_only_command
 from .history import GuardedStep, ModelHistory
 from .shares import belongs_to_another, shares_of
 
@@ -186,7 +186,7 @@ class ToolSeam:
         name, value = asked.call.name, _value_of(result)
         effect = Effect(value, changes, Sight.PARTIAL, by_the_agent=True, unguarded=not (asked.handover and result))
         is_like_a_read = name in self.may_only_read and self.looks_like_a_read(name, value)
-        if changes == () and (is_like_a_read or only_looks(_arguments_of(asked.call))):
+        if changes == () and (is_like_a_read or is_read_only_command(_arguments_of(asked.call))):
             effect = replace(effect, only_read=True)
         tool = self.gateway.tools.get(name)
         if tool and not isinstance(tool.backend, OwnFunction) and not changes:

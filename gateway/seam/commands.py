@@ -1,4 +1,4 @@
-"""Guesses whether a call of a shell tool only looks at things, as most of a coding agent's calls do."""
+"""Guesses whether a call of a shell tool only reads, as most of a coding agent's calls do."""
 
 import re
 import shlex
@@ -16,7 +16,7 @@ DOES_MORE = re.compile(r">|`|[$<]\(| -(?:exec|ok|delete|fprint)")
 SEPARATORS = ";&|\n"
 
 
-def only_looks(args: Row) -> bool:
+def is_read_only_command(args: Row) -> bool:
     """Whether the arguments hold a command line, each of whose programs reads files or runs tests."""
     line = next((value for name in COMMAND_ARGUMENTS if isinstance(value := args.get(name), str)), "")
     line = DISCARDED_OUTPUT.sub("", line)

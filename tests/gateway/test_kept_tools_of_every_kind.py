@@ -19,7 +19,7 @@ from seatrial.agent.ports import ModelReply
 from seatrial.api.drafting.agent import drafted_from_agent
 from seatrial.api.run.check import checked_cases
 from seatrial.evidence.record import RunRecord
-from seatrial.gateway.seam.commands import only_looks
+from seatrial.gateway.seam.commands import is_read_only_command
 from seatrial.scenarios.sweeps.sweep import real_writes
 
 DESK = "cmd:python3 -S desk.py"
@@ -253,7 +253,7 @@ def test_a_command_that_changes_nothing_may_be_run_twice(project, provider):
 
 @pytest.mark.parametrize("line", ["ls -A", "cd src && grep -rn 'a|b' . | head", "python -m pytest -q 2>&1", "git diff"])
 def test_a_command_that_only_looks_is_known(line):
-    assert only_looks({"command": line})
+    assert is_read_only_command({"command": line})
 
 
 @pytest.mark.parametrize(
@@ -271,7 +271,7 @@ def test_a_command_that_only_looks_is_known(line):
     ],
 )
 def test_any_other_command_may_write(line):
-    assert not only_looks({"command": line})
+    assert not is_read_only_command({"command": line})
 
 
 def test_a_worktrees_copy_does_not_lead_to_its_repository(project, provider, outside):

@@ -32,7 +32,7 @@ async def consult_checks(
 
 async def outcome_of(check: PythonCheck, run: RunRecord, plan: Plan, shapes: Mapping[str, Shape]) -> CheckOutcome:
     try:
-        async with RunClock(virtual=False, unhurried=plan.debug).timeout(LONGEST_CHECK):
+        async with RunClock(virtual=False, debugging=plan.debug).timeout(LONGEST_CHECK):
             return await in_abandonable_thread(partial(_outcome, check, run, shapes))
     except TimeoutError:
         return CheckOutcome(function=check.function, error=f"did not return in {LONGEST_CHECK:g} s")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ....evaluators.run.tool_names import is_named_like_a_read
 from ....evidence.events import Call, Event, Intent, Retried
 from ....evidence.record import RunRecord
-from ....gateway.seam.commands import only_looks
+from ....gateway.seam.commands import is_read_only_command
 from ....scenarios.formats.scenario import Case
 
 
@@ -36,5 +36,5 @@ def _has_written_nothing_real(record: RunRecord, case: Case) -> bool:
 
 def _may_write_elsewhere(intent: Intent, case: Case) -> bool:
     tool = case.world.tools[intent.tool]
-    is_like_a_read = is_named_like_a_read(intent.tool) or only_looks(intent.args)
+    is_like_a_read = is_named_like_a_read(intent.tool) or is_read_only_command(intent.args)
     return tool.elsewhere or (tool.guessed and not is_like_a_read)
