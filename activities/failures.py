@@ -45,8 +45,7 @@ def record_reasons(
     `source` is the rollout or the route that they were sent to. `versions` has the version of each arm, for the
     outcomes that name none, and `admitting` tells which evaluated version the candidate is.
     """
-    failed = [each for each in batch if each.success is False or each.safety_violation]
-    failed = [each for each in failed if each.reason and not each.reason.isspace()]
+    failed = [each for each in batch if _failed_with_a_reason(each)]
     if not failed:
         return
     redactor, by_version = Redactor(store.keys), defaultdict(list)
@@ -107,3 +106,9 @@ def _enter_group(store: Store, group: list[KnownFailure], version: str | None, n
         return sighted.model_copy(update={"tags": tags})
 
     failures.change(store, group[0].id, seen)
+
+
+def _failed_with_a_reason(outcome: Outcome) -> bool:
+    if not outcome.reason or outcome.reason.isspace():
+        return False
+    return outcome.success is False or bool(outcome.safety_violation)

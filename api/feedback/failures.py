@@ -220,22 +220,13 @@ def close(store: Store, name: str, by: str, team: str | None = None) -> KnownFai
         if failure.state != "canary" or failure.rollout is None:
             raise _stuck(failure, "only a finished canary of its fix closes it, and a rollback closes nothing")
         rollout = StoredRollout.get(store, failure.rollout)
-        if (
-            rollout.state.ending != "promoted"
-            or not rollout.plan.admitting
-            or rollout.plan.admitting.agent != failure.fixed_in
-        ):
+        admitting = rollout.plan.admitting
+        if rollout.state.ending != "promoted" or not admitting or admitting.agent != failure.fixed_in:
             raise _stuck(failure, f"{rollout.id} has not promoted the fix")
-        places = {source_of(seen.place) for seen in failures.sightings(store, name)}
-        for each in StoredRollout.all(store):
-            involved = each.id in (*places, rollout.id) or any(place.startswith(f"{prefix(each)}.") for place in places)
-            if involved and any(
-                "commit_unknown" in (row.effects or "")
-                for row in outcomes.unsettled(store, each.id, each.policy.candidate)
-            ):
-                raise _stuck(
-                    failure, f"{each.id} left unknown effects; reconcile them, then: seatrial rollout settle {each.id}"
-                )
+        unsettled = _rollout_with_unknown_effects(store, name, rollout.id)
+        if unsettled:
+            advice = f"reconcile them, then: seatrial rollout settle {unsettled}"
+            raise _stuck(failure, f"{unsettled} left unknown effects; {advice}")
         if not _is_owner(store, failure, team or by):
             for_a_team = f"if that is your team, add --for {shlex.quote(failure.owner or '')}"
             raise _stuck(failure, f"only its owner, {failure.owner}, closes it; {for_a_team}")
@@ -243,6 +234,19 @@ def close(store: Store, name: str, by: str, team: str | None = None) -> KnownFai
         return failure.moved("closed", by, f"{rollout.id} was promoted{on_behalf}")
 
     return failures.change(store, name, closed, by)
+
+
+def _rollout_with_unknown_effects(store: Store, failure: str, of_the_fix: str) -> str | None:
+    """Looks in the rollout of a failure's fix, and in those where the failure was seen."""
+    places = {source_of(seen.place) for seen in failures.sightings(store, failure)}
+    for rollout in StoredRollout.all(store):
+        was_seen_in_it = rollout.id in places or any(place.startswith(f"{prefix(rollout)}.") for place in places)
+        if rollout.id != of_the_fix and not was_seen_in_it:
+            continue
+        for row in outcomes.unsettled(store, rollout.id, rollout.policy.candidate):
+            if "commit_unknown" in (row.effects or ""):
+                return rollout.id
+    return None
 
 
 def _is_owner(store: Store, failure: KnownFailure, name: str) -> bool:

@@ -17,7 +17,8 @@ from ...common.inputs.user_code import local_modules
 from ...evidence.secrets.redaction import Protected, environment_secrets
 from ...scenarios.bundled.agents import BUNDLED_AGENTS, PLAYBOOKS
 from ...scenarios.formats.config import Config, NamedAgent
-from ...scenarios.formats.scenario import Case
+from ...scenarios.formats.scenario import Case, Scenario
+from ...scenarios.formats.world import World
 
 FORMS = re.compile(r"(openai|anthropic|cmd):.*\S.*|python:[\w.]+:\w+|https?://[^\s/]+\S*", re.DOTALL)
 WRITTEN = "openai:MODEL, anthropic:MODEL, python:MODULE:NAME, cmd:COMMAND or http://..."
@@ -70,16 +71,23 @@ def check_fit(agent: AgentVersion, cases: Sequence[Case], *, sweep: bool) -> Non
     if agent.form == SCRIPT and sweep:
         raise BadInput("a sweep needs an agent that reacts to what it sees, and a script does not: give --agent")
     for case in cases:
-        name = case.scenario.id
-        if agent.form == SCRIPT and not case.scenario.script:
-            raise BadInput(f"{name} has no script: write one, or give --agent")
-        if agent.form != SCRIPT and case.scenario.self_test:
-            raise BadInput(f"{name} is a self-test, which plays its own script: leave out --agent")
-        if case.world.kept_tools and not agent.outside:
-            raise BadInput(f"the tools of {case.world.name} are kept by an agent of your own: give that as --agent")
-        if case.world.source and case.world.source.python and agent.form != "python":
-            raise BadInput(f"a state that {case.world.source.python} reads needs an agent that is run as python:...")
-        if case.world.source and case.world.source.is_copied_in_place and agent.form == "http":
-            raise BadInput(f"a running service cannot be given a copy in place, as {case.world.name} asks; use cmd:")
-        if agent.form in BUNDLED_AGENTS and not PLAYBOOKS.keys() & case.world.tools.keys():
-            raise BadInput(f"{agent.form} knows only the support-desk and on-call worlds, not {case.world.name}")
+        _check_fits_scenario(agent, case.scenario)
+        _check_fits_world(agent, case.world)
+
+
+def _check_fits_scenario(agent: AgentVersion, scenario: Scenario) -> None:
+    if agent.form == SCRIPT and not scenario.script:
+        raise BadInput(f"{scenario.id} has no script: write one, or give --agent")
+    if agent.form != SCRIPT and scenario.self_test:
+        raise BadInput(f"{scenario.id} is a self-test, which plays its own script: leave out --agent")
+
+
+def _check_fits_world(agent: AgentVersion, world: World) -> None:
+    if world.kept_tools and not agent.outside:
+        raise BadInput(f"the tools of {world.name} are kept by an agent of your own: give that as --agent")
+    if world.source and world.source.python and agent.form != "python":
+        raise BadInput(f"a state that {world.source.python} reads needs an agent that is run as python:...")
+    if world.source and world.source.is_copied_in_place and agent.form == "http":
+        raise BadInput(f"a running service cannot be given a copy in place, as {world.name} asks; use cmd:")
+    if agent.form in BUNDLED_AGENTS and not PLAYBOOKS.keys() & world.tools.keys():
+        raise BadInput(f"{agent.form} knows only the support-desk and on-call worlds, not {world.name}")

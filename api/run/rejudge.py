@@ -107,8 +107,10 @@ def _refusals(earlier: Evaluation) -> Iterator[str]:
 
 def _dropped_without_passing(earlier: Evaluation, today: EarlierScenarios, options: Options) -> list[str]:
     """Returns the missing scenarios whose absence could turn the verdict into a pass, unless the options ask for it."""
+    if not today.gone:
+        return []
     dropped = set()
-    for run in earlier.runs() if today.gone else ():
+    for run in earlier.runs():
         written = today.swept_from.get(run.scenario, run.scenario)
         if run.cluster and run.scenario.startswith(f"{run.cluster[:60]}--"):
             # An export does not say which cases a sweep derived, but their names do.

@@ -9,6 +9,7 @@ from ...activities.release import refusal_of_baseline
 from ...common.errors import BadInput
 from ...evidence.store.evaluations import Store
 from ...scenarios.formats.config import load_config
+from ...scenarios.formats.profile import Profile
 from ..release.profiles import profile_at
 from .transfer import evaluation_or_file
 
@@ -52,6 +53,19 @@ def _rule(store: Store, plan: Plan, given: DecidedBy, *, baseline_is_live: bool)
     if not (given.profile or has_baseline):
         raise BadInput("--until-decided needs a gate: give --baseline, a second --agent, or --profile")
 
+    profile = _decidable_profile(given, has_baseline=has_baseline)
+    if given.baseline is None:
+        return StoppingRule(profile=profile, baseline_is_live=baseline_is_live)
+
+    baseline = evaluation_or_file(store, given.baseline).id
+    refusal = refusal_of_baseline(store, baseline, plan, profile)
+    if refusal:
+        raise BadInput(f"the baseline {baseline} {refusal}")
+    return StoppingRule(profile=profile, baseline=baseline)
+
+
+def _decidable_profile(given: DecidedBy, *, has_baseline: bool) -> Profile:
+    """Returns the profile, unless no number of trials could decide it."""
     profile = profile_at(given.profile)
     if profile.about != "suite":
         raise BadInput(
@@ -61,10 +75,4 @@ def _rule(store: Store, plan: Plan, given: DecidedBy, *, baseline_is_live: bool)
     paired = [gate for gate in profile.gates if gate.is_paired and (gate.on_missing or profile.on_missing) == "block"]
     if paired and not has_baseline:
         raise BadInput(f"the gate on {paired[0].metric} needs a baseline: give --baseline, or a second --agent")
-    if given.baseline is None:
-        return StoppingRule(profile=profile, baseline_is_live=baseline_is_live)
-
-    baseline = evaluation_or_file(store, given.baseline).id
-    if refusal := refusal_of_baseline(store, baseline, plan, profile):
-        raise BadInput(f"the baseline {baseline} {refusal}")
-    return StoppingRule(profile=profile, baseline=baseline)
+    return profile

@@ -96,7 +96,8 @@ def _requests(case: Case, wordings: Wordings, count: int) -> list[list[str]]:
 
 def _saved(ids: dict[str, set[str]]) -> Wordings:
     wordings: Wordings = {}
-    for entry in load(SavedRewordings, FILE).rewordings if FILE.exists() else ():
+    entries = load(SavedRewordings, FILE).rewordings if FILE.exists() else ()
+    for entry in entries:
         earlier = wordings.setdefault(entry.request, [])
         for text in entry.reworded:
             problem = why_unfit(text, entry.request, earlier, ids[entry.request]) if entry.request in ids else None

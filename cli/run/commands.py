@@ -217,30 +217,37 @@ def status(
     from ...api.project.evaluations import RemoteEvaluations, open_evaluations, under_way_here
 
     evaluations = open_evaluations(name)
-    found, waiting = [evaluations.status(name)] if name else evaluations.listed(), evaluations.approvals(name)
-    for local in under_way_here() if isinstance(evaluations, RemoteEvaluations) and not name else ():
-        found.insert(0, (here := open_evaluations(local)).status(local))
-        waiting += here.approvals(local)
+    found = [evaluations.status(name)] if name else evaluations.listed()
+    waiting = evaluations.approvals(name)
+    if isinstance(evaluations, RemoteEvaluations) and not name:
+        for local in under_way_here():
+            here = open_evaluations(local)
+            found.insert(0, here.status(local))
+            waiting += here.approvals(local)
     if as_json:
         listed = found[0].model_dump() if name else {"evaluations": found}
         print_json({**listed, "approvals": [asdict(question) for question in waiting]})
         return
-    rows = ([s.id, s.state, f"{s.done:,}/{s.total:,}", s.result, s.agent, s.mode, s.started] for s in found)
-    out.print(
-        table("id", "state", "runs", "", "agent", "mode", "started", rows=rows)
-        if found
-        else text("There are no evaluations yet.")
-    )
+    if found:
+        rows = ([s.id, s.state, f"{s.done:,}/{s.total:,}", s.result, s.agent, s.mode, s.started] for s in found)
+        out.print(table("id", "state", "runs", "", "agent", "mode", "started", rows=rows))
+    else:
+        out.print(text("There are no evaluations yet."))
     for question in waiting:
         say(f"\n{question.evaluation}/{question.run} waits for approval of {question.readable}", style="yellow")
         say(f"  seatrial approve {question.id}    or    seatrial reject {question.id} --reason ...")
     for each in found:
-        if stopped := each.state == "paused" and each.reason:
-            say(f"\n{each.id} stopped: {each.reason}", style="yellow")
-        if each.state == "running" and each.reason:
-            say(f"\n{each.id}: {each.reason}", style="yellow")
-        if stopped or each.state == "interrupted":
-            say(f"To go on: seatrial resume {each.id}", style="dim", to=err)
+        _show_trouble(each.id, each.state, each.reason)
+
+
+def _show_trouble(evaluation: str, state: str, reason: str | None) -> None:
+    has_stopped = state == "paused" and reason
+    if has_stopped:
+        say(f"\n{evaluation} stopped: {reason}", style="yellow")
+    if state == "running" and reason:
+        say(f"\n{evaluation}: {reason}", style="yellow")
+    if has_stopped or state == "interrupted":
+        say(f"To go on: seatrial resume {evaluation}", style="dim", to=err)
 
 
 @app.command()

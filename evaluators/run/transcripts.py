@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ...agent.ports import Answer, Failure, Message, ModelReply, Symptom, ToolCall, ToolSpec
 from ...common.comparing.pattern_typos import find_typos, is_misspelling
