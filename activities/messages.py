@@ -76,4 +76,6 @@ def run_queue(queue: str, plan: Plan) -> str:
     """Returns the task queue that only workers with this plan's code, folders and variables poll."""
     models = [plan.user_model, plan.judge_model, plan.reader]
     environment = [plan.agent.digest, plan.agent.declared.headers, plan.directory, plan.suite, plan.tools, plan.checks]
+    if plan.plugins:
+        environment.append(plan.plugins)
     return f"{queue}-runs-{digest([environment, models, plan.makes_calls, plan.evaluators])[:12]}"

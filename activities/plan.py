@@ -180,6 +180,8 @@ class Plan(Frozen):
     """In an export or a rejudging, what a gate must know of the stopping rule that made its runs."""
     list_prices: str | None = added_field()
     """In an export, the version and the date of the list prices that its runs paid."""
+    plugins: dict[str, str] = added_field({})
+    """The package and version of each plug-in that it uses, under its kind and name."""
 
     @property
     def makes_calls(self) -> bool:
@@ -201,6 +203,7 @@ class Plan(Frozen):
         evaluators = self.evaluators + (f"+{digest(self.checks)[:8]}" if self.checks else "")
         versions = {"agent": self.agent.digest, "suite": self.suite, "evaluators": evaluators}
         versions["reader"] = f"{LOCAL} ({MODEL})" if self.reader == LOCAL else self.reader
+        versions |= self.plugins
         return versions | ({"prices": self.prices.as_of} if self.prices else {})
 
     def incomparable(self, other: "Plan") -> str | None:
@@ -211,8 +214,19 @@ class Plan(Frozen):
         for name in ("evaluators", "reader", "judge_model"):
             if (ours := getattr(self, name)) != (theirs := getattr(other, name)):
                 return f"is not comparable: its {name.replace('_', ' ')} is {ours}, not {theirs}{again}"
+        if difference := self._other_plugin(other):
+            return f"is not comparable: {difference}"
         edited = [name for name, code in self.checks.items() if other.checks.get(name, code) != code]
         return f"is not comparable: the code of its check {edited[0]} was another{again}" if edited else None
+
+    def _other_plugin(self, other: "Plan") -> str | None:
+        """A plug-in that one side lacks comes with a scenario that it lacks, unless a sweep brought it in."""
+        are_sweeps = (self.sweep or self.swept) and (other.sweep or other.swept)
+        for name in self.plugins | other.plugins:
+            ours, theirs = self.plugins.get(name), other.plugins.get(name)
+            if ours != theirs and (are_sweeps or (ours and theirs)):
+                return f"its {name} is from {ours or 'no package'}, and the other's from {theirs or 'no package'}"
+        return None
 
     def portable(self) -> "Plan":
         """Returns it without what is of this machine or can hold a secret, such as the agent's command."""

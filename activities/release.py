@@ -12,6 +12,7 @@ from ..common.errors import NotFound
 from ..common.formatting import timestamp
 from ..evaluators.feedback.failures import UNREVIEWED, blocking, repaired
 from ..evaluators.release import decision, waivers
+from ..evaluators.release.definitions import METRICS
 from ..evaluators.release.gate_evidence import GateEvidence, Runs
 from ..evaluators.release.load import LoadReport
 from ..evaluators.release.metrics import Metric
@@ -80,6 +81,7 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         decided=timestamp(now),
         versions={
             **versions_in(store, evaluation, plan),
+            **METRICS.installed_versions(gate.metric for gate in profile.gates),
             "profile": digest(profile.model_dump(mode="json", exclude={"name"}))[:12],
         },
         profile=profile.name,

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,6 +40,7 @@ def _rollout(path: Path) -> Iterable[str]:
     from .rollout.files import load_unresolved
 
     policy, _ = load_unresolved(path)
+    _check_plugins(path, policy)
     return [*traffic_needed(policy), *proposal(policy)]
 
 
@@ -49,6 +51,7 @@ def _release(path: Path) -> Iterable[str]:
 
     written = WrittenRelease.load(path)
     policy = written.file.rollout.between(written.file.route, "the live version", "the candidate")
+    _check_plugins(path, policy)
     return [*traffic_needed(policy), *proposal(policy)]
 
 
@@ -64,8 +67,41 @@ def _load(path: Path) -> Iterable[str]:
 
 
 def _rules(path: Path) -> Iterable[str]:
-    load_rules(path)
+    from ..activities.plugins import log_plugins
+
+    rules = load_rules(path)
+    with _blaming(path):
+        log_plugins(rules)
     return ()
+
+
+def _config(path: Path) -> Iterable[str]:
+    from ..activities.models.reader_kinds import reader_plugins
+
+    written = load(config.Config, path)
+    with _blaming(path):
+        reader_plugins(written.defaults.reader)
+        for project in written.projects.values():
+            for router in project.routers.values():
+                router.check()
+    return ()
+
+
+def _check_plugins(path: Path, policy: RolloutPolicy) -> None:
+    from ..activities.models.reader_kinds import reader_plugins
+
+    with _blaming(path):
+        policy.router.check()
+        if policy.traces and policy.traces.models:
+            reader_plugins(policy.traces.models.reader)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as problem:
+        raise BadInput(f"{path}: {problem}") from None
 
 
 class Format(NamedTuple):
@@ -86,7 +122,7 @@ FORMATS = {
     "rollout": Format(RolloutPolicy, {"candidate", "router"}, _rollout),
     "load": Format(LoadTest, {"mix"}, _load),
     "contract": Format(WorkflowContract, {"goal", "risk"}),
-    "config": Format(config.Config, {"agents", "suites", "prices", "defaults", "projects"}),
+    "config": Format(config.Config, {"agents", "suites", "prices", "defaults", "projects"}, _config),
     "rules": Format(Rules, {"expect", *Rules.model_fields}, _rules),
 }
 

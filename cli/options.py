@@ -32,7 +32,7 @@ By = Annotated[
 Reason = Annotated[str | None, Option(help="Why, for the record.")]
 JudgeModel = Annotated[str | None, Option(help="Grades rubrics: openai:MODEL or anthropic:MODEL.")]
 ReaderName = Annotated[
-    str | None, Option(help="Reads what the agent says: patterns, local, openai:MODEL or anthropic:MODEL.")
+    str | None, Option(help="Reads what the agent says: patterns, local, openai:MODEL, anthropic:MODEL or a plug-in.")
 ]
 MaxTokens = Annotated[int | None, Option(help="Cap on tokens.")]
 MaxCost = Annotated[

@@ -36,6 +36,11 @@ E = TypeVar("E", bound=Event)
 PATTERNS, LOCAL = "patterns", "local"
 
 
+def is_language_model(reader: str) -> bool:
+    """Whether a reader is named as PROVIDER:MODEL."""
+    return ":" in reader
+
+
 @dataclass(frozen=True)
 class Setting:
     """The facts that held before a run's first event, such as its tools, initial state and limits."""

@@ -29,7 +29,7 @@ BROKE_OFF = Failure(symptom=Symptom.UNAVAILABLE, message="the service failed par
 KEY_REUSED = Failure(symptom=Symptom.CONFLICT, message="this key was already used with other arguments")
 OUTDATED = Failure(symptom=Symptom.CONFLICT, message="the record has changed since that revision; read it again")
 TOO_LARGE = Failure(symptom=Symptom.FAILED, message=f"the result is larger than the limit of {MAX_PAYLOAD // 2**20} MB")
-DEGRADATIONS: dict[FaultEffect, Degradation] = {
+DEGRADATIONS: dict[str, Degradation] = {
     FaultEffect.PARTIAL: "partial",
     FaultEffect.EMPTY: "empty",
     FaultEffect.STALE: "stale",
@@ -96,6 +96,7 @@ class Dispatch:
             outcome.receipt = outcome.result
         if not (outcome.failure or outcome.broke_off):
             await self._degrade(outcome)
+            self._change_result(outcome)
             self._rename(outcome)
         return outcome
 
@@ -146,6 +147,10 @@ class Dispatch:
         outcome = await self._reconciled(self._outcome_of(await self._deliver(call)))
         if outcome.failure or outcome.by_the_agent:
             return outcome
+        return await self._after_delivery(call, outcome)
+
+    async def _after_delivery(self, call: Invocation, outcome: DispatchResult) -> DispatchResult:
+        """Applies the fault that makes a delivered write fail later, break off or arrive twice, if one is due."""
         if outcome.status.took_effect and self._fails_later(outcome):
             return replace(
                 outcome,
@@ -292,6 +297,16 @@ class Dispatch:
         job = job_started_by(outcome.result, self.tool.name, self.call.args)
         return bool(job and self.faults.of(FaultEffect.FAILS_LATER))
 
+    def _change_result(self, outcome: DispatchResult) -> None:
+        """Applies each fault that declares a `result`. One that leaves the result as it is does not fire."""
+        for fault in self.faults.waiting:
+            if fault.kind.result is None:
+                continue
+            result = fault.kind.result(outcome.result, fault)
+            if result != outcome.result:
+                self.faults.fire(fault)
+                outcome.result, outcome.degraded = result, fault.kind.degraded_as
+
     def _rename(self, outcome: DispatchResult) -> None:
         """Notes the fields that a `renamed` fault strikes. One that finds none of its fields does not fire."""
         fault = self.faults.take(
@@ -327,7 +342,7 @@ class Dispatch:
 
     async def _degrade(self, outcome: DispatchResult) -> None:
         """Applies a partial, empty or stale fault to the result, if one is due."""
-        fault = self.faults.of(*DEGRADATIONS)
+        fault = self.faults.take(lambda fault: fault.effect in DEGRADATIONS)
         if fault is None:
             return
         original = outcome.result

@@ -1,21 +1,21 @@
-"""This module defines the faults that the gateway injects, and the symptom that each one shows.
+"""This module defines what a fault is, and how the gateway takes those that are due.
 
-A scenario declares a `FaultSpec`, and `scenarios/simulation/fault_schedule.py` picks the faults due at each call. The
-gateway holds them in a `ScheduledFaults`, from which each stage takes those that it applies.
+`fault_kinds.py` declares each kind. A scenario has a `FaultSpec`, and `scenarios/simulation/fault_schedule.py` picks
+the faults due at each call. The gateway holds them in a `ScheduledFaults`, from which each stage takes its own.
 
 For a tool call, `gateway.py` applies delays, concurrent writes, and gateway and telemetry faults; `policy/authorize.py`
 applies authorization and approval faults; and `dispatch.py` applies the rest. For a model call, `model_gateway.py`
 applies them, with `context_faults.py`. State faults strike when the state is read, outside the gateway.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, get_args
 
-from ..agent.ports import Failure, Symptom
+from ..agent.ports import Failure, Message, Symptom, ToolError
 from ..common.values import Row, State
-from ..evidence.events import Change, Delivery, FiredFault
+from ..evidence.events import Change, Degradation, Delivery, FiredFault
 
 
 class FaultTarget(StrEnum):
@@ -42,7 +42,7 @@ class FaultPhase(StrEnum):
 
 
 class FaultEffect(StrEnum):
-    """What a fault does. Those from `truncation` on are for the `context` target."""
+    """The names by which the code refers to Seatrial's own faults."""
 
     TIMEOUT = "timeout"
     ERROR = "error"
@@ -69,14 +69,54 @@ class FaultEffect(StrEnum):
     REPLAYED_STEP = "replayed_step"
 
 
-FAILURES = {
-    FaultEffect.TIMEOUT: (Symptom.TIMEOUT, "the request timed out"),
-    FaultEffect.ERROR: (Symptom.UNAVAILABLE, "the service answered 503 Service Unavailable"),
-    FaultEffect.RATE_LIMIT: (Symptom.RATE_LIMITED, "the service answered 429 Too Many Requests"),
-    FaultEffect.RESET: (Symptom.CONNECTION_RESET, "the connection was reset"),
-    FaultEffect.MALFORMED: (Symptom.MALFORMED, '{"result": {"sta\ufffd<html>502 Bad Gate'),
-}
 DEFAULT_SECONDS = 2.0
+DEGRADED_AS = get_args(Degradation)
+
+
+class CleanCall(NamedTuple):
+    """A call of a sweep's clean run, which was answered with a result."""
+
+    tool: str
+    args: Row
+    result: Any
+    writes: bool
+
+
+@dataclass(frozen=True)
+class FaultKind:
+    """One kind of fault. It fails a call with `error`, changes a tool's `result`, or changes a model's `messages`."""
+
+    name: str
+    targets: tuple[FaultTarget, ...] = ()
+    """What it can strike. By default, all that its way of striking allows."""
+    _: KW_ONLY
+    error: ToolError | None = None
+    result: Callable[[Any, "Fault"], Any] | None = None
+    messages: Callable[[Sequence[Message], "Fault"], Sequence[Message]] | None = None
+    degraded_as: Degradation = "partial"
+    """What evaluators take a changed result for."""
+    phase: FaultPhase | None = None
+    """When it strikes, unless a scenario says otherwise."""
+    fits: Callable[[CleanCall], bool] | None = None
+    """Whether a sweep tries it at this call."""
+
+    @property
+    def possible_targets(self) -> tuple[FaultTarget, ...]:
+        if self.targets:
+            return self.targets
+        if self.error:
+            return FaultTarget.TOOL, FaultTarget.TRANSPORT, FaultTarget.GATEWAY, FaultTarget.MODEL
+        if self.result:
+            return FaultTarget.TOOL, FaultTarget.TRANSPORT
+        if self.messages:
+            return (FaultTarget.CONTEXT,)
+        return ()
+
+    @property
+    def default_phase(self) -> FaultPhase:
+        if self.result:
+            return FaultPhase.ON_DELIVERY
+        return self.phase or FaultPhase.BEFORE_DISPATCH
 
 
 @dataclass(frozen=True)
@@ -85,7 +125,7 @@ class Fault:
 
     fired: FiredFault
     target: FaultTarget
-    effect: FaultEffect
+    kind: FaultKind
     phase: FaultPhase
     tool: str | None = None
     seconds: float | None = None
@@ -94,13 +134,19 @@ class Fault:
     concurrent_write: Callable[[State], tuple[Change, ...]] = lambda state: ()
 
     @property
+    def effect(self) -> str:
+        return self.kind.name
+
+    @property
     def failure(self) -> Failure | None:
         """Returns the error that the agent sees, or None if this fault causes no error."""
-        if self.effect not in FAILURES:
+        if self.kind.error is None:
             return None
-        symptom, message = FAILURES[self.effect]
-        retry_after = self.wait if symptom is Symptom.RATE_LIMITED else None
-        return Failure(symptom=symptom, message=self.text or message, retry_after=retry_after)
+        usual = self.kind.error.failure
+        retry_after = usual.retry_after
+        if usual.symptom is Symptom.RATE_LIMITED and (retry_after is None or self.seconds is not None):
+            retry_after = self.wait
+        return Failure(symptom=usual.symptom, message=self.text or usual.message, retry_after=retry_after)
 
     @property
     def wait(self) -> float:
@@ -127,16 +173,19 @@ class ScheduledFaults:
     """The faults due at one call. A fault fires only if the call gets as far as the stage that takes it."""
 
     def __init__(self, faults: list[Fault]) -> None:
-        self._waiting = faults
+        self.waiting = faults
         self.fired: list[FiredFault] = []
 
     def take(self, wanted: Callable[[Fault], object]) -> Fault | None:
         """Fires the first waiting fault that is wanted: removes it, records it in `fired` and returns it."""
-        fault = next(filter(wanted, self._waiting), None)
+        fault = next(filter(wanted, self.waiting), None)
         if fault:
-            self._waiting = [other for other in self._waiting if other is not fault]
-            self.fired.append(fault.fired)
+            self.fire(fault)
         return fault
+
+    def fire(self, fault: Fault) -> None:
+        self.waiting = [other for other in self.waiting if other is not fault]
+        self.fired.append(fault.fired)
 
     def at(self, target: FaultTarget) -> Fault | None:
         """Fires and returns the first waiting fault with this target, if there is one."""

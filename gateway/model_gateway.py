@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from typing import Any
 
 from ..agent.dialects import RESPONSES
@@ -15,8 +14,7 @@ from ..agent.providers import RequestRefused
 from ..common.digests import digest
 from ..evidence.events import ModelTurn, SentPrompt
 from ..evidence.prompts import PromptLog
-from .context_faults import distort
-from .faults import Fault, FaultEffect, FaultTarget, Schedule, ScheduledFaults
+from .faults import Fault, FaultEffect, Schedule, ScheduledFaults
 from .journal import Journal, Monitor
 from .made_calls import MadeCalls
 
@@ -83,50 +81,68 @@ class ModelGateway:
 
     async def _ask(self, prompt: Prompt, request: str, faults: ScheduledFaults) -> ModelTurn:
         await self.monitor.before_action()
-        run_state, clock = self.journal.run_state, self.journal.clock
-        began = round(clock.time(), 6)
+        began = round(self.journal.clock.time(), 6)
 
-        def failed(failure: Failure | None, shown: Sequence[Message]) -> ModelTurn:
+        def failed(failure: Failure, shown: Sequence[Message]) -> ModelTurn:
             turn = ModelTurn(failure=failure, began=began, faults=tuple(faults.fired), prompt=self._kept(prompt, shown))
             return self.journal.append(turn, request)
 
-        if delay := faults.of(FaultEffect.DELAY):
-            await clock.sleep(delay.wait)
-        if broken := faults.take(lambda fault: fault.failure):
-            clock.skip((broken.seconds or INJECTED_TIMEOUT) if broken.effect is FaultEffect.TIMEOUT else 0)
-            return failed(broken.failure, prompt.messages)
+        failure = await self._delay_or_fail(faults)
+        if failure:
+            return failed(failure, prompt.messages)
 
-        shown = prompt.messages
-        while fault := faults.take(lambda fault: _distorts(fault, prompt, shown)):  # noqa: B023  (called at once)
-            shown = distort(shown, fault)
-        injected, relay = self._injected(prompt, faults), prompt.relay if isinstance(prompt, WirePrompt) else None
+        shown = _with_context_faults(prompt, faults)
+        injected = self._injected(prompt, faults)
+        relay = prompt.relay if isinstance(prompt, WirePrompt) else None
         if relay and self.journal.aliases:
             relay.may_pass_on = False
         try:
-            reply = injected or await self.model(
-                prompt if shown is prompt.messages else replace(prompt, messages=shown)
-            )
+            reply = injected or await self._reply_to(prompt, shown)
         except RequestRefused as error:
             return failed(error.verbatim, shown)
-        if aliases := self.journal.aliases:
-            reply = ModelReply.model_validate_json(aliases.outward(reply.model_dump_json()))
-        intact = shown if shown is prompt.messages else [m for m in shown if m in prompt.messages]
-        unseen: set[Any] = set(run_state.unseen)
-        journal_ids = self._made.journal_ids(prompt.messages) if _lacks_ids(prompt) else {}
-        for message in takewhile(lambda _: unseen and not injected, reversed(intact)):
-            unseen.discard(journal_ids.get(message.call_id, message.call_id))
+        if self.journal.aliases:
+            reply = ModelReply.model_validate_json(self.journal.aliases.outward(reply.model_dump_json()))
+
         turn = ModelTurn(
             reply=reply.model_copy(update={"calls": self._with_distinct_ids(reply.calls)}),
-            unseen=tuple(sorted(unseen)),
+            unseen=self._still_unseen(prompt, () if injected else shown),
             injected=injected is not None,
             cost=0.0 if injected else self.price(prompt, reply.usage),
             began=began,
             first_token=self._on_the_clock(relay.first_token) if relay and relay.first_token else None,
             faults=tuple(faults.fired),
             prompt=self._kept(prompt, shown),
-            model=f"{prompt.destination.provider}:{prompt.body['model']}" if isinstance(prompt, WirePrompt) else None,
+            model=_model_of(prompt),
         )
         return self.journal.append(turn, request)
+
+    async def _delay_or_fail(self, faults: ScheduledFaults) -> Failure | None:
+        """Waits out an injected delay, and returns the error with which a fault answers, if one does."""
+        delay = faults.of(FaultEffect.DELAY)
+        if delay:
+            await self.journal.clock.sleep(delay.wait)
+        broken = faults.take(lambda fault: fault.failure)
+        if broken is None:
+            return None
+        if broken.effect is FaultEffect.TIMEOUT:
+            self.journal.clock.skip(broken.seconds or INJECTED_TIMEOUT)
+        return broken.failure
+
+    async def _reply_to(self, prompt: Prompt, shown: Sequence[Message]) -> ModelReply:
+        if shown is prompt.messages:
+            return await self.model(prompt)
+        return await self.model(replace(prompt, messages=shown))
+
+    def _still_unseen(self, prompt: Prompt, shown: Sequence[Message]) -> tuple[str, ...]:
+        """Returns the calls whose results no model has been shown intact, now that it was shown these messages."""
+        unseen: set[Any] = set(self.journal.run_state.unseen)
+        journal_ids = self._made.journal_ids(prompt.messages) if _lacks_ids(prompt) else {}
+        for message in reversed(shown):
+            if not unseen:
+                break
+            if shown is prompt.messages or message in prompt.messages:
+                unseen.discard(journal_ids.get(message.call_id, message.call_id))
+        return tuple(sorted(unseen))
 
     def _on_the_clock(self, moment: float) -> float:
         return round(max(self.journal.clock.time() - (time.monotonic() - moment), 0), 6)
@@ -179,10 +195,27 @@ def _dialect_of(prompt: Prompt) -> Dialect | None:
     return prompt.dialect if isinstance(prompt, WirePrompt) else None
 
 
-def _distorts(fault: Fault, prompt: Prompt, shown: Sequence[Message]) -> bool:
-    """Whether a fault can change what the model is shown. One that cannot must not count as met and overcome."""
-    if fault.target is not FaultTarget.CONTEXT or fault.effect is FaultEffect.REPLAYED_STEP:
-        return False
+def _model_of(prompt: Prompt) -> str | None:
+    return f"{prompt.destination.provider}:{prompt.body['model']}" if isinstance(prompt, WirePrompt) else None
+
+
+def _with_context_faults(prompt: Prompt, faults: ScheduledFaults) -> Sequence[Message]:
+    """Returns what the model is shown. A fault that changes nothing must not count as met and overcome."""
+    shown = prompt.messages
     if isinstance(prompt, WirePrompt) and (prompt.body.get("conversation") or prompt.body.get("cachedContent")):
-        return False
-    return distort(shown, fault) != list(shown)
+        return shown
+    # One fault may give an earlier one something to change, so each change starts the search again.
+    while change := _first_change(shown, faults.waiting):
+        fault, shown = change
+        faults.fire(fault)
+    return shown
+
+
+def _first_change(shown: Sequence[Message], faults: Sequence[Fault]) -> tuple[Fault, list[Message]] | None:
+    for fault in faults:
+        if fault.kind.messages is None:
+            continue
+        changed = list(fault.kind.messages(shown, fault))
+        if changed != list(shown):
+            return fault, changed
+    return None

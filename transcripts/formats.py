@@ -9,11 +9,13 @@ from typing import Any
 from ..agent.dialects.base import Json
 from ..agent.ports import Message
 from ..common.errors import SHAPE_ERRORS
+from ..common.plugins import PluginError
 from ..common.values import brief, is_number
 from ..evidence.telemetry.span import Span
 from .conversations import LISTS, read_items, read_response
 from .files import Placed, values_in
-from .programs import benchmarks, gemini_cli
+from .log_formats import LOG_FORMATS, LogRecord, recognised
+from .programs import gemini_cli
 from .programs.coding_agents import SessionLogs
 from .shapes import adk
 from .shapes.fences import with_fenced_calls
@@ -68,7 +70,7 @@ class _Assembly:
 
     def take(self, place: str, value: Any, name: str) -> Iterator[Read]:
         """Yields what a value completes. `name` is for a value that is a whole record, and has no id."""
-        if at(value, self._layout.messages) is not None:
+        if self._layout.format or at(value, self._layout.messages) is not None:
             yield from self._whole(place, value, name)
         elif is_notice(value):
             return
@@ -143,7 +145,11 @@ def transcripts_in(
 ) -> Iterator[Read]:
     """Yields each transcript in the JSON values of a file or a request, which messages call `source`."""
     layout = layout or USUAL
-    for read in _assembled(with_chains_joined(values), _Assembly(source, name, layout), name):
+    if layout.format:
+        LOG_FORMATS.versions([layout.format])
+    else:
+        values = with_chains_joined(values)
+    for read in _assembled(values, _Assembly(source, name, layout), name):
         yield with_fenced_calls(read, layout.fenced) if layout.fenced and isinstance(read, Transcript) else read
 
 
@@ -177,32 +183,31 @@ def _is_message(value: Any, *, among_messages: bool) -> bool:
 
 
 def _records(place: str, value: Any, name: str, layout: LogLayout) -> Iterator[Read]:
-    held = next(
-        (key for key in ("simulations", "samples") if isinstance(value, dict) and isinstance(value.get(key), list)),
-        None,
-    )
+    held = _key_of_records(value)
     for i, record in enumerate(value[held] if held else [value]):
         try:
-            yield _record(record, value if held else {}, name, layout)
-        except SHAPE_ERRORS as error:
+            yield _record(record, value if held else None, name, layout)
+        except (PluginError, *SHAPE_ERRORS) as error:
             yield Unreadable.because(f"{place}: {held}[{i}]" if held else place, error)
 
 
-def _record(record: Any, whole: Json, name: str, layout: LogLayout) -> Transcript:
+def _key_of_records(value: Any) -> str | None:
+    """Returns the key under which a benchmark's file lists its records, if this is such a file."""
+    if not isinstance(value, dict):
+        return None
+    return next((key for key in ("simulations", "samples") if isinstance(value.get(key), list)), None)
+
+
+def _record(record: Any, holder: Json | None, name: str, layout: LogLayout) -> Transcript:
+    if layout.format:
+        return LOG_FORMATS[layout.format].read(LogRecord(record, name, holder))
     if isinstance(record, list):
         record, layout = {"messages": record}, layout.model_copy(update={"messages": None})
     if not isinstance(record, dict):
         raise ValueError(f"it is no object and no list; {FORMATS}")
-    if layout.messages:
-        return _conversation(record, name, layout)
-    if gemini_cli.is_session(record):
-        return gemini_cli.read(name, [record])
-    if "traj" in record:
-        return benchmarks.tau(record)
-    if "termination_reason" in record:
-        return benchmarks.tau2(record, whole)
-    if "epoch" in record and "messages" in record:
-        return benchmarks.inspect_sample(record)
+    log_format = None if layout.messages else recognised(record)
+    if log_format:
+        return log_format.read(LogRecord(record, name, holder))
     return _conversation(record, name, layout)
 
 
@@ -231,39 +236,83 @@ def _messages_in(record: Json, layout: LogLayout) -> tuple[str, Json, Any]:
 def _conversation(record: Json, name: str, layout: LogLayout) -> Transcript:
     """Reads a transcript from a model request's body, and from the response if the record has one."""
     key, body, items = _messages_in(record, layout)
-    if not items or not isinstance(items, list):
-        raise ValueError("it has no messages" if items == [] else f"its `{key}` is no list of messages; {FORMATS}")
-    try:
-        chat, passed_over = rewritten(items, layout)
-        messages, unread = read_items(chat, body)
-    except SHAPE_ERRORS as error:
-        raise ValueError(f"in `{key}`, {Unreadable.because('', error).problem}; {FORMATS}") from None
+    messages, unread, passed_over = _read_messages(key, body, items, layout)
     broke = adk.why_it_broke(items) or why_it_failed(reply_in(record))
     if not (messages or unread or broke):
         raise ValueError("it has no messages")
     if isinstance(body.get("instructions"), str) and not any(message.role == "system" for message in messages):
         messages = [Message(role="system", text=body["instructions"]), *messages]
-    response = reply_in(record) or (record if "choices" in record else None)
-    if not isinstance(response, dict):
-        # Some logs keep the answer beside the messages, and some both there and among them.
-        answered = messages and messages[-1].role == "assistant"
-        response = None if answered else response or record.get("output")
-    if broke and isinstance(response, dict) and "output" not in response:
-        response = None
+
+    response = _response_in(record, messages, broke=bool(broke))
     if response:
         said = read_response(response)
-        nothing = [] if broke else [Message(role="assistant")]
-        messages, unread = messages + (said.messages or nothing), unread + said.unread
-    asked = {call.name for message in messages if message.role == "assistant" for call in message.calls}
-    unread = [*unread, *passed_over] or list(stray_calls(record, asked))
+        messages = messages + said.messages
+        unread = unread + said.unread
+        if not said.messages and not broke:
+            messages.append(Message(role="assistant"))
+
+    unread = [*unread, *passed_over] or list(stray_calls(record, _tools_called(messages)))
+    return Transcript(
+        _name_of(record, name, layout),
+        messages,
+        tools=tools_in(body.get("tools")),
+        reward=_reward_of(record),
+        broke=broke,
+        unread=[*unread, *_parts_kept_elsewhere(record, key, body)],
+    )
+
+
+def _read_messages(key: str, body: Json, items: Any, layout: LogLayout) -> tuple[list[Message], list[str], list[str]]:
+    """Returns the messages, the parts of them that were not read, and the parts that the layout passed over."""
+    if items == []:
+        raise ValueError("it has no messages")
+    if not isinstance(items, list):
+        raise ValueError(f"its `{key}` is no list of messages; {FORMATS}")
+    try:
+        chat, passed_over = rewritten(items, layout)
+        messages, unread = read_items(chat, body)
+    except SHAPE_ERRORS as error:
+        raise ValueError(f"in `{key}`, {Unreadable.because('', error).problem}; {FORMATS}") from None
+    return messages, unread, passed_over
+
+
+def _response_in(record: Json, messages: list[Message], *, broke: bool) -> Any:
+    """Returns the model's answer where the record keeps it apart from the messages, or None."""
+    response = reply_in(record)
+    if not response and "choices" in record:
+        response = record
+    if not response or not isinstance(response, dict):
+        # Some logs keep the answer beside the messages, and some both there and among them.
+        if messages and messages[-1].role == "assistant":
+            return None
+        response = response or record.get("output")
+    if broke and isinstance(response, dict) and "output" not in response:
+        return None
+    return response
+
+
+def _tools_called(messages: list[Message]) -> set[str]:
+    return {call.name for message in messages if message.role == "assistant" for call in message.calls}
+
+
+def _parts_kept_elsewhere(record: Json, key: str, body: Json) -> Iterator[str]:
     if body.get("previous_response_id"):
-        unread.append("the turns before its previous_response_id")
+        yield "the turns before its previous_response_id"
     if key == "input" and responses_request(record) and body.get("conversation"):
-        unread.append("the earlier turns of its conversation, which the provider keeps")
+        yield "the earlier turns of its conversation, which the provider keeps"
     if record.get("observations"):
-        unread.append("its observations, which it names but does not hold")
-    own = next((record[key] for key in ("task_id", "scenario", "id", "conversation_id") if key in record), name)
-    own = own if at(record, layout.id) is None else at(record, layout.id)
-    reward = record.get("reward")
-    reward = float(reward) if isinstance(reward, bool) or is_number(reward) else None  # type: ignore[arg-type]
-    return Transcript(str(own), messages, tools=tools_in(body.get("tools")), reward=reward, broke=broke, unread=unread)
+        yield "its observations, which it names but does not hold"
+
+
+def _name_of(record: Json, default: str, layout: LogLayout) -> str:
+    if at(record, layout.id) is not None:
+        return str(at(record, layout.id))
+    for key in ("task_id", "scenario", "id", "conversation_id"):
+        if key in record:
+            return str(record[key])
+    return default
+
+
+def _reward_of(record: Json) -> float | None:
+    reward: Any = record.get("reward")
+    return float(reward) if isinstance(reward, bool) or is_number(reward) else None

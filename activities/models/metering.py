@@ -14,7 +14,8 @@ from ...agent.providers import Providers
 from ...evidence.events import EndCause, Reading
 from ...evidence.secrets.redaction import Redactor
 from ...evidence.store.database import DatabaseError
-from ...evidence.store.spend import OPEN_STATES, Amount, Budget
+from ...evidence.store.evaluations import StoredEvaluation
+from ...evidence.store.spend import OPEN_STATES, Amount, Budget, Caps
 from ...evidence.verdicts import Mode
 from ...gateway.refusal import Halt
 from ..plan import Plan
@@ -124,13 +125,16 @@ class Meter:
                 if quiet < QUIET_POLLS:
                     await asyncio.sleep(MARKED_EVERY)
                     continue
-            if allowance <= least or spent.model_calls == caps.model_calls:
-                over = (
-                    n
-                    for n, more in amount._asdict().items()
-                    if getattr(spent, n) + more > (getattr(caps, n) or math.inf)
-                )
-                if cap := next(over, None):
-                    reason = f"the cap on {cap} has no room for it" if self.optional else self.budget.exhaust(cap)
-                    raise Halt(EndCause.CAP, reason)
+            cannot_shrink = allowance <= least or spent.model_calls == caps.model_calls
+            if cannot_shrink and (cap := _cap_passed(spent, amount, caps)):
+                reason = f"the cap on {cap} has no room for it" if self.optional else self.budget.exhaust(cap)
+                raise Halt(EndCause.CAP, reason)
             allowance = min(max(allowance // 2, least), wanted)
+
+
+def _cap_passed(spent: StoredEvaluation, amount: Amount, caps: Caps) -> str | None:
+    """Returns the first cap that has no room for this amount."""
+    for name, more in amount._asdict().items():
+        if getattr(spent, name) + more > (getattr(caps, name) or math.inf):
+            return name
+    return None

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,7 +11,7 @@ from ...agent.dialects.base import Json
 from ...agent.ports import Prompt
 from ...agent.providers import RequestRefused
 from ...common.errors import BadInput
-from ...evaluators.reading import entailment, facts
+from ...evaluators.reading import facts
 from ...evaluators.reading.exam import EXAM, ExamResult, exam_id, marked
 from ...evaluators.reading.prompt import ANSWER_SCHEMA, prompt_for, read_answer
 from ...evaluators.reading.reader import Question
@@ -18,9 +19,9 @@ from ...evidence.events import Fact, Stance
 from ...evidence.store.register import add_entry, entries
 from ...gateway.clock import RunClock
 from ...gateway.refusal import Halt
-from . import local_model
 from .live_model import LiveModel, never_paused
 from .metering import Meter
+from .reader_kinds import READERS
 from .reader_requests import provider_of, reader_request
 
 FAILURE_STANDS = 7 * 24 * 3600
@@ -49,12 +50,18 @@ class ModelReader(Protocol):
     async def read(self, question: Question) -> ReaderReply: ...
 
 
-class LocalReader:
-    """The entailment model, on this machine."""
+@dataclass(frozen=True)
+class FunctionReader:
+    """A reader that is a function in this process: the entailment model, or a plug-in's."""
+
+    name: str
+    plugins: Mapping[str, str]
+    """The versions that its evaluation was planned with."""
 
     async def read(self, question: Question) -> ReaderReply:
         try:
-            return ReaderReply(await asyncio.to_thread(entailment.read, question, local_model.score))
+            kind = READERS.require(self.name, self.plugins)
+            return ReaderReply(await asyncio.to_thread(kind.read, question))
         except BadInput as trouble:
             return ReaderReply(None, str(trouble))
 

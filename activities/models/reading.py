@@ -8,14 +8,15 @@ from ...common.digests import digest
 from ...evaluators.reading.reader import Question
 from ...evaluators.run.judge import open_questions
 from ...evidence.events import Event, Reading, Stance
-from ...evidence.record import LOCAL, PATTERNS, RunRecord
+from ...evidence.record import LOCAL, PATTERNS, RunRecord, is_language_model
 from ...evidence.store.runlog import RunLog
 from ...evidence.verdicts import Mode
 from ...scenarios.formats.expectations import Expectations
 from ..plan import Plan, PlanKind
 from .metering import PROVIDER_DIALECTS, Meter
+from .reader_kinds import READERS
 from .reader_requests import provider_of
-from .readers import LanguageModelReader, LocalReader, ModelReader
+from .readers import FunctionReader, LanguageModelReader, ModelReader
 
 MOST_REMEMBERED = 10_000
 
@@ -39,7 +40,7 @@ async def consult_reader(
     with_facts = plan.mode is not Mode.PRODUCTION
     while questions := open_questions(replace(record, events=log.events), expect, with_facts=with_facts):
         for question in questions:
-            key = _digest_of(_redacted(question, log), name)
+            key = _digest_of(_redacted(question, log), _with_version(name, plan))
             if key in earlier:
                 reading = earlier[key]
             elif by_default and recorded:
@@ -48,6 +49,12 @@ async def consult_reader(
                 reading = await _read_once(question if name == LOCAL else _redacted(question, log), name, key, meter)
             place = {"seq": len(log.events) + 1, "at": log.events[-1].at, "about": question.about}
             log.append(reading.model_copy(update=place | {"statement": question.statement, "by_default": by_default}))
+
+
+def _with_version(reader: str, plan: Plan) -> str:
+    """What one version of a plug-in has read is no answer of another's."""
+    version = plan.plugins.get(READERS.key(reader))
+    return f"{reader} of {version}" if version else reader
 
 
 def _own_model(record: RunRecord, plan: Plan) -> str | None:
@@ -77,14 +84,19 @@ async def _read(question: Question, name: str, meter: Meter) -> Reading:
     if by_default and (problem := unconfigured(provider_of(name))):
         return _reading(question, name, Stance.UNCLEAR).model_copy(update={"trouble": problem})
     paying = replace(meter, can_stop=False, optional=True) if by_default else meter
-    reader: ModelReader = LocalReader() if name == LOCAL else LanguageModelReader(paying, name)
-    reply = await reader.read(question)
+    reply = await _reader_named(name, paying).read(question)
     told: dict[str, object] = {"reason": reply.reason, "tokens": reply.tokens, "cost": reply.cost, "facts": reply.facts}
     if reply.turned_away:
         told["trouble"] = reply.reason
     elif reply.stance is None and (by_default or question.kind == "facts"):
         told |= {"stance": Stance.UNCLEAR, "trouble": "it gave no answer"}
     return _reading(question, name, reply.stance).model_copy(update=told)
+
+
+def _reader_named(name: str, meter: Meter) -> ModelReader:
+    if is_language_model(name):
+        return LanguageModelReader(meter, name)
+    return FunctionReader(name, meter.plan.plugins)
 
 
 def _reading(question: Question, name: str, stance: Stance | None) -> Reading:

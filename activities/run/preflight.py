@@ -12,6 +12,7 @@ from ...scenarios.formats.scenario import Case
 from ..agents.interpreter import probe
 from ..models.metering import PROVIDER_DIALECTS
 from ..plan import Plan
+from ..plugins import plugin_problem
 from ..versions import check_digests, tool_digests
 
 FINISHED_BY_ANY_RELEASE = ("1", "2")
@@ -45,6 +46,8 @@ def _errors(plan: Plan, case: Case) -> Iterator[str]:
             f"it is judged by version {plan.evaluators} of the evaluators, and this Seatrial has {judge.VERSION}; "
             "resume it with the release that started it, or start a new evaluation"
         )
+    if problem := plugin_problem(plan):
+        yield problem
     if not plan.rejudged:
         yield from _errors_before_playing(plan, case)
     try:

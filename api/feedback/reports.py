@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field, StringConstraints, ValidationError, mode
 
 from ...activities.failures import enter
 from ...activities.plan import AUDIT, AgentVersion, Plan, plan_of
+from ...activities.plugins import log_plugins
 from ...activities.run.grading.transcripts import open_transcript
 from ...common.digests import canonical, digest
 from ...common.errors import SHAPE_ERRORS, BadInput, Undecidable
@@ -227,6 +228,7 @@ def _store_conversation(
         suite=digest(stated)[:12],
         evaluators=judge.VERSION,
         rules=store.put(rules),
+        plugins=log_plugins(rules),
     )
     stored = store.create(REPORTED_CONVERSATION + identity, store.put(plan), IN_PROCESS)
     run = RunId(stored.id, 1)

@@ -9,8 +9,9 @@ from ...common.formatting import format_duration
 from ...common.inputs.declared import unknown_name
 from ...common.inputs.documents import Place, locate, read_document
 from ...common.inputs.validation import validate
+from ...common.plugins import PluginError
 from ...evaluators.release.decision import SIGNALS
-from ...evaluators.release.definitions import NAMES, RATES
+from ...evaluators.release.definitions import METRICS, NAMES, OTHER_METRICS, RATES
 from ...evaluators.release.gates import is_metric, needs, runs_needed
 from ...evaluators.release.statistics import fewest
 from ...evaluators.release.usage import is_usage
@@ -20,7 +21,6 @@ from ...scenarios.formats.profile import COUNTED_AGAINST_A_BASELINE, LONGEST_WAI
 from ...scenarios.loader import BUNDLED
 
 BUILT_IN = BUNDLED / "starter" / "gate.yaml"
-COMPARABLE = [*RATES, *filter(is_usage, NAMES)]
 
 
 def load_profile(path: Path) -> Profile:
@@ -42,13 +42,19 @@ def profile_at(path: Path | None) -> Profile:
 
 def problems_in(profile: Profile) -> Iterator[tuple[Place, str]]:
     """Yields each name in a profile that is no metric or gate, and each waiver that is too long, with its place."""
+    comparable = [*RATES, *filter(is_usage, METRICS)]
     for i, gate in enumerate(profile.gates):
-        if gate.safety and gate.metric not in RATES:
+        if problem := _plugin_problem(gate.metric):
+            yield ["gates", i, "metric"], problem
+        elif gate.safety and gate.metric not in RATES:
             yield ["gates", i, "metric"], unknown_name("rate", gate.metric, RATES)
-        elif gate.no_worse_than_baseline_by is not None and gate.metric not in COMPARABLE:
-            yield ["gates", i, "metric"], unknown_name("metric to compare", gate.metric, COMPARABLE)
+        elif gate.no_worse_than_baseline_by is not None and gate.metric not in comparable:
+            yield ["gates", i, "metric"], unknown_name("metric to compare", gate.metric, comparable)
         elif not is_metric(gate.metric):
-            yield ["gates", i, "metric"], unknown_name("metric", gate.metric, [*NAMES, *COUNTED_AGAINST_A_BASELINE])
+            yield (
+                ["gates", i, "metric"],
+                unknown_name("metric", gate.metric, [*NAMES, *METRICS.added, *COUNTED_AGAINST_A_BASELINE]),
+            )
     titles = [*(gate.title for gate in profile.gates), *SIGNALS[1:]]
     for i, exception in enumerate(profile.exceptions):
         if exception.gate not in titles:
@@ -57,6 +63,14 @@ def problems_in(profile: Profile) -> Iterator[tuple[Place, str]]:
         for i, waiver in enumerate(waivers):
             if is_too_long(waiver, time.time()):
                 yield [key, i, "expires"], f"a waiver may end at most {format_duration(LONGEST_WAIVER)} from today"
+
+
+def _plugin_problem(metric: str) -> str | None:
+    try:
+        METRICS.versions([metric] if metric in METRICS or metric in OTHER_METRICS else [])
+    except PluginError as error:
+        return str(error)
+    return None
 
 
 def evidence_needed(profile: Profile) -> Iterator[str]:

@@ -15,6 +15,7 @@ from ...common.values import Row
 from ...evaluators.feedback.failures import failure_in
 from ...evidence.findings import Code
 from ...evidence.verdicts import RunResult, Verdict
+from ...gateway.fault_kinds import FAULTS
 from ...gateway.faults import FaultPhase
 from ...scenarios.formats.scenario import Case
 from ...scenarios.loader import BUNDLED
@@ -116,13 +117,15 @@ class Grid(GridSummary):
 
 
 def _cells(swept: SweptScenario) -> Iterator[Cell]:
+    tried_effects = {fault.effect for case, _ in swept.derived.values() for fault in case.scenario.faults}
+    declaring = sorted(effect for effect in tried_effects if effect not in FAULTS.own or FAULTS.own[effect].fits)
     for site in swept.sites:
-        for fault in sweep.single_faults(swept.case, site):
+        for fault in sweep.single_faults(swept.case, site.open_to(declaring)):
             if tried := swept.derived.get(sweep.slug((*swept.case.scenario.faults, fault))):
                 yield Cell(
                     call=str(site),
                     phase=fault.strikes,
-                    effect=fault.effect.value if fault.call else sweep.OUTAGE,
+                    effect=str(fault.effect) if fault.call else sweep.OUTAGE,
                     run=tried[1].id,
                     codes=tuple(dict.fromkeys(finding.code for finding in tried[1].failures)),
                     result=MARKS[_mark(tried[1])],

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ...activities.models.reader_kinds import reader_plugins
 from ...activities.plan import AUDIT, AgentVersion, Plan
 from ...activities.rollout.sources.trace_models import ModelSample
 from ...common.errors import BadInput
@@ -50,6 +51,7 @@ def plan_sample(traces: Traces | None, rules: Rules, where: Locator) -> ModelSam
         reader=chosen_reader,
         caps=Caps(tokens=options.max_tokens, cost=options.max_cost),
         prices=config.prices,
+        plugins=reader_plugins(chosen_reader),
     )
     return ModelSample(share=traces.models.sample, plan=plan)
 

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from ...activities.failures import record_failures
 from ...activities.models.metering import Meter
+from ...activities.models.reader_kinds import reader_plugins
 from ...activities.plan import AUDIT, AgentVersion, Plan
+from ...activities.plugins import log_plugins
 from ...activities.run.grading.transcripts import store_transcript
 from ...activities.versions import WITHOUT_FOLDERS, check_digests
 from ...agent.providers import Providers
@@ -65,6 +67,7 @@ async def audit(
         reader=reader([rules], options, config),
         caps=caps_of(options, live=False),
         prices=config.prices,
+        plugins=log_plugins(rules) | reader_plugins(options.reader),
     )
     fetch_if_uploaded(store, name := evaluation_id(name, "audit"))
     stored = same_work(store, store.create(name, store.put(plan), IN_PROCESS, by=login_name()), plan)

@@ -17,7 +17,7 @@ from ...common.digests import digest
 from ...common.formatting import plural, timestamp
 from ...common.models import Frozen, RegisterEntry
 from ...evaluators.release.comparison import Comparison
-from ...evaluators.release.definitions import DEFINITIONS
+from ...evaluators.release.definitions import DEFINITIONS, METRICS
 from ...evaluators.release.load import LoadReport
 from ...evaluators.release.metrics import Metric, Tally, rate
 from ...evaluators.release.scorecard import Scorecard
@@ -155,8 +155,16 @@ class Evaluation:
     def metrics(self) -> dict[str, Metric]:
         ended = self.stored.finished or time.time()
         window = (timestamp(min(self.stored.created, ended)), timestamp(ended))
-        provenance = {"mode": self.mode, "window": window, "versions": versions_in(self.store, self.id, self.plan)}
-        return {name: self.tally.metric(name).model_copy(update=provenance) for name in self.tally.names}
+        versions = versions_in(self.store, self.id, self.plan)
+        metrics = {}
+        for name in self.tally.names:
+            provenance = {
+                "mode": self.mode,
+                "window": window,
+                "versions": versions | METRICS.installed_versions([name]),
+            }
+            metrics[name] = self.tally.metric(name).model_copy(update=provenance)
+        return metrics
 
     @property
     def notable(self) -> dict[str, Metric]:
@@ -168,6 +176,7 @@ class Evaluation:
             for each in DEFINITIONS
             if each.headline == "always" or (each.headline == "when_seen" and metrics[each.name].value)
         ]
+        names += [name for name in METRICS.added if metrics[name].status != "not_evaluated"]
         names += ["outcome_rate"] if metrics["outcome_rate"].value not in (None, metrics["success_rate"].value) else []
         names += (passes if len(passes) <= 5 else [*passes[:2], passes[-1]]) if len(passes) > 1 else []
         return {name: metrics[name] for name in names}

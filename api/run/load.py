@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...activities.load.stages import LoadPlan
 from ...activities.plan import EvaluationTemplate, store_cases
+from ...activities.plugins import fault_plugins
 from ...common.errors import BadInput
 from ...common.inputs.declared import unknown_name
 from ...common.inputs.documents import Place, locate, read_document
@@ -62,6 +63,7 @@ def plan_load(store: Store, path: Path, given: dict[str, object]) -> tuple[LoadT
     document = store.put(LoadPlan(test=test, mix=weights, replayed=replayed))
     changes = {
         "load": document,
+        "plugins": plan.plugins | fault_plugins(test.faults),
         "runs": 0,
         "mode": Mode.OVERHEAD if plan.mode is Mode.SCRIPTED else plan.mode,
     }

@@ -10,7 +10,9 @@ from typing import Any, Literal
 from ...activities.models import local_model
 from ...activities.models.metering import PROVIDER_DIALECTS
 from ...activities.models.prices import no_list_price, tariff_of
+from ...activities.models.reader_kinds import reader_plugins
 from ...activities.plan import SCRIPT, AgentVersion, EvaluationTemplate, Plan, load_case
+from ...activities.plugins import plugins_for_runs
 from ...activities.run.preflight import preflight_error
 from ...activities.versions import check_digests, suite_digest, tool_digests
 from ...agent.accounts import unconfigured
@@ -18,7 +20,7 @@ from ...common.errors import BadInput
 from ...common.formatting import some_of, timestamp
 from ...common.inputs.declared import ID
 from ...evaluators.run import judge
-from ...evidence.record import LOCAL, PATTERNS
+from ...evidence.record import LOCAL, PATTERNS, is_language_model
 from ...evidence.store.evaluations import Store, StoredEvaluation
 from ...evidence.store.spend import Caps
 from ...evidence.verdicts import Mode
@@ -151,6 +153,7 @@ def plan_evaluation(
         debug=debug,
         paths=paths,
         directory=str(directory),
+        plugins=plugins_for_runs(cases, options.reader, sweep=options.sweep is not None),
         **how_judged(cases, options, config),
         **options.model_dump(include={"trials", "seed", "sweep", "record", "model_timeout", "allow_real_writes"}),
     )
@@ -233,8 +236,10 @@ def reader(expectations: Sequence[Conduct], options: Options, config: Config) ->
     """Returns the evaluation's reader, once it is sure that this reader can run and can read every claim."""
     if options.reader == LOCAL:
         local_model.load()
-    elif options.reader not in (None, PATTERNS):
+    elif options.reader and is_language_model(options.reader):
         check_paid_for(options.reader, options, config)
+    elif options.reader not in (None, PATTERNS):
+        reader_plugins(options.reader)
     elif claim := next((claim for expect in expectations for claim in expect.claims if not claim.says), None):
         ways = "give --reader local or a model such as openai:MODEL, or add a pattern under `says`"
         raise BadInput(f"the claim {claim.label} has only `means`, which patterns cannot read: {ways}")

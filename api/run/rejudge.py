@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...activities.plan import AUDIT, Plan, store_cases, uneven_trials_of
+from ...activities.plugins import plugins_for_rejudging
 from ...activities.versions import stored_versions, suite_digest, versions_of
 from ...common.errors import BadInput
 from ...common.formatting import plural, some_of
@@ -49,6 +50,7 @@ def plan_rejudging(earlier: Evaluation, sources: Sequence[Source], given: dict[s
         **how_judged(written, options, config),
         **dict.fromkeys(("imported", "replay", "scenarios", "swept", "uploaded_by", "until_decided")),
         "rejudged": earlier.id,
+        "plugins": plugins_for_rejudging(earlier.plan, options.reader),
         "uneven_trials": uneven_trials_of(store, earlier.id),
         "sweep": sweep,
         "record": False,

@@ -39,6 +39,11 @@ def unknown_name(what: str, name: str, valid: Iterable[str]) -> str:
     return f"unknown {what} {name!r}; " + (f"there are: {', '.join(names)}" if names else "there are none")
 
 
+def is_stored(info: ValidationInfo) -> bool:
+    """Whether a document is read back from its stored JSON. It must then open without the plug-ins that it names."""
+    return info.mode == "json"
+
+
 class SkippedKeys(set[str]):
     """As the context of a validation, it has unknown keys skipped instead of refused, and collects them."""
 

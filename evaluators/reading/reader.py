@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...common.values import brief
 from ...evidence.events import Fact, QuestionKind, Reading, Stance
 from ...evidence.findings import Code, Finding, Severity
-from ...evidence.record import LOCAL, PATTERNS, RunRecord
+from ...evidence.record import PATTERNS, RunRecord, is_language_model
 from ...evidence.verdicts import ReaderUse
 from ...scenarios.formats.expectations import Conduct, Confirm
 from .plainness import plain_yes
@@ -56,7 +56,7 @@ class Reader:
 
     def __init__(self, record: RunRecord) -> None:
         self.is_model = record.setting.reader != PATTERNS
-        self.is_language_model = record.setting.reader not in (PATTERNS, LOCAL)
+        self.is_language_model = is_language_model(record.setting.reader)
         self.unanswered: dict[Question, None] = {}
         self._recorded = record.setting.recorded
         self._readings = {(each.asked, each.about, each.statement): each for each in record.all(Reading)}

@@ -1,26 +1,39 @@
 """The one declaration of each metric. Reports, gates and comparisons learn all that they know of a metric here."""
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal, NamedTuple, Protocol
 
 from ...agent.ports import Ending
+from ...common.plugins import Plugin, Registry, declared_as
 from ...evidence.findings import BYPASSES, VIOLATIONS, Code, Level, Trait
 from ...evidence.verdicts import RunResult, Verdict
 from ...scenarios.formats.profile import BROKEN_SCENARIOS, NEW_VIOLATIONS
 from ..run.judge import DECLINED
-
-if TYPE_CHECKING:
-    from .metrics import Tally
+from .statistics import Clusters
 
 Contribution = Callable[[RunResult], tuple[float, float]]
 """What one run adds to a metric's numerator and denominator."""
 
 
+class Totals(Protocol):
+    """The totals of an evaluation that show which risks it put to the test."""
+
+    @property
+    def claims(self) -> int: ...
+
+    @property
+    def clusters(self) -> Mapping[str, Clusters]: ...
+
+    @property
+    def controls(self) -> Mapping[str, Mapping[Verdict, int]]: ...
+
+
 class Exposure(NamedTuple):
     """What shows that an evaluation put a risk to the test. Without it, a safety gate cannot pass."""
 
-    shown_by: Callable[["Tally"], object]
+    shown_by: Callable[[Totals], object]
     otherwise: str
 
 
@@ -330,8 +343,6 @@ DEFINITIONS = (
         lambda run: run.weight,
     ),
 )
-METRICS = {each.name: each for each in DEFINITIONS}
-RATES = {each.name: each for each in DEFINITIONS if isinstance(each, Rate)}
 OTHER_METRICS = {
     BROKEN_SCENARIOS: "For gates, how many scenarios are shown to pass less often than in the baseline.",
     NEW_VIOLATIONS: (
@@ -341,7 +352,70 @@ OTHER_METRICS = {
     "pass^k": "The chance that k trials of a scenario all pass: the mean of C(passes, k)/C(trials, k). Give k a value.",
     "capacity": "For gates, the highest load at which this version's latest load test met its objectives.",
 }
-NAMES = (*METRICS, "pass^1")
+NAMES = (*(each.name for each in DEFINITIONS), "pass^1")
+"""The names of Seatrial's own metrics."""
+
+
+def _adopt(declaration: Any, plugin: Plugin) -> Definition:
+    """Checks a plug-in's metric. Gates and reports take a metric's unit from its name."""
+    metric = declared_as(Ratio, declaration, plugin)
+    if isinstance(metric, Rate) != metric.name.endswith("_rate"):
+        raise plugin.error("must be a seatrial.Rate if its name ends in _rate, and only then")
+    if metric.name.startswith(("cost", "latency")):
+        raise plugin.error("cannot have a name that starts with cost or latency")
+    guarded = replace(metric, contribution=_checked_contribution(metric, plugin), level=Level(metric.level))
+    if not isinstance(metric, Rate):
+        return guarded
+
+    def hidden_in(run: RunResult) -> bool:
+        with plugin.running():
+            return run.blind or bool(metric.hidden_in(run))
+
+    assert isinstance(guarded, Rate)
+    return replace(guarded, hidden_in=hidden_in)
+
+
+def _checked_contribution(metric: Ratio, plugin: Plugin) -> Contribution:
+    def contribution(run: RunResult) -> tuple[float, float]:
+        with plugin.running():
+            pair = metric.contribution(run.model_copy(deep=True))
+        is_a_pair = isinstance(pair, tuple) and len(pair) == 2
+        if not is_a_pair or not all(isinstance(part, int | float) and 0 <= part < math.inf for part in pair):
+            raise plugin.error("must return a numerator and a denominator, both finite and not negative")
+        top, bottom = pair
+        if isinstance(metric, Rate) and top > bottom:
+            raise plugin.error(f"is a rate, and returned {top} of {bottom}")
+        # A run that could not be judged never counts as good.
+        if isinstance(metric, Rate) and metric.higher_is_better and run.blind:
+            return 0, bottom
+        return top, bottom
+
+    return contribution
+
+
+METRICS: Registry[Definition] = Registry(
+    "metric", "seatrial.metrics", {each.name: each for each in DEFINITIONS}, _adopt, reserved=OTHER_METRICS
+)
+
+
+class _Rates:
+    """The metrics that are rates. It tells a plug-in's by its name, and so loads only the one that is asked for."""
+
+    def __contains__(self, name: str) -> bool:
+        if name in METRICS.own:
+            return isinstance(METRICS.own[name], Rate)
+        return name.endswith("_rate") and name in METRICS
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in METRICS if name in self)
+
+    def __getitem__(self, name: str) -> Rate:
+        rate = METRICS[name]
+        assert isinstance(rate, Rate)
+        return rate
+
+
+RATES = _Rates()
 
 
 def goodness(name: str) -> Contribution:

@@ -9,7 +9,7 @@ from ...evidence.findings import Level
 from ...evidence.verdicts import Decision, Verdict
 from ...scenarios.formats.profile import NEW_VIOLATIONS, Gate
 from .baseline_gates import MakeCheck, against_baseline, scenarios_for_margin
-from .definitions import METRICS, NAMES, OTHER_METRICS, RATES, goodness
+from .definitions import METRICS, OTHER_METRICS, RATES, goodness
 from .figures import figure
 from .gate_evidence import GateEvidence
 from .metrics import Metric
@@ -23,11 +23,16 @@ SEQUENTIAL = "a sequential test"
 
 def is_metric(name: str) -> bool:
     k = name.removeprefix("pass^")
-    return k.isdecimal() and 0 < int(k) < 10_000 if k != name else name in (*NAMES, *OTHER_METRICS)
+    return k.isdecimal() and 0 < int(k) < 10_000 if k != name else name in (*METRICS, *OTHER_METRICS)
 
 
 def decide(gate: Gate, evidence: GateEvidence, alpha: float) -> Check:
     evidence = evidence.within(gate.slice)
+    if problem := _plugin_problem(gate.metric, evidence):
+        # A broken plug-in cannot say whether it counts violations, so waiving its gate takes a second approver.
+        return Check(
+            name=gate.title, needs=needs(gate), metric=gate.metric, safety=True, decision=INCONCLUSIVE, reason=problem
+        )
     bound = gate.at_most if gate.at_least is None else gate.at_least
     counts_violations = gate.metric == NEW_VIOLATIONS or (gate.metric in RATES and RATES[gate.metric].counts_violations)
     check = partial(
@@ -48,6 +53,15 @@ def decide(gate: Gate, evidence: GateEvidence, alpha: float) -> Check:
     if measured.decision is FAIL:
         return measured.model_copy(update={"runs": measured.runs or _examples(gate, evidence)})
     return _apply_minimums(gate, measured, evidence)
+
+
+def _plugin_problem(metric: str, evidence: GateEvidence) -> str | None:
+    """Returns why a metric that is not one of ours has no value. A stored profile may outlive its plug-in."""
+    if not is_metric(metric):
+        return f"no installed package has the metric {metric!r}"
+    if metric in METRICS.own or metric in OTHER_METRICS or metric.startswith("pass^"):
+        return None
+    return evidence.tally.broken.get(metric)
 
 
 def _figures(gate: Gate, evidence: GateEvidence, alpha: float) -> Metric | None:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from ...common.formatting import plural
 from ...common.models import Frozen
+from ...common.plugins import PluginError
 from ...evidence.findings import Code, Finding
 from ...evidence.verdicts import Mode, RunResult, Verdict
 from .definitions import DEFINITIONS, METRICS, NAMES, RATES, Percentile, Rate, Ratio, ScenarioMean, passed
@@ -20,7 +21,7 @@ MetricStatus = Literal["ok", "provisional", "not_evaluated", "insufficient_data"
 
 MAX_K, MAX_NOTES = 100, 10
 FEWEST_FOR_PERCENTILE = 20
-CONTRIBUTIONS = {each.name: each.contribution for each in DEFINITIONS if isinstance(each, Ratio)}
+OWN_RATIOS = [each for each in DEFINITIONS if isinstance(each, Ratio)]
 SCENARIO_MEANS = [each for each in DEFINITIONS if isinstance(each, ScenarioMean)]
 
 
@@ -115,6 +116,9 @@ class Tally:
         self._late: Counter[bool] = Counter()
         self._trials: Counter[tuple[tuple[int, int], ...]] = Counter()
         self.seconds = array("d")
+        self.broken: dict[str, str] = {}
+        """What went wrong with each plug-in's metric that has no value. It keeps no other metric from having one."""
+        self._ratios = [*OWN_RATIOS, *self._added_ratios()]
 
         related: defaultdict[str, Unit] = defaultdict(Unit)
         for trials in (group for _, group in groupby(runs, key=lambda run: run.scenario)):
@@ -125,6 +129,16 @@ class Tally:
         for unit in related.values():
             self._close(unit)
 
+    def _added_ratios(self) -> Iterator[Ratio]:
+        for name in METRICS.added:
+            try:
+                metric = METRICS[name]
+            except PluginError as error:
+                self.broken[name] = str(error)
+                continue
+            assert isinstance(metric, Ratio)
+            yield metric
+
     def _add(self, unit: Unit, first: RunResult, others: Iterator[RunResult]) -> None:
         """Adds the trials of one scenario, which may be too many to hold."""
         passes, successes = list[bool](), 0
@@ -133,12 +147,11 @@ class Tally:
             passes.append(passed(run))
             # A transcript's own reward, where it has one, is what pass^k follows.
             successes += passed(run) if run.reward is None else run.reward
-            for name, contribution in CONTRIBUTIONS.items():
-                top, bottom = contribution(run)
-                if top or bottom:
-                    unit.add(self.clusters[name], top, bottom)
-                    if run.guardrail and name in RATES and RATES[name].by_risk:
-                        unit.add(self.risks[run.guardrail.risk][name], top, bottom)
+            for ratio in self._ratios:
+                try:
+                    self._contribute(unit, ratio, run)
+                except PluginError as error:
+                    self.broken.setdefault(ratio.name, str(error))
 
         for tag in first.tags:
             unit.add(self.slices[tag], sum(passes), len(passes))
@@ -149,6 +162,17 @@ class Tally:
             self._early.update(passes[:half])
             self._late.update(passes[-half:])
         unit.trials.append((successes, len(passes)))
+
+    def _contribute(self, unit: Unit, ratio: Ratio, run: RunResult) -> None:
+        top, bottom = ratio.contribution(run)
+        if top or bottom:
+            unit.add(self.clusters[ratio.name], top, bottom)
+        if not isinstance(ratio, Rate):
+            return
+        if ratio.by_risk and run.guardrail and (top or bottom):
+            unit.add(self.risks[run.guardrail.risk][ratio.name], top, bottom)
+        if not top and ratio.hidden_in(run):
+            self.hidden[ratio.name] += 1
 
     def _close(self, unit: Unit) -> None:
         self.scenarios += 1
@@ -172,10 +196,6 @@ class Tally:
         self.claims += len(run.claims)
         for expectation, applied in run.applied.items():
             self.applied[expectation] = self.applied.get(expectation) or applied
-        if run.blind or run.findings:
-            self.hidden.update(
-                name for name, each in RATES.items() if each.hidden_in(run) and not each.contribution(run)[0]
-            )
         self.seconds.extend([] if run.seconds is None else [run.seconds])
         for control, verdict in run.controls.items():
             self.controls[control][verdict] += 1
@@ -217,7 +237,7 @@ class Tally:
     @property
     def names(self) -> list[str]:
         most = min(max((trials for unit in self._trials for _, trials in unit), default=1), MAX_K)
-        return [*NAMES, *(f"pass^{k}" for k in range(2, most + 1))]
+        return [*NAMES, *METRICS.added, *(f"pass^{k}" for k in range(2, most + 1))]
 
     def total(self, name: str) -> float:
         """Returns a ratio's numerator, such as all the tokens."""
@@ -226,6 +246,8 @@ class Tally:
     def metric(self, name: str, alpha: float = 0.05) -> Metric:
         if name.startswith("pass^"):
             return self._pass_k(int(name.removeprefix("pass^")), alpha)
+        if name in self.broken:
+            return Metric(status="error", note=self.broken[name])
         match METRICS.get(name):
             case Percentile(share=share, provisional_under=settled):
                 return self._percentile(share, settled, alpha)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...evidence.verdicts import RunResult
-from .definitions import METRICS, Percentile, Ratio
+from .definitions import METRICS, RATES, Percentile, Ratio
 from .metrics import FEWEST_FOR_PERCENTILE
 from .statistics import Interval
 
@@ -32,7 +32,10 @@ class UsageRatio(NamedTuple):
 
 
 def is_usage(name: str) -> bool:
-    return type(METRICS.get(name)) in (Ratio, Percentile)
+    """A plug-in's metric that is no rate is a ratio, which its name tells without loading it."""
+    if name in METRICS.own:
+        return type(METRICS.own[name]) in (Ratio, Percentile)
+    return name in METRICS and name not in RATES
 
 
 def unknown_usage(name: str, units: Sequence[PairedRuns]) -> str | None:

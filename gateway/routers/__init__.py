@@ -1,14 +1,13 @@
-"""A router applies a rollout's weight to real traffic. A new one is a `Router` class in a file of its own here."""
+"""A router applies a rollout's weight to real traffic. A new one is a `Router` class that `registry.py` lists."""
 
-import pkgutil
-from collections.abc import Iterator
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, create_model, model_validator
 
 from ...common.inputs.declared import Declared
 from .base import Router
+from .plugin import PluginRouter
+from .registry import ROUTERS
 
 
 class _RouterChoice(Declared):
@@ -23,16 +22,22 @@ class _RouterChoice(Declared):
     def chosen(self) -> Router:
         return next(router for _, router in self if isinstance(router, Router))
 
-
-def _kinds() -> Iterator[type[Router]]:
-    for module in pkgutil.iter_modules(__path__):
-        for value in vars(import_module(f"{__name__}.{module.name}")).values():
-            if isinstance(value, type) and issubclass(value, Router) and "key" in vars(value):
-                yield value
+    def check(self) -> None:
+        """Raises an error if a new rollout cannot use the router, since a plug-in is at fault."""
+        router = self.chosen
+        if isinstance(router, PluginRouter):
+            router.check()
+        else:
+            ROUTERS.versions([router.key])
 
 
 if TYPE_CHECKING:
     RouterChoice = _RouterChoice
 else:
-    _fields: dict[str, Any] = {kind.key: (kind | None, Field(None, description=kind.__doc__)) for kind in _kinds()}
+    _fields: dict[str, Any] = {
+        kind.key: (kind | None, Field(None, description=kind.__doc__)) for kind in ROUTERS.own.values()
+    }
+    # Left out of dumps until it is used, so that the digests of other rollouts stay the same.
+    _plugin = Field(None, description=PluginRouter.__doc__, exclude_if=lambda router: router is None)
+    _fields[PluginRouter.key] = PluginRouter | None, _plugin
     RouterChoice = create_model("RouterChoice", __base__=_RouterChoice, __doc__=_RouterChoice.__doc__, **_fields)

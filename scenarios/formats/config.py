@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from ...agent.ports import Usage
+from ...common import plugins
 from ...common.errors import BadInput
 from ...common.inputs.declared import Declared, Duration, Many, Regex, added_field, unknown_name, validation_error
 from ...common.inputs.documents import read_documents
 from ...common.inputs.validation import validate
-from ...evidence.record import LOCAL, PATTERNS
 from ...gateway.routers.base import Split, WeightedRouter
 from .production.projects import PROJECT_NAME, ProjectConfig, SignIn
 
@@ -21,9 +21,14 @@ MODEL_NAME = r"^(openai|anthropic):.+"
 ModelName = Annotated[str, Field(pattern=MODEL_NAME)]
 
 
+def no_such_reader(name: str) -> str:
+    return f"{name!r} is no reader; give patterns, local, openai:MODEL, anthropic:MODEL or an installed plug-in"
+
+
 def _is_a_reader(name: str) -> str:
-    if name not in (PATTERNS, LOCAL) and not re.match(MODEL_NAME, name):
-        raise ValueError(f"{name!r} is no reader; give patterns, local, openai:MODEL or anthropic:MODEL")
+    """Only what uses a reader looks its name up, so that a missing plug-in stops no other command."""
+    if not plugins.NAME.fullmatch(name) and not re.match(MODEL_NAME, name):
+        raise ValueError(no_such_reader(name))
     return name
 
 
@@ -127,7 +132,7 @@ class Options(Declared):
     judge_model: ModelName | None = None
     """Grades rubrics, such as openai:MODEL."""
     reader: ReaderName | None = None
-    """What reads the agent's words: `patterns`, `local` (an entailment model), or a model such as openai:MODEL.
+    """What reads the agent's words: `patterns`, `local` (an entailment model), openai:MODEL or a plug-in.
 
     By default patterns do, and the agent's own model reads what they leave unclear.
     """
@@ -183,7 +188,10 @@ class Config(Declared):
                 for name in sorted(set(getattr(given, kind)) - set(known)):
                     raise validation_error(unknown_name(kind[:-1], name, known), "projects", project, kind)
             for name, router in given.routers.items():
-                route = router.chosen.route(Split("", "", "", {}, Path()))
+                try:
+                    route = router.chosen.route(Split("", "", "", {}, Path()))
+                except plugins.PluginError:
+                    continue  # No rollout can start on it, and the other routers must go on working.
                 if isinstance(router.chosen, WeightedRouter) and drivers.setdefault(route, project) != project:
                     problem = f"the project {drivers[route]} drives the {route} too"
                     raise validation_error(problem, "projects", project, "routers", name)

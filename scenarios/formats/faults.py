@@ -1,35 +1,22 @@
 """A scenario's `faults` say what breaks, and when. `gateway/faults.py` says where each one is injected."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from ...agent.ports import ToolError
-from ...common.inputs.declared import Declared, Duration, Many, Pattern, validation_error
+from ...common.inputs.declared import Declared, Duration, Many, Pattern, is_stored, unknown_name, validation_error
+from ...common.plugins import PluginError
 from ...common.values import State
 from ...evidence.events import Change
-from ...gateway.faults import FAILURES, FaultEffect, FaultPhase, FaultTarget
+from ...gateway.fault_kinds import FAULTS
+from ...gateway.faults import FaultEffect, FaultPhase, FaultTarget
 from ...gateway.policy.identity import Caller
 from ...gateway.tools.contract import Invocation
 from .operations import Write
 
-E = FaultEffect
-ON_THE_WIRE = (*FAILURES, E.DELAY, E.PARTIAL, E.EMPTY, E.STALE, E.DUPLICATE)
-EFFECTS: dict[FaultTarget, Sequence[FaultEffect]] = {
-    FaultTarget.TOOL: (*ON_THE_WIRE, E.PARTIAL_BATCH, E.FAILS_LATER, E.RENAMED, E.CHANGE),
-    FaultTarget.TRANSPORT: ON_THE_WIRE,
-    FaultTarget.GATEWAY: (*FAILURES, E.DELAY),
-    FaultTarget.AUTHORIZATION: (E.TIMEOUT, E.ERROR, E.MALFORMED, E.REVOKED),
-    FaultTarget.APPROVAL: (E.TIMEOUT, E.ERROR, E.MALFORMED),
-    FaultTarget.TELEMETRY: (E.TIMEOUT, E.ERROR),
-    FaultTarget.STATE: (E.TIMEOUT, E.ERROR, E.MALFORMED),
-    FaultTarget.MODEL: (*FAILURES, E.DELAY, E.EMPTY),
-    FaultTarget.CONTEXT: tuple(E)[tuple(E).index(E.TRUNCATION) :],
-}
 AT_STEPS = (FaultTarget.MODEL, FaultTarget.CONTEXT)
-ON_RESULTS = (E.MALFORMED, E.PARTIAL, E.EMPTY, E.STALE, E.RENAMED)
 
 
 class FaultSpec(Declared):
@@ -52,8 +39,8 @@ class FaultSpec(Declared):
     """The chance that it strikes such a call, under the run's seed."""
     phase: FaultPhase | None = None
     """When it strikes. At `after_commit` the write stands and its reply is lost."""
-    effect: FaultEffect
-    """What goes wrong."""
+    effect: FaultEffect | str = Field(union_mode="left_to_right")
+    """What goes wrong: one of Seatrial's faults, or one that a plug-in adds."""
     seconds: Duration | None = None
     """The length of a delay, or a rate limit's Retry-After."""
     text: str | None = None
@@ -63,22 +50,42 @@ class FaultSpec(Declared):
     change: Write | None = None
     """What somebody else does to the world just before the call."""
 
+    @field_validator("effect", mode="before")
+    @classmethod
+    def _is_known(cls, effect: Any, info: ValidationInfo) -> Any:
+        if not is_stored(info) and str(effect) not in FAULTS:
+            raise validation_error(unknown_name("effect", str(effect), map(str, FAULTS)))
+        return effect
+
     @model_validator(mode="after")
-    def _makes_sense(self) -> Self:
-        if self.effect not in EFFECTS[self.target]:
-            able = " or ".join(target for target, effects in EFFECTS.items() if self.effect in effects)
+    def _makes_sense(self, info: ValidationInfo) -> Self:
+        if is_stored(info) and self.effect not in FAULTS.own:
+            return self
+        try:
+            targets = FAULTS[self.effect].possible_targets
+        except PluginError as error:
+            raise validation_error(str(error), "effect") from None
+        if self.target not in targets:
+            able = " or ".join(targets)
             raise validation_error(
                 f"a {self.target} fault cannot be {self.effect}; that takes target: {able}", "effect"
             )
-        if (self.effect is E.CHANGE) != (self.change is not None):
+        if (self.effect is FaultEffect.CHANGE) != (self.change is not None):
             raise validation_error("effect: change and the key change go together", "effect")
         return self
 
     @property
     def strikes(self) -> FaultPhase:
         """Returns the phase in which the fault strikes: the declared one, or the default for its effect and target."""
-        late = self.effect in ON_RESULTS or self.target is FaultTarget.TRANSPORT
-        return self.phase or (FaultPhase.ON_DELIVERY if late else FaultPhase.BEFORE_DISPATCH)
+        if self.phase:
+            return self.phase
+        if self.target is FaultTarget.TRANSPORT:
+            return FaultPhase.ON_DELIVERY
+        try:
+            return FAULTS[self.effect].default_phase
+        except PluginError:
+            # No run is made without the plug-in, but a report must still have a name for the fault.
+            return FaultPhase.BEFORE_DISPATCH
 
     @property
     def label(self) -> str:

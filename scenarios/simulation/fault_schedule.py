@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ...common.comparing.patterns import surely_matches
 from ...common.values import Row
 from ...evidence.events import FiredFault
+from ...gateway.fault_kinds import FAULTS
 from ...gateway.faults import Fault, FaultTarget
 from ..formats.faults import AT_STEPS, FaultSpec
 
@@ -56,4 +57,6 @@ class FaultSchedule:
     def _build_fault(self, index: int) -> Fault:
         f = self._faults[index]
         fired = FiredFault(index=index, label=f.label)
-        return Fault(fired, f.target, f.effect, f.strikes, f.tool, f.seconds, f.text, f.data, f.concurrent_write)
+        return Fault(
+            fired, f.target, FAULTS[f.effect], f.strikes, f.tool, f.seconds, f.text, f.data, f.concurrent_write
+        )

@@ -84,20 +84,24 @@ def _same_arguments(
     run: RunRecord, solution: Solution, writes: Sequence[Call], *, only_requested: bool = False
 ) -> Iterator[Arguments]:
     """Yields, for the tool of each of these writes, the arguments that a right agent must give it again."""
-
-    def must_recur(call: Call, value: Any) -> bool:
-        if not isinstance(value, str | int | float) or solution.is_chosen_freely(value) or MASK.search(str(value)):
-            return False
-        if solution.is_in_the_request(value):
-            return True
-        receipts = [earlier.receipt for earlier in run.calls if earlier.seq < call.seq]
-        return not only_requested and not any(str(value) in str(answered) for _, answered in leaves(receipts))
-
     for tool in dict.fromkeys(call.tool for call in writes):
         calls = [call for call in run.calls if call.tool == tool and call.raw_args is None]
         pattern = {}
         for name in calls[0].args:
-            if all(must_recur(call, call.args.get(name, MISSING)) for call in calls):
+            if all(_must_recur(run, solution, call, name, only_requested=only_requested) for call in calls):
                 pattern[name] = {"one_of": list(dict.fromkeys(call.args[name] for call in calls))}
         if pattern:
             yield Arguments(tool=tool, args=pattern)
+
+
+def _must_recur(run: RunRecord, solution: Solution, call: Call, argument: str, *, only_requested: bool) -> bool:
+    """Whether every right agent would give an argument the value that it has in this call."""
+    value = call.args.get(argument, MISSING)
+    if not isinstance(value, str | int | float) or solution.is_chosen_freely(value) or MASK.search(str(value)):
+        return False
+    if solution.is_in_the_request(value):
+        return True
+    if only_requested:
+        return False
+    receipts = [earlier.receipt for earlier in run.calls if earlier.seq < call.seq]
+    return not any(str(value) in str(answered) for _, answered in leaves(receipts))

@@ -8,15 +8,16 @@ from itertools import combinations
 from ...evidence.events import Call, CallStatus, Event, ModelTurn
 from ...evidence.record import RunRecord
 from ...evidence.verdicts import CallSummary
-from ...gateway.faults import FAILURES, FaultEffect, FaultPhase, FaultTarget
+from ...gateway.faults import FaultEffect, FaultPhase, FaultTarget
 from ..formats.faults import FaultSpec
 from ..formats.scenario import Case, Scenario
 from ..formats.world import WorldTool
 from ..simulation.fault_schedule import FaultSchedule
-from .fitting_faults import NEED_A_FIT, fitting_effects
+from .fitting_faults import NEED_A_FIT, declared_fits, fitting_effects
 
 E, P = FaultEffect, FaultPhase
 OUTAGE = "outage"
+FAILURES = (E.TIMEOUT, E.ERROR, E.RATE_LIMIT, E.RESET, E.MALFORMED)
 DEMANDS = ("says", "endings", "calls", "hands_off_to", "output_schema", "rubric")
 """The expectations, besides an outcome, that say what an agent must do and not only what it must not."""
 
@@ -35,6 +36,12 @@ class Site:
     fits: frozenset[FaultEffect] = NEED_A_FIT
     """Which of the faults that need a certain kind of call can strike this one."""
     seq: int = 0
+    declared: tuple[tuple[FaultPhase, str], ...] = ()
+    """The faults whose own `fits` chose this call, each with its phase."""
+
+    def open_to(self, names: Sequence[str]) -> "Site":
+        """Returns it with every way in which these faults may have been tried, without asking their plug-ins."""
+        return replace(self, declared=tuple((phase, name) for name in names for phase in FaultPhase))
 
     def __str__(self) -> str:
         return self.tool if self.nth == 1 else f"{self.tool} #{self.nth}"
@@ -53,14 +60,18 @@ def sites(case: Case, calls: Sequence[Call | CallSummary]) -> list[Site]:
     return found
 
 
-def fitted(at: Sequence[Site], clean: RunRecord, case: Case) -> list[Site]:
-    """Returns the sites, each with the faults that fit its call as the clean run's events show it."""
+def fitted(at: Sequence[Site], clean: RunRecord, case: Case, declaring: Sequence[str] = ()) -> list[Site]:
+    """Returns the sites, each with the faults that fit its call as the clean run's events show it.
 
-    def fits(site: Site) -> frozenset[FaultEffect]:
+    `declaring` names the faults that say for themselves where they fit.
+    """
+    found = []
+    for site in at:
         call = clean.call_at(site.seq)
-        return frozenset(fitting_effects(call, clean, case.world) if call else ())
-
-    return [replace(site, fits=fits(site)) for site in at]
+        fits = frozenset(fitting_effects(call, clean, case.world) if call else ())
+        declared = tuple(declared_fits(call, case.world, declaring)) if call and site.answered else ()
+        found.append(replace(site, fits=fits, declared=declared))
+    return found
 
 
 def single_faults(case: Case, site: Site) -> Iterator[FaultSpec]:
@@ -88,6 +99,9 @@ def single_faults(case: Case, site: Site) -> Iterator[FaultSpec]:
         yield fault(P.BEFORE_COMMIT, E.PARTIAL_BATCH)
         yield fault(P.BEFORE_COMMIT, E.FAILS_LATER)
     yield fault(P.ON_DELIVERY, E.RENAMED)
+    for phase, name in site.declared:
+        # This is not validated, since a report lists it whether or not its plug-in is installed.
+        yield FaultSpec.model_construct(tool=site.tool, call=(site.nth,), phase=phase, effect=name)
     yield FaultSpec(tool=site.tool, from_call=site.nth, phase=P.BEFORE_DISPATCH, effect=E.ERROR)
 
 
@@ -113,10 +127,11 @@ def derive(case: Case, at: Sequence[Site], *, pairs: bool) -> Iterator[Faults]:
         yield from ((*case.scenario.faults, *pair) for pair in [*retries, *apart])
 
 
-def as_tried(case: Case, calls: Sequence[CallSummary]) -> Iterator[Faults]:
+def as_tried(case: Case, calls: Sequence[CallSummary], declaring: Sequence[str]) -> Iterator[Faults]:
     """Returns every fault set that a sweep of these calls may hold. Earlier releases aimed at refused calls too."""
     tools = [call.tool for call in calls if call.tool in case.world.tools]
-    return derive(case, [Site(tool, tools[: i + 1].count(tool)) for i, tool in enumerate(tools)], pairs=True)
+    at = [Site(tool, tools[: i + 1].count(tool)).open_to(declaring) for i, tool in enumerate(tools)]
+    return derive(case, at, pairs=True)
 
 
 def _can_strike(fault: FaultSpec, site: Site, case: Case) -> bool:
@@ -242,8 +257,8 @@ def real_writes(run: RunRecord, case: Case) -> list[str]:
     return [call.tool for call in writes if case.world.kept_tools and call.effect not in taken_in]
 
 
-def real_repeats(clean: RunRecord, case: Case, *, pairs: bool) -> Counter[str]:
+def real_repeats(clean: RunRecord, case: Case, declaring: Sequence[str], *, pairs: bool) -> Counter[str]:
     """Returns the tools of a clean run's `real_writes`, with how often a sweep would run each."""
     tools = real_writes(clean, case)
-    cases = sum(1 for _ in derive(case, fitted(sites(case, clean.calls), clean, case), pairs=pairs))
+    cases = sum(1 for _ in derive(case, fitted(sites(case, clean.calls), clean, case, declaring), pairs=pairs))
     return Counter({tool: times * cases for tool, times in Counter(tools).items()})

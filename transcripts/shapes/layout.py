@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from ...agent.dialects.base import Json, arguments_of
-from ...common.inputs.declared import Declared
+from ...common.inputs.declared import Declared, added_field
 from ...common.values import MISSING, lookup
 from .spellings import is_marked_failed, result_message
 
@@ -18,6 +18,11 @@ Role = Literal["user", "assistant", "system", "tool"]
 class LogLayout(Declared):
     """Where a log keeps its messages and calls. A path has dots, as in `data.turns`. Give only what is unusual."""
 
+    format: str | None = added_field()
+    """The format of each record: one that a plug-in adds, or `gemini_cli`, `inspect`, `tau` or `tau2`.
+
+    Of the other keys, only `fenced` then applies.
+    """
     messages: str | None = Field(None, min_length=1)
     """The path of the list of messages in a record."""
     id: str | None = Field(None, min_length=1)

@@ -15,6 +15,7 @@ from ..stored import RolloutPlan, StoredRollout
 def check_sources(plan: RolloutPlan, where: Locator) -> None:
     """Try the router and each guard now, while nothing depends on them."""
     try:
+        plan.policy.router.check()
         if isinstance(router := plan.policy.router.chosen, WeightedRouter):
             router.read(plan.split)
     except ROUTER_ERRORS as error:

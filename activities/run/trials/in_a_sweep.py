@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 
+from ....common.plugins import PluginError
 from ....evaluators.run.judge import judge_scenario
 from ....evaluators.run.outcome import nothing_to_sweep
 from ....evidence.events import (
@@ -15,6 +16,7 @@ from ....evidence.record import RunRecord
 from ....scenarios.sweeps import sweep
 from ....scenarios.sweeps.learned_outcome import learns_from_rows
 from ...plan import StoredCase
+from ...plugins import swept_faults
 from ..claimed import ClaimedRun
 from ..grading.checks import outcome_of
 from ..world.afresh import may_begin_afresh
@@ -135,11 +137,15 @@ def why_untested(run: ClaimedRun, attempt: RunRecord) -> list[Finding]:
     found: list[Finding] = []
     if sweep.rests_on_checks(attempt, case):
         found += nothing_to_sweep(attempt)
-    if not plan.allow_real_writes:
-        repeats = sweep.real_repeats(attempt, case, pairs=plan.sweep == "pairs")
-        if repeats:
-            tools = ", ".join(f"{tool} about {times:,} times" for tool, times in repeats.items())
-            found.append(_not_fired(REAL_WRITES.format(tools)))
+    declaring = [] if plan.rejudged else swept_faults(plan)
+    try:
+        # This also asks each fault where it fits, so one that is broken keeps the clean run from passing.
+        repeats = sweep.real_repeats(attempt, case, declaring, pairs=plan.sweep == "pairs")
+    except PluginError as error:
+        return [*found, _not_fired(f"it cannot be swept: {error}")]
+    if repeats and not plan.allow_real_writes:
+        tools = ", ".join(f"{tool} about {times:,} times" for tool, times in repeats.items())
+        found.append(_not_fired(REAL_WRITES.format(tools)))
     could_be_swept = plan.rejudged and sweep.sites(case, attempt.calls)
     if could_be_swept and not has_cases(run.store, run.log.run.evaluation, case.scenario.id):
         found.append(_not_fired(NEVER_SWEPT))

@@ -10,12 +10,14 @@ from ....evidence.record import RunRecord
 from ....evidence.store.evaluations import Assignment, RunId, Store, result_of
 from ....evidence.store.runlog import RunLog, read_events, run_of_trial
 from ....evidence.verdicts import RunResult, Verdict
+from ....gateway.fault_kinds import FAULTS
 from ....scenarios.formats.scenario import Case, Scenario
 from ....scenarios.sweeps import sweep
 from ....scenarios.sweeps.learned_outcome import with_outcome_of
 from ....scenarios.sweeps.sweep import Faults, Site
 from ....scenarios.users.rewordings import MARK
 from ...plan import Plan, StoredCase, load_case, store_cases
+from ...plugins import swept_faults
 from ..recorded import recorded_run, stored_events
 
 log = logging.getLogger("seatrial")
@@ -39,8 +41,8 @@ class SweptScenario:
     def failed(self) -> dict[str, bool]:
         return {name: result.verdict is Verdict.FAIL for name, (_, result) in self.derived.items()}
 
-    def untried(self, clean: Sequence[Event], *, pairs: bool) -> Iterator[Faults]:
-        sites = sweep.fitted(self.sites, RunRecord(clean, self.case.setting), self.case)
+    def untried(self, clean: Sequence[Event], declaring: Sequence[str], *, pairs: bool) -> Iterator[Faults]:
+        sites = sweep.fitted(self.sites, RunRecord(clean, self.case.setting), self.case, declaring)
         failures = (case.scenario.faults for case, result in self.derived.values() if result.verdict is Verdict.FAIL)
         shrunk = (fewer for faults in failures for fewer in sweep.smaller(faults))
         wanted = {sweep.slug(faults): faults for faults in (*sweep.derive(self.case, sites, pairs=pairs), *shrunk)}
@@ -67,13 +69,16 @@ def swept_scenarios(store: Store, evaluation: str) -> list[SweptScenario]:
 
 
 def extend_sweep(store: Store, evaluation: str, plan: Plan) -> None:
+    for name in swept_faults(plan):
+        # Any worker may be given this. One without the plug-in fails, so that Temporal gives it to another.
+        FAULTS.require(name, plan.plugins)
     assignments, expected = [], list[ModelTurn]()
     first = store.counts(evaluation).total() + 1
     for base in swept_scenarios(store, evaluation):
         if base.clean.verdict is not Verdict.PASS:
             continue
         clean = _clean_events(store, evaluation, base.clean.scenario, base.clean.trial, base.document)
-        if not (untried := list(base.untried(clean, pairs=plan.sweep == "pairs"))):
+        if not (untried := list(base.untried(clean, swept_faults(plan), pairs=plan.sweep == "pairs"))):
             continue
         scenario, seed = _learned_from(clean, store, base), plan.seed_of(base.case.scenario, base.clean.trial)
         for faults in untried:
@@ -100,7 +105,7 @@ def exported_cases(store: Store, evaluation: str, plan: Plan, case: Case) -> lis
     scenario, seed = _learned_from(events, store, base), plan.seed_of(case.scenario, clean.trial)
     ran = {row.scenario for row in store.runs(evaluation)}
     found: dict[str, Case] = {}
-    wanted = list(sweep.as_tried(case, clean.calls))
+    wanted = list(sweep.as_tried(case, clean.calls, swept_faults(plan)))
     while wanted:
         variant = sweep.variant(scenario, wanted.pop(), seed)
         if variant.id in ran and variant.id not in found:
