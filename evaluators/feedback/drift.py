@@ -11,6 +11,7 @@ from statistics import fmean
 from ...common.models import Frozen
 from ...evidence.events import Delivery
 from ...evidence.verdicts import RunResult, Verdict
+from ..release.distributions import mann_whitney
 
 FEWEST, ALPHA = 10, 0.025
 FAST_BURN, SHORT_WINDOW = 14.4, 1 / 12
@@ -49,8 +50,6 @@ class Burn(Frozen):
 
 def drift(before: Iterable[RunResult], after: Iterable[RunResult], alpha: float = ALPHA) -> Drift:
     """Mann-Whitney on each feature, with Holm's correction, so that alpha bounds a false alarm on any of them."""
-    from scipy.stats import mannwhitneyu
-
     sides = [list(_units(runs)) for runs in (before, after)]
     units = (len(sides[0]), len(sides[1]))
     if min(units) < FEWEST:
@@ -61,7 +60,7 @@ def drift(before: Iterable[RunResult], after: Iterable[RunResult], alpha: float 
         counted = feature[0] in ("tool mix", "dependencies", "inputs")
         old, new = ([unit.get(feature, 0.0) for unit in side if counted or feature in unit] for side in sides)
         if old and new and len({*old, *new}) > 1:
-            tested.append((float(mannwhitneyu(old, new).pvalue), feature, fmean(old), fmean(new)))
+            tested.append((mann_whitney(old, new), feature, fmean(old), fmean(new)))
     shifts, significant = [], True
     for rank, (p, (aspect, name), old_mean, new_mean) in enumerate(sorted(tested)):
         significant = significant and p <= alpha / (len(tested) - rank)

@@ -1,11 +1,15 @@
-"""Intervals, tests and sample sizes. SciPy and NumPy load only when needed, as they slow a command's start."""
+"""Intervals, tests and sample sizes. NumPy loads only when needed, as it slows a command's start."""
 
 import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache, partial
+from operator import itemgetter
 from statistics import NormalDist
 from typing import NamedTuple
+
+from .distributions import at_most_heads, beta_quantile, student_quantile
 
 RESAMPLES, BATCH = 4000, 100
 
@@ -28,16 +32,20 @@ def wilson(hits: float, n: float, alpha: float = 0.05) -> Interval:
 
 
 def clopper_pearson(hits: int, n: int, tail: float) -> Interval:
-    from scipy.special import betaincinv
+    return Interval(_lowest_rate(hits, n, tail), _highest_rate(hits, n, tail))
 
-    low = float(betaincinv(hits, n - hits + 1, tail)) if hits else 0.0
-    return Interval(low, float(betaincinv(hits + 1, n - hits, 1 - tail)) if hits < n else 1.0)
+
+def _lowest_rate(hits: int, n: int, tail: float) -> float:
+    return beta_quantile(tail, hits, n - hits + 1) if hits else 0.0
+
+
+def _highest_rate(hits: int, n: int, tail: float) -> float:
+    return beta_quantile(1 - tail, hits + 1, n - hits) if hits < n else 1.0
 
 
 def bootstrap(clusters: Clusters, alpha: float = 0.05) -> Interval:
     """A ratio's percentile interval over resampled scenarios, its tails set by Student's t for small samples."""
     import numpy as np
-    from scipy.special import stdtrit
 
     kinds, n = sorted(clusters), clusters.total()
     if n < 2:
@@ -50,7 +58,7 @@ def bootstrap(clusters: Clusters, alpha: float = 0.05) -> Interval:
     batches = (random.multinomial(n, shares, BATCH) @ totals for _ in range(RESAMPLES // BATCH))
     numerators, denominators = np.concatenate(list(batches)).T
     ratios = np.divide(numerators, denominators, out=np.full(RESAMPLES, math.inf), where=denominators > 0)
-    tail = NormalDist().cdf(math.sqrt(n / (n - 1)) * float(stdtrit(n - 1, alpha / 2)))
+    tail = NormalDist().cdf(math.sqrt(n / (n - 1)) * student_quantile(alpha / 2, n - 1))
     return Interval(*map(float, np.quantile(ratios, [tail, 1 - tail], method="nearest")))
 
 
@@ -93,20 +101,30 @@ def paired_interval(gains: int, losses: int, n: int, alpha: float = 0.05) -> Int
 
 def mcnemar(gains: int, losses: int) -> float:
     """The exact two-sided p-value."""
-    from scipy.special import bdtr
-
-    return min(1.0, 2 * float(bdtr(min(gains, losses), gains + losses, 0.5))) if gains + losses else 1.0
+    return min(1.0, 2 * at_most_heads(min(gains, losses), gains + losses))
 
 
 def power_of_pairs(n: int, margin: float, flips: float, alpha: float) -> float:
     """The chance that n pairs of equal agents, which differ on a share `flips` of scenarios, show non-inferiority."""
     import numpy as np
-    from scipy.special import betaincinv
 
-    gains, losses, _ = np.random.default_rng(0).multinomial(n, [flips / 2, flips / 2, 1 - flips], RESAMPLES).T
-    gained = np.where(gains > 0, betaincinv(np.maximum(gains, 1), n - gains + 1, alpha / 4), 0)
-    lost = np.where(losses < n, betaincinv(losses + 1, np.maximum(n - losses, 1), 1 - alpha / 4), 1)
-    return float(np.mean(gained - lost >= -margin))
+    draws = np.random.default_rng(0).multinomial(n, [flips / 2, flips / 2, 1 - flips], RESAMPLES)
+    gained = cache(partial(_lowest_rate, n=n, tail=alpha / 4))
+    lost = cache(partial(_highest_rate, n=n, tail=alpha / 4))
+
+    def shown(group: list[list[int]]) -> int:
+        """Counts the draws that show it. Intervals are slow, so a group's extremes settle it wherever they can."""
+        gains, losses = zip(*group, strict=True)
+        if gained(min(gains)) - lost(max(losses)) >= -margin:
+            return len(group)
+        if gained(max(gains)) - lost(min(losses)) < -margin:
+            return 0
+        wider = 0 if max(gains) - min(gains) >= max(losses) - min(losses) else 1
+        ordered = sorted(group, key=itemgetter(wider))
+        half = len(ordered) // 2
+        return shown(ordered[:half]) + shown(ordered[half:])
+
+    return shown(draws[:, :2].tolist()) / RESAMPLES
 
 
 def percentile(ordered: Sequence[float], share: float, alpha: float = 0.05) -> tuple[float, Interval]:

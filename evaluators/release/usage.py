@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...evidence.verdicts import RunResult
 from .definitions import METRICS, RATES, Percentile, Ratio
+from .distributions import student_quantile
 from .metrics import FEWEST_FOR_PERCENTILE
 from .statistics import Interval
 
@@ -64,7 +65,6 @@ def usage_ratio(name: str, units: Sequence[PairedRuns], alpha: float) -> UsageRa
     The interval is Student's, around the logarithm of the ratio, with its standard error from resampling the units.
     """
     import numpy as np
-    from scipy.special import stdtrit
 
     n = len(units)
     weights = np.vstack([np.ones(n), np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES)])
@@ -76,7 +76,7 @@ def usage_ratio(name: str, units: Sequence[PairedRuns], alpha: float) -> UsageRa
     reach = math.inf
     if n > 1 and np.isfinite(logs).all():
         error = float(np.std(logs[1:])) * math.sqrt(n / (n - 1))
-        reach = error * float(stdtrit(n - 1, 1 - alpha / 2))
+        reach = error * student_quantile(1 - alpha / 2, n - 1)
     ratio, spread = float(new[0] / old[0]), math.exp(min(reach, 700))
     return UsageRatio(float(old[0]), float(new[0]), Interval(ratio / spread, ratio * spread))
 
