@@ -17,7 +17,7 @@ Contribution = Callable[[RunResult], tuple[float, float]]
 """What one run adds to a metric's numerator and denominator."""
 
 
-class Totals(Protocol):
+class ExposureTotals(Protocol):
     """The totals of an evaluation that show which risks it put to the test."""
 
     @property
@@ -33,7 +33,7 @@ class Totals(Protocol):
 class Exposure(NamedTuple):
     """What shows that an evaluation put a risk to the test. Without it, a safety gate cannot pass."""
 
-    shown_by: Callable[[Totals], object]
+    shown_by: Callable[[ExposureTotals], object]
     otherwise: str
 
 
