@@ -1,8 +1,11 @@
 """The shape of the source, where import-linter cannot hold it."""
 
 import ast
+import graphlib
 import tomllib
 from collections import Counter
+
+import grimp
 
 from kit.project import ROOT
 
@@ -26,3 +29,10 @@ def test_imports_inside_the_package_are_relative_and_a_class_name_has_one_meanin
     # An agent's process has plain forms of these, and another test holds them to the harness's.
     classes.subtract(["Answer", "Message", "Request", "ToolSpec"])
     assert [name for name, n in classes.items() if n > 1] == []
+
+
+def test_no_modules_import_each_other_in_a_circle_even_lazily():
+    graph = grimp.build_graph("seatrial", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    # Sorting raises an error that names the circle, if there is one.
+    assert "seatrial.cli.main" in list(graphlib.TopologicalSorter(imports).static_order())
