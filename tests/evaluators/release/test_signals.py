@@ -335,3 +335,11 @@ def test_scenarios_are_compared_one_by_one_only_where_the_profile_asks(profile, 
     results = [run("a"), run("b", **SMOKE)]
     compared = compared_scenarios(Profile(**profile), sampled(results, results))
     assert [each.scenario for each in compared] == scenarios
+
+
+@pytest.mark.parametrize(("changes", "decision"), [({}, PASS), (EXPIRED, FAIL)])
+def test_a_quarantine_keeps_a_break_from_counting_until_it_expires(changes, decision):
+    evidence = scripted([run("a"), run("b", "fail")], [run("a"), run("b")])
+    gates = [{"metric": "broken_scenarios", "at_most": 0}]
+    made = decided(evidence, gates=gates, quarantine=[{"scenario": "b", **WAIVER, **changes}])
+    assert made["broken_scenarios"].decision == decision
