@@ -17,7 +17,7 @@ from ..evaluators.release.gate_evidence import GateEvidence, Runs
 from ..evaluators.release.load import LoadReport
 from ..evaluators.release.metrics import Metric
 from ..evaluators.release.overlap import Overlap
-from ..evaluators.release.scorecard import Check, Scorecard, decision_of
+from ..evaluators.release.scorecard import Blocker, Check, Scorecard, decision_of
 from ..evidence.failures import KnownFailure
 from ..evidence.store import failures
 from ..evidence.store.evaluations import Store, StoredEvaluation, result_of
@@ -26,7 +26,7 @@ from ..evidence.store.register import add_entry, entries
 from ..evidence.verdicts import Mode, Verdict
 from ..scenarios.formats.profile import Profile
 from .bans import bans_on
-from .plan import Plan, StoppingRule, plan_of, uneven_trials_of, versions_in
+from .plan import AgentVersion, Plan, StoppingRule, plan_of, uneven_trials_of, versions_in
 from .versions import overlap_of
 
 
@@ -96,6 +96,7 @@ def scorecard(store: Store, evaluation: str, profile: Profile, baseline: str | N
         does_not_show=tuple(decision.does_not_show(context)),
         retries={side.id: side.retries for side in sides if side.retries},
         unfinished=tuple(side.id for side in sides if not side.finished),
+        scope=tuple(profile.scope),
     )
 
 
@@ -154,6 +155,20 @@ def why_outdated(store: Store, card: Scorecard) -> str | None:
         if stored.finished and name in card.unfinished:
             return f"{name} has finished since"
     return None
+
+
+def blockers_since(store: Store, card: Scorecard, agent: AgentVersion) -> list[Blocker]:
+    """Returns the failures and the bans that would fail the gate now, and that its decision did not know of."""
+    known = {failure for check in card.gates for failure in check.failures}
+    found = [
+        Blocker(reason=f"the {failure.severity} {failure.title} is open", failure=failure.id)
+        for failure in blocking_failures(store, card.scope)
+        if failure.id not in known
+    ]
+    for ban in bans_on(store, card.evaluation, agent):
+        if not any(ban in check.reason for check in card.gates):
+            found.append(Blocker(reason=f"its version was banned in {ban}"))
+    return found
 
 
 def checks_so_far(store: Store, rule: StoppingRule) -> tuple[tuple[Check, ...], GateEvidence]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from ...common.formatting import plural, timestamp
+from ...common.formatting import clock_time, plural, timestamp
 from ...common.models import Frozen
 from ...evaluators.route.state import Progress, Release
 from ..rollout.stored import StoredRollout
@@ -73,7 +73,7 @@ def _in_its_rollout(route: StoredRoute, rollout: StoredRollout) -> dict[str, obj
     if state.undone and rollout.settled:
         phase = "undone"
     elif route.promotion and route.promotion.id == rollout.id and route.watched_until:
-        phase, reason = "watching", f"it is live, and is watched until {timestamp(route.watched_until)}"
+        phase, reason = "watching", f"it is live, and is watched until {clock_time(route.watched_until)}"
     elif phase == "promoted" and rollout.version_left_live != route.live:
         reason = f"it was promoted, and {route.live} has replaced it since"
     return {
@@ -96,7 +96,7 @@ def _what_it_waits_for(route: StoredRoute, release: Release) -> str:
     if progress.stopped:
         return f"its evaluation has stopped: {progress.stopped}. Mend that, and repeat the command"
     if _is_unattended(route, release):
-        return f"the command that makes its runs was last heard from at {timestamp(release.attended)}. Repeat it"
+        return f"the command that makes its runs was last heard from at {clock_time(release.attended)}. Repeat it"
     return f"it is held against {route.live}, with {plural(progress.runs_done, 'run')} made so far"
 
 

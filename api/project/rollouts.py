@@ -29,6 +29,7 @@ from ..rollout.files import in_file, in_request, load_unresolved
 from ..rollout.requests import RolloutRequest
 from ..rollout.status import RolloutStatus, StoredRollout, get_rollout, list_rollouts, rollout_status
 from ..rollout.steering import Command
+from ..route.headlines import in_view_of_their_routes
 from ..temporal import connection, workers
 from ..temporal.rollout_workflow import ensure_workflow
 from .evaluations import RemoteEvaluations
@@ -94,11 +95,12 @@ class LocalRollouts(Rollouts):
     poll = 0.3
 
     def listed(self) -> list[RolloutStatus]:
-        return list_rollouts(self.store)
+        return in_view_of_their_routes(self.store, list_rollouts(self.store))
 
     def status(self, name: str, weight: int | None = None, revision: str | None = None, page: int = 1) -> RolloutStatus:
         """The verdict is the one for a controller at this weight and revision, if those are given."""
-        return rollout_status(get_rollout(self.store, name), told=weight, revision=revision, page=page)
+        status = rollout_status(get_rollout(self.store, name), told=weight, revision=revision, page=page)
+        return in_view_of_their_routes(self.store, [status])[0]
 
     def tell_weight(self, name: str, weight: int | None, revision: str | None) -> RolloutStatus:
         return self.record_weight(name, weight, revision, by=None)

@@ -80,8 +80,8 @@ class EvaluationSummary(Frozen):
             load=evaluation.load_report,
             scorecard=evaluation.gravest_scorecard,
             outdated_gates=[
-                f"an earlier release decision no longer stands: {reason}"
-                for _, reason in evaluation.outdated_scorecards
+                *(f"an earlier release decision no longer stands: {why}" for _, why in evaluation.outdated_scorecards),
+                *(f"its gate would fail now, since {blocker.reason}" for blocker in evaluation.blocked_since),
             ],
         )
 

@@ -93,12 +93,22 @@ def list_rollouts(store: Store) -> list[RolloutStatus]:
 
 
 def find_rollouts(store: Store, words: str, only: str | None) -> Iterator[RolloutStatus]:
-    """Yields those with these words in their id or versions, the open ones first. `only` is a verdict, or `running`."""
+    """Yields those with these words in their id, versions or digests, the open ones first.
+
+    `only` is a verdict, or `running`.
+    """
     for rollout in sorted(StoredRollout.all(store), key=lambda each: each.settled):
-        known = " ".join([rollout.id, *rollout.plan.versions.values()]).casefold()
+        known = " ".join([rollout.id, *rollout.plan.versions.values(), *_digests_in(rollout)]).casefold()
         kind = rollout.state.verdict(rollout.policy) if rollout.settled else "running"
         if all(word in known for word in words.casefold().split()) and only in (None, kind):
             yield rollout_status(rollout, whole=False)
+
+
+def _digests_in(rollout: StoredRollout) -> list[str]:
+    """Returns the digests of the version that was admitted, and of those that it probes or shadows."""
+    plan = rollout.plan
+    digests = [template.plan.agent.digest for template in (*plan.probes.values(), *plan.shadow.values())]
+    return [plan.admitting.agent, *digests] if plan.admitting else digests
 
 
 def blocking_failures(rollout: StoredRollout) -> list[KnownFailure]:

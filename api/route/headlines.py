@@ -8,6 +8,8 @@ from ...activities.route.stored import StoredRoute
 from ...evaluators.route.state import AlertKind
 from ..results.tones import Tone
 from ..rollout.standing import Standing
+from ...evidence.store.evaluations import Store
+from ...evidence.store.rollout import bans
 from ..rollout.status import RolloutStatus
 
 UNWATCHED_AFTER = 600.0
@@ -59,12 +61,22 @@ def release_headline(route: StoredRoute, release: ReleaseStatus, rollout: Rollou
     return Standing(release.state, "good" if is_live else "plain")
 
 
-def in_view_of_its_route(rollout: RolloutStatus, routes: list[StoredRoute]) -> RolloutStatus:
+def in_view_of_their_routes(store: Store, rollouts: list[RolloutStatus]) -> list[RolloutStatus]:
     """A promoted rollout knows nothing of what its version has done since, such as burning its budget."""
-    route = next((each for each in routes if each.promotion and each.promotion.id == rollout.id), None)
-    if route and rollout.tone == "good" and (trouble := _of_the_live_version(route)):
-        return rollout.model_copy(update={**trouble._asdict(), "alerts": tuple(alerts_of(route))})
-    return rollout
+    if not any(rollout.state == "promoted" for rollout in rollouts):
+        return rollouts
+    routes = {route.promotion.id: route for route in StoredRoute.all(store) if route.promotion}
+    return [in_view_of(routes[each.id], each) if each.id in routes else each for each in rollouts]
+
+
+def in_view_of(route: StoredRoute, rollout: RolloutStatus) -> RolloutStatus:
+    """Gives the rollout that made the live version live that version's trouble, if that is graver than its own."""
+    if route.promotion is None or route.promotion.id != rollout.id:
+        return rollout
+    trouble = _of_the_live_version(route)
+    if trouble is None or GRAVEST_FIRST.index(trouble.tone) >= GRAVEST_FIRST.index(rollout.tone):
+        return rollout
+    return rollout.model_copy(update={**trouble._asdict(), "alerts": (*alerts_of(route), *rollout.alerts)})
 
 
 def _before_its_rollout(route: StoredRoute, release: ReleaseStatus) -> Standing:
@@ -97,6 +109,8 @@ def _of_the_live_version(route: StoredRoute) -> Standing | None:
         if kind in alerts:
             remedy = "Undo its release, or release a fix." if promotion else "Release a fix."
             return Standing(words, "bad", f"{route.live} does harm, and keeps its traffic. {remedy}")
+    if promotion and bans.in_force(route.store, route.live):
+        return Standing("banned", "bad", f"{route.live} is banned, and keeps its traffic. Undo its release.")
     if _is_unwatched(route):
         return Standing("not watched", "doubt", "Run `seatrial serve`, so that the route is watched again.")
     for kind, words in DOUBTS.items():

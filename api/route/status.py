@@ -11,7 +11,7 @@ from ...evaluators.route.state import Release
 from ...evidence.store.register import entries
 from ..results.tones import Tone
 from ..rollout.status import RolloutStatus, rollout_status
-from .headlines import alerts_of, not_taken_back, release_headline, route_headline
+from .headlines import alerts_of, in_view_of, not_taken_back, release_headline, route_headline
 
 __all__ = [
     "ListedRelease",
@@ -95,7 +95,7 @@ def route_status(route: StoredRoute, *, whole: bool = True) -> RouteStatus:
     route = route.with_all_rollouts() if whole else route
     under_way, promotion = route.under_way, route.promotion
     shown = route.rollouts if whole else filter(None, [under_way])
-    rollouts = {rollout.id: rollout_status(rollout, whole=False) for rollout in shown}
+    rollouts = {rollout.id: in_view_of(route, rollout_status(rollout, whole=False)) for rollout in shown}
     releases = route.state.releases if whole else _current_releases(route)
     in_progress = rollouts[under_way.id] if under_way else None
     return RouteStatus(
@@ -139,7 +139,7 @@ def releases_of(route: StoredRoute) -> tuple[ReleaseStatus, ...]:
 def release_report(route: StoredRoute, name: str) -> ReleaseReport:
     release = route.state.release(name)
     stored = route.rollout_of(release)
-    rollout = rollout_status(stored) if stored else None
+    rollout = in_view_of(route, rollout_status(stored)) if stored else None
     status = _listed(route, release, rollout)
     is_gated = rollout or release.ending in ("blocked", "refused")
     cards = entries(route.store, Scorecard, status.evaluation) if is_gated and status.evaluation else ()

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...activities.load.stages import load_report
 from ...activities.plan import Plan, PlanKind, plan_of, played_together, versions_in
-from ...activities.release import why_outdated
+from ...activities.release import blockers_since, why_outdated
 from ...activities.run.trials.sweep import SweptScenario, swept_scenarios
 from ...activities.versions import stored_cases
 from ...common.digests import digest
@@ -20,7 +20,7 @@ from ...evaluators.release.comparison import Comparison
 from ...evaluators.release.definitions import DEFINITIONS, METRICS
 from ...evaluators.release.load import LoadReport
 from ...evaluators.release.metrics import Metric, Tally, rate
-from ...evaluators.release.scorecard import Scorecard
+from ...evaluators.release.scorecard import Blocker, Scorecard
 from ...evidence.failures import FAILURE_TAG
 from ...evidence.findings import Code
 from ...evidence.store.evaluations import Store, StoredEvaluation, result_of
@@ -235,6 +235,13 @@ class Evaluation:
         """Each decision that no longer stands and has not been made again, with the reason."""
         reasons = [(card, why_outdated(self.store, card)) for card in self._latest_scorecards()]
         return [(card, reason) for card, reason in reasons if reason]
+
+    @property
+    def blocked_since(self) -> list[Blocker]:
+        """What would now fail the gates that it has passed."""
+        passed = [card for card in self.scorecards if card.decision is Decision.PASS]
+        found = [blocker for card in passed for blocker in blockers_since(self.store, card, self.plan.agent)]
+        return list(dict.fromkeys(found))
 
     def _latest_scorecards(self) -> list[Scorecard]:
         latest: dict[object, Scorecard] = {}

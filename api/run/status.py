@@ -8,6 +8,7 @@ from ...activities.plan import Plan, PlanKind, played_together
 from ...common.formatting import timestamp
 from ...common.inputs.declared import added_field
 from ...common.models import Frozen
+from ...evaluators.release.scorecard import Blocker
 from ...evidence.store import audit_log
 from ...evidence.store.approvals import ApprovalRequest
 from ...evidence.store.approvals import answered as answered_approvals
@@ -68,6 +69,8 @@ class EvaluationStatus(Frozen):
     """What a load test found."""
     gate: Decision | None = None
     """The gravest of the release decisions that stand on it."""
+    blocked_since: tuple[Blocker, ...] = added_field(())
+    """What would now fail a gate that it has passed."""
     headline: str = ""
     """A word or two for its state, its verdict and its gates together."""
     tone: Tone = "plain"
@@ -187,16 +190,20 @@ def _while_unfinished(status: EvaluationStatus, approvals: list[ApprovalRequest]
 
 def _with_its_result(status: EvaluationStatus, evaluation: Evaluation, of_runs: Decision) -> EvaluationStatus:
     load, card = evaluation.load_report, evaluation.gravest_scorecard
-    verdict, gate = load.verdict if load else of_runs, card.decision if card else None
-    headline, tone = _once_finished(status.state, verdict, gate, is_outdated=bool(evaluation.outdated_scorecards))
-    capacity = load.summary if load else None
-    return status.model_copy(
-        update={"verdict": verdict, "gate": gate, "capacity": capacity, "headline": headline, "tone": tone}
-    )
+    result = {
+        "verdict": load.verdict if load else of_runs,
+        "gate": card.decision if card else None,
+        "capacity": load.summary if load else None,
+        "blocked_since": tuple(evaluation.blocked_since) if card else (),
+    }
+    status = status.model_copy(update=result)
+    headline, tone = _once_finished(status, is_outdated=bool(evaluation.outdated_scorecards))
+    return status.model_copy(update={"headline": headline, "tone": tone})
 
 
-def _once_finished(state: str, verdict: Decision, gate: Decision | None, *, is_outdated: bool) -> tuple[str, Tone]:
+def _once_finished(status: EvaluationStatus, *, is_outdated: bool) -> tuple[str, Tone]:
     """Returns the headline and its tone."""
+    state, gate, verdict = status.state, status.gate, status.verdict or Decision.INCONCLUSIVE
     if gate is Decision.FAIL:
         return "blocked", "bad"
     if verdict is Decision.FAIL:
@@ -205,6 +212,8 @@ def _once_finished(state: str, verdict: Decision, gate: Decision | None, *, is_o
         return state, "doubt"
     if gate is Decision.INCONCLUSIVE:
         return "gate inconclusive", "doubt"
+    if status.blocked_since:
+        return "now blocked", "doubt"
     if is_outdated:
         return "gate outdated", "doubt"
     return verdict.value, VERDICT_TONES[verdict]

@@ -94,6 +94,8 @@ class Scorecard(RegisterEntry):
     """How often the evaluation and its baseline had been retried when it was decided, if at all."""
     unfinished: tuple[str, ...] = added_field(())
     """Those of the two that had not finished by then."""
+    scope: tuple[str, ...] = added_field(())
+    """The profile's scope, within which a P1 blocks."""
 
     @property
     def question(self) -> str:
@@ -108,6 +110,14 @@ class Scorecard(RegisterEntry):
     @property
     def provenance(self) -> str:
         return "; ".join(f"{name} was uploaded by {by}" for name, by in self.uploaded_by.items())
+
+
+class Blocker(Frozen):
+    """Something that has come up since a gate passed, and would fail it now."""
+
+    reason: str
+    failure: str | None = None
+    """Its id, if it is a failure in the registry."""
 
 
 def decision_of(checks: tuple[Check, ...]) -> Decision:

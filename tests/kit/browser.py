@@ -1,5 +1,7 @@
 """Operators at the console, each in a browser of their own."""
 
+import os
+
 DESK, PHONE = 1280, 390
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 
@@ -47,3 +49,18 @@ def reading_problems(page):
     serious = [f"{v['id']}: {v['nodes'][0]['html']}" for v in found if v["impact"] in ("serious", "critical")]
     wide = page.evaluate("document.documentElement.scrollWidth > innerWidth")
     return [*serious, *page.evaluate(BROKEN_WORDS), *(["it scrolls sideways"] if wide else [])]
+
+
+def problems_in_any_look(page, name, may_break=""):
+    """Returns the reading problems at both widths, light and dark. The words of `may_break` may be broken across lines.
+
+    With SCREENSHOTS set to a folder, it also saves a picture of each look.
+    """
+    problems = []
+    for width, scheme in ((PHONE, "dark"), (PHONE, "light"), (DESK, "dark"), (DESK, "light")):
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(color_scheme=scheme)
+        problems += [f"{name}, {width}, {scheme}: {each}" for each in reading_problems(page) if each not in may_break]
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=True)
+    return problems

@@ -37,6 +37,12 @@ def test_dates_and_totals_that_cannot_be_shown_are_refused_and_nothing_is_stored
     assert http.get("/v1/evaluations").json() == {"evaluations": []}
 
 
+def test_the_console_finds_an_evaluation_by_its_uploader(project, http):
+    uploader = upload(http, exported(project)).json()["uploaded_by"]
+    for words, is_found in ((uploader.upper(), True), ("somebody-else", False)):
+        assert ('href="/evaluations/e"' in http.get("/", params={"q": words}).text) is is_found
+
+
 def test_a_retry_that_cannot_be_read_leaves_the_earlier_upload(project, http):
     head, made, unmade = exported(project, trials=2, max_runs=1)
     before = upload(http, [head, made, unmade]).json()

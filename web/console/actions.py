@@ -17,10 +17,11 @@ from ...api.rollout.status import get_rollout
 from ...api.rollout.steering import Command
 from ...api.run.status import get_approval
 from ...common.errors import BadInput, Conflict
-from ..requesters import Operator, Pipeline, Requester, UrgentPipeline, Viewer
+from ..requesters import Operator, Pipeline, Requester, UrgentPipeline
 from .evaluation_pages import evaluation_page
 from .failure_pages import failure_page
 from .pages import Page, Pages, RefusedForm, url
+from .release_page import release_page
 from .rollout_page import rollout_page
 from .route_pages import route_page
 from .routes import pages_for, respond
@@ -104,12 +105,6 @@ def pause_rollout(name: str, requester: Pipeline, form: Sent) -> Response:
     return _steer(name, "pause", requester, form)
 
 
-@router.get("/rollouts/{name}/left-behind/{number}")
-def more_to_settle(name: str, number: int, requester: Viewer) -> Response:
-    pages = pages_for(requester)
-    return respond(pages, rollout_page(pages, get_rollout(requester.store, name), number))
-
-
 @router.post("/rollouts/{name}/settle")
 def settle_effects(name: str, requester: Operator, form: Sent) -> Response:
     def settle() -> None:
@@ -137,7 +132,13 @@ def steer_route(name: str, command: Literal["undo", "abort"], requester: UrgentP
         else:
             routes.abort(name, form.seen, reason)
 
-    return form.carry_out(requester, steer, lambda pages: route_page(pages, name), url("routes", name))
+    def page(pages: Pages) -> Page:
+        """A refused abort comes back on its own release, since the route's page may offer to abort another."""
+        if command == "abort" and form["seen"]:
+            return release_page(pages, name, form["seen"])
+        return route_page(pages, name)
+
+    return form.carry_out(requester, steer, page, url("routes", name))
 
 
 @router.post("/failures/{name}/triage")

@@ -8,7 +8,7 @@ from ...api.feedback.failures import CountedFailure, list_failures
 from ...api.home import Store
 from ...api.rollout.standing import if_unreachable
 from ...api.rollout.status import RolloutStatus, StoredRollout, find_rollouts
-from ...api.route.headlines import GRAVEST_FIRST, in_view_of_its_route
+from ...api.route.headlines import GRAVEST_FIRST, in_view_of_their_routes
 from ...api.route.status import RouteStatus, StoredRoute, route_status
 from ...api.run.status import EvaluationStatus, find_evaluations, waiting_approvals
 from .pages import LISTED_A_PAGE, Page, Pages, url
@@ -46,7 +46,7 @@ def home_page(pages: Pages, words: str = "", only: str | None = None, number: in
         approvals=approvals,
         if_unreachable=_advice_for_an_outage(store, stored_routes),
         evaluations=evaluations,
-        rollouts=[in_view_of_its_route(rollout, stored_routes) for rollout in rollouts],
+        rollouts=in_view_of_their_routes(store, rollouts),
         runs_in_words=_runs_in_words,
         words=words,
         only=only,

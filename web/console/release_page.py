@@ -61,6 +61,9 @@ def _evaluation(pages: Pages, release: ReleaseReport) -> ShownStep | None:
     if release.baseline and pages.store.has(release.baseline):
         links.append(Link(f"The runs of {release.control}", url("evaluations", release.baseline)))
         links.append(Link("Compare the two", url("compare", baseline=release.baseline, candidate=status.id)))
+    if release.rollout_status and status.verdict:
+        # What has come up since its gate belongs to the later steps.
+        return ShownStep(status.verdict.value, VERDICT_TONES[status.verdict], (sentence,), tuple(links))
     return ShownStep(status.headline, status.tone, (sentence,), tuple(links))
 
 

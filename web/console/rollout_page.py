@@ -7,6 +7,7 @@ from ...api.results.tones import Tone
 from ...api.rollout.left_behind import LINES_A_PAGE
 from ...api.rollout.standing import if_unreachable
 from ...api.rollout.status import RolloutStatus, StoredRollout, blocking_failures, rollout_status
+from ...api.route.headlines import in_view_of_their_routes
 from ...common.formatting import clock_time
 from .pages import Page, Pages, url
 from .plots import rollout_charts
@@ -30,7 +31,7 @@ class ShownFact(NamedTuple):
 
 
 def rollout_page(pages: Pages, rollout: StoredRollout, left_behind_page: int = 1) -> Page:
-    status = rollout_status(rollout, page=left_behind_page)
+    [status] = in_view_of_their_routes(pages.store, [rollout_status(rollout, page=left_behind_page)])
     content = pages.section(
         "rollout",
         rollout=rollout,

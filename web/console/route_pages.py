@@ -52,6 +52,8 @@ def offers_on(route: StoredRoute, status: RouteStatus, release: str | None = Non
         offers.append(Offer("abort", question, pending.id, pending.id))
     if route.promotion:
         question = f"Give all the traffic of {status.live} back to {status.previous}? That must still be deployed."
+        if status.candidate:
+            question += f" The rollout of {status.candidate} is aborted too."
         offers.append(Offer("undo", question, status.live, route.promotion.id))
     return offers
 

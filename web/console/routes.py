@@ -107,6 +107,11 @@ def rollout(name: TypedId, pages: Rendering) -> Response:
     return respond(pages, rollout_page(pages, get_rollout(pages.store, name)))
 
 
+@router.get("/rollouts/{name}/left-behind/{number}")
+def more_to_settle(name: TypedId, number: int, pages: Rendering) -> Response:
+    return respond(pages, rollout_page(pages, get_rollout(pages.store, name), number))
+
+
 @router.get("/routes/{name}")
 def route(name: TypedId, pages: Rendering) -> Response:
     return respond(pages, route_page(pages, name))

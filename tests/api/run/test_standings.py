@@ -57,6 +57,20 @@ def test_an_evaluation_that_a_gate_blocks_is_not_called_a_pass(project):
     assert project.cli("show", "good").startswith("Release decision: fail")
 
 
+def test_a_pass_is_not_green_while_a_later_failure_would_fail_its_gate(project):
+    project.run(project.scenario("lie", script=[DONE], tags=["refunds"]), id="bad")
+    failure = Timeline.of(project.store, "bad/1").failure
+    for name, scope in (("near", "refunds"), ("far", "shipping")):
+        evaluation = project.run(project.scenario(script=[REFUND, DONE]), id=name)
+        seatrial.gate(evaluation, project.write("gate.yaml", ALL_PASS | {"scope": [scope]}))
+    green, blocked = ("pass", "good"), ("now blocked", "doubt")
+    for severity, expected in (("P2", [green, green]), ("P1", [blocked, green]), ("P0", [blocked, blocked])):
+        triage(project.store, failure, "lead", severity, "billing", [])
+        assert [badge(project, "near"), badge(project, "far")] == expected
+    assert f'href="/failures/{failure}"' in evaluation_page(Pages(project.store), evaluation).content
+    assert "its gate would fail now, since the P0 false_success" in project.cli("show", "far")
+
+
 def test_a_retry_outdates_the_decisions_on_an_evaluation_and_against_it(project, model):
     profile = project.write("gate.yaml", ALL_PASS)
     project.run(project.scenario(), **PAID, trials=2, max_model_calls=4, id="e")

@@ -31,7 +31,7 @@ def test_two_operators_promote_one_stage_between_them_and_abort_asks_why(project
     late.click()
     assert "first advanced it" in refusal(second)
     assert second.locator("#promote-form [name=reason]").input_value() == "typed before the other went"
-    assert (flag_weight(project), second.url) == (50, f"{served.url}/rollouts/r")
+    assert (flag_weight(project), second.url) == (50, f"{served.url}/rollouts/r?project=default")
 
     abort = begin(first, "Abort", reason=" ")
     abort.click()

@@ -1,12 +1,11 @@
 """An evaluation's pages say what its gates, its runs and its spend come to, and lead to the causes."""
 
-import os
 import re
 
 import pytest
 
 import seatrial
-from kit.browser import DESK, PHONE, begin, opened, reading_problems
+from kit.browser import begin, opened, problems_in_any_look
 from kit.project import DONE, KEYED, LIVE, LOST, READ, REFUND, until
 from seatrial.api.feedback.failures import triage
 from seatrial.api.reports.timeline import Timeline
@@ -29,12 +28,7 @@ ALL_PASS = {"gates": [{"metric": "success_rate", "at_least": 1}]}
 
 def read(page, name):
     """Returns the page's text, once it has proved readable on a desk and on a phone."""
-    for width, scheme in ((PHONE, "dark"), (DESK, "light")):
-        page.set_viewport_size({"width": width, "height": 900})
-        page.emulate_media(color_scheme=scheme)
-        assert reading_problems(page) == []
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=True)
+    assert problems_in_any_look(page, name) == []
     return page.inner_text("main")
 
 

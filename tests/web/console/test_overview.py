@@ -1,12 +1,11 @@
 """Routes, releases and failures, as an operator meets them in a browser."""
 
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kit.browser import DESK, PHONE, begin, opened, reading_problems
+from kit.browser import begin, opened, problems_in_any_look, reading_problems
 from kit.identity import SECRET, IdentityProvider, console
 from kit.project import DONE, REFUND
 from kit.rollouts import flag_weight, start
@@ -26,20 +25,6 @@ def sign_in(page, token):
     page.get_by_label("Token").fill(token)
     page.get_by_role("button", name="Sign in").click()
     page.get_by_role("button", name="Sign out").wait_for()
-
-
-def problems_of(page, name, may_break=""):
-    """The words of `may_break` may be broken across lines. With SCREENSHOTS set to a folder, it also saves pictures."""
-    problems = []
-    for width, scheme in ((PHONE, "dark"), (PHONE, "light"), (DESK, "dark"), (DESK, "light")):
-        page.set_viewport_size({"width": width, "height": 900})
-        page.emulate_media(color_scheme=scheme)
-        problems += [
-            f"{name}, {width}, {scheme}: {problem}" for problem in reading_problems(page) if problem not in may_break
-        ]
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=True)
-    return problems
 
 
 def a_days_traffic(version):
@@ -74,20 +59,20 @@ def test_the_first_page_leads_to_a_route_and_its_releases_and_says_what_an_outag
     assert page.locator("main > section").first.get_attribute("id") == "routes"
     assert page.inner_text("#routes [data-name=live]") == "v2"
     assert "lapsed" in page.inner_text("#needs")
-    problems = problems_of(page, "overview")
+    problems = problems_in_any_look(page, "overview")
     page.locator("#routes").get_by_role("link", name="support").click()
     page.locator("#health polyline.live").first.wait_for(state="attached")
-    problems += problems_of(page, "route")
+    problems += problems_in_any_look(page, "route")
     page.get_by_role("link", name=release).click()
     page.locator("#watch").get_by_text("to come").wait_for()
-    problems += problems_of(page, "release")
+    problems += problems_in_any_look(page, "release")
 
     (project.path / "flags.json").rename(project.path / "kept.json")
     (project.path / "flags.json").mkdir()
     begin(page, "Abort", by="on-call", reason="complaints").click()
     page.locator("#now h2.bad", has_text="v4 still has 50% of the traffic").wait_for()
     assert "flags.json" in page.inner_text("#now strong")
-    problems += problems_of(page, "route-failing", may_break=str(project.path / "flags.json"))
+    problems += problems_in_any_look(page, "route-failing", may_break=str(project.path / "flags.json"))
     (project.path / "flags.json").rmdir()
     (project.path / "kept.json").rename(project.path / "flags.json")
     begin(page, "Abort", by="on-call", reason="the router is back").click()
@@ -100,7 +85,7 @@ def test_the_first_page_leads_to_a_route_and_its_releases_and_says_what_an_outag
         page.goto(f"{served.url}/{kind}/{LONG}")
         problems += reading_problems(page)
     page.goto(served.url)
-    problems += problems_of(page, "long-names")
+    problems += problems_in_any_look(page, "long-names")
     assert problems == []
 
     of_the_route = opened(launched, f"{served.url}/routes/support")

@@ -1,11 +1,9 @@
 """From a symptom to its cause, on pages that can be read at any width."""
 
-import os
-
 import pytest
 
 import seatrial
-from kit.browser import DESK, MARKUP, PHONE, opened, reading_problems
+from kit.browser import MARKUP, opened, problems_in_any_look
 from kit.otlp import RULES, TRACED, agent_trace, export
 from kit.project import DONE, DOWN, KEYED, LOST, READ, REFUND, until
 from kit.service import traffic
@@ -83,7 +81,6 @@ def test_a_comparison_leads_to_both_runs_from_where_they_part(project, served, l
 
 
 def test_every_page_can_be_read_at_both_widths_light_and_dark(project, operators, served, launched):
-    """With SCREENSHOTS set to a folder, it also saves a picture of each."""
     served.http.headers["Authorization"] = f"Bearer {operators[0]}"
     two_versions(project)
     gates = [{"metric": "success_rate", "at_least": 0.9}, {"metric": "success_rate", "no_worse_than_baseline_by": 0.05}]
@@ -116,16 +113,11 @@ def test_every_page_can_be_read_at_both_widths_light_and_dark(project, operators
         "rollback": "rollouts/unsafe",
         "refused": "rollouts/none",
     }
-    page, problems = opened(launched, served.url, operators[0]), {}
+    page, problems = opened(launched, served.url, operators[0]), []
     for name, path in paths.items():
         page.goto(f"{served.url}/{path}")
-        for width, scheme in ((DESK, "light"), (PHONE, "dark"), (DESK, "dark"), (PHONE, "light")):
-            page.set_viewport_size({"width": width, "height": 900})
-            page.emulate_media(color_scheme=scheme)
-            problems[name, width, scheme] = reading_problems(page)
-            if folder := os.environ.get("SCREENSHOTS"):
-                page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=True)
-    assert {where: found for where, found in problems.items() if found} == {}
+        problems += problems_in_any_look(page, name)
+    assert problems == []
     page.goto(f"{served.url}/evaluations/failover")
     assert len({point.split(",")[0] for point in page.locator("polyline.success").get_attribute("points").split()}) == 3
     page.locator("td div", has_text="such as").get_by_role("link").click()

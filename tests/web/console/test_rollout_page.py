@@ -1,10 +1,8 @@
 """A rollout's page tells a paged operator what is true, and what to do."""
 
-import os
-
 import pytest
 
-from kit.browser import DESK, PHONE, begin, opened, reading_problems
+from kit.browser import begin, opened, problems_in_any_look
 from kit.project import until
 from kit.rollouts import VIOLATION, flag_weight, look, promote, send, set_flag_weight, start, steer
 from kit.service import Served, traffic
@@ -15,14 +13,8 @@ OTHER_FLAG = {"flagd": {"file": "other.json", "flag": "agent"}}
 
 
 def check_its_looks(page, name, folder_shown):
-    """With SCREENSHOTS set to a folder, it also saves a picture of each look."""
-    for width, scheme in ((PHONE, "dark"), (DESK, "light")):
-        page.set_viewport_size({"width": width, "height": 900})
-        page.emulate_media(color_scheme=scheme)
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=True)
-        # A file's path has to be broken somewhere on a phone.
-        assert [each for each in reading_problems(page) if each not in f"{folder_shown}/flags.json/other.json"] == []
+    """A file's path has to be broken somewhere on a phone."""
+    assert problems_in_any_look(page, name, may_break=f"{folder_shown}/flags.json/other.json") == []
 
 
 def test_a_rollout_in_trouble_is_shown_as_it_is(project, launched):

@@ -7,11 +7,13 @@ import time
 import pytest
 
 from kit.project import DONE, REFUND
-from kit.rollouts import flag_weight, start
+from kit.rollouts import VIOLATION, after, flag_weight, lift, start
 from kit.routes import Route, outcome
 from kit.teams import Team, client
 from seatrial.activities.route.status import SILENT_AFTER
+from seatrial.api.project.rollouts import LocalRollouts
 from seatrial.api.route.health import route_health
+from seatrial.api.run.status import status_of
 from seatrial.gateway.routers.flagd import Flagd
 
 slow = pytest.mark.slow
@@ -73,13 +75,66 @@ def test_a_live_version_that_does_harm_is_not_green_and_its_row_says_why(project
 
 
 @slow
-def test_the_row_of_a_promoted_rollout_is_not_green_while_its_version_burns_the_budget(project, versions):
+def test_a_promoted_rollout_is_not_green_while_its_version_burns_the_budget(project, versions):
     route = Route(project, versions)
-    route.release("v2", control="v1")
+    release = route.release("v2", control="v1").id
     route.send(*(outcome("v2", success=False) for _ in range(100)))
     route.look()
     rows = re.search(r'id="rollouts".*?</section>', client(project).get("/").text, re.DOTALL)[0]
     assert (badges(rows), "the error budget is burning" in rows) == ({"burning its budget": "bad"}, True)
+    page = client(project).get(f"/rollouts/{release}").text
+    assert badges(re.search("<h1>.*?</h1>", page)[0]) == {"burning its budget": "bad"}
+    assert ("the error budget is burning" in page, "Undo its release" in page) == (True, True)
+    rollouts = LocalRollouts(project.store, "operator")
+    in_json = [rollouts.status(release), *rollouts.listed(), *route.status.rollouts]
+    assert [each.tone for each in in_json] == ["bad"] * 3
+
+
+@slow
+def test_a_ban_from_elsewhere_shows_on_the_route_and_on_the_evaluation_that_admitted_the_version(project, versions):
+    route = Route(project, versions)
+    release = route.release("v2", control="v1")
+    elsewhere = start(project, router={"ofrep": {"flag": "other"}})
+    after(elsewhere, [VIOLATION])
+    assert (route.status.headline, route.status.tone) == ("banned", "bad")
+    assert "Undo its release" in route.status.needs_a_person
+    assert status_of(project.store, release.evaluation).headline == "now blocked"
+    assert steps_of(client(project), release.id) == ["pass", "pass", "promoted", "banned"]
+    lift(project)
+    assert (route.status.tone, status_of(project.store, release.evaluation).tone) == ("good", "good")
+
+
+@slow
+def test_a_refused_abort_does_not_come_back_as_the_abort_of_another_release(project, versions):
+    route, http = Route(project, versions), client(project)
+    route.begin("v2", "v1")
+    waiting = route.submit("v3")
+    page = http.post("/routes/support/abort", data={"form": "abort", "seen": waiting, "reason": " "}).text
+    assert re.findall(r"Stop the release of (\w+)", page) == ["v3"]
+
+    route.routes.abort("support", waiting, "somebody else was first")
+    page = http.post("/routes/support/abort", data={"form": "abort", "seen": waiting, "reason": "not now"}).text
+    assert (f"{waiting} has ended" in page, "Stop the release of" in page) == (True, False)
+
+
+@slow
+def test_undo_says_that_it_also_aborts_the_next_candidate(project, versions):
+    route, http = Route(project, versions), client(project)
+    route.release("v2", control="v1")
+    assert "is aborted too" not in http.get("/routes/support").text
+    route.begin("v3")
+    assert "The rollout of v3 is aborted too." in http.get("/routes/support").text
+    http.post("/routes/support/undo", data={"seen": "v2", "reason": "complaints"})
+    assert route.status.summary == "v1 is live"
+
+
+@slow
+def test_a_rollout_is_found_by_the_digest_of_its_candidate(project, versions):
+    release = Route(project, versions).begin("v2", "v1")
+    start(project, router={"ofrep": {"flag": "other"}})
+    page = client(project).get("/", params={"q": release.agent_version[:12]}).text
+    rows = re.search(r'id="rollouts".*?</section>', page, re.DOTALL)[0]
+    assert re.findall(r'href="/rollouts/([^"]*)', rows) == [release.id]
 
 
 @slow
