@@ -58,17 +58,18 @@ def list_failures(store: Store) -> list[CountedFailure]:
     blockers = {each.id for each in blocking([each for each, _ in counted], (), now)}
     found = []
     for failure, count in counted:
+        blocks = failure.id in blockers
         headline, tone = _headline(failure, now)
         found.append(
             CountedFailure(
                 **dict(failure),
                 count=count,
                 in_production=failure.id in live,
-                blocks_releases=failure.id in blockers,
+                blocks_releases=blocks,
                 lapsed=has_lapsed(failure, now),
                 headline=headline,
-                tone=tone,
-                needs_a_person=_needs_a_person(failure, now),
+                tone="bad" if blocks else tone,
+                needs_a_person=_needs_a_person(failure, now, blocks=blocks),
             )
         )
     return sorted(found, key=lambda each: (not each.blocks_releases, not is_open(each, now), not each.in_production))
@@ -82,11 +83,13 @@ def _headline(failure: KnownFailure, now: float) -> tuple[str, Tone]:
     return failure.state.replace("_", " "), TONES.get(failure.state, "plain")
 
 
-def _needs_a_person(failure: KnownFailure, now: float) -> str | None:
+def _needs_a_person(failure: KnownFailure, now: float, *, blocks: bool) -> str | None:
     if failure.proposal:
         return f"{failure.proposal.by} proposed to {failure.proposal.what}. Somebody else must approve or decline."
     if has_lapsed(failure, now):
         return "Its won't-fix has lapsed. Take it up, or set it aside again."
+    if blocks:
+        return f"This {failure.severity} blocks releases. Fix it, or set it aside."
     return None
 
 

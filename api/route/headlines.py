@@ -6,10 +6,10 @@ from typing import Literal
 from ...activities.route.status import ReleaseStatus, is_stalled
 from ...activities.route.stored import StoredRoute
 from ...evaluators.route.state import AlertKind
-from ..results.tones import Tone
-from ..rollout.standing import Standing
 from ...evidence.store.evaluations import Store
 from ...evidence.store.rollout import bans
+from ..results.tones import Tone
+from ..rollout.standing import Standing
 from ..rollout.status import RolloutStatus
 
 UNWATCHED_AFTER = 600.0

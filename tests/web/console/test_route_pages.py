@@ -11,9 +11,11 @@ from kit.rollouts import VIOLATION, after, flag_weight, lift, start
 from kit.routes import Route, outcome
 from kit.teams import Team, client
 from seatrial.activities.route.status import SILENT_AFTER
+from seatrial.api.feedback.failures import triage
 from seatrial.api.project.rollouts import LocalRollouts
 from seatrial.api.route.health import route_health
 from seatrial.api.run.status import status_of
+from seatrial.evidence.store import failures
 from seatrial.gateway.routers.flagd import Flagd
 
 slow = pytest.mark.slow
@@ -163,6 +165,16 @@ def test_what_the_router_has_not_followed_is_red_and_can_be_asked_for_again(
 
     press()
     assert (route.status.summary, flag_weight(project)) == ("v2 is live", 0)
+
+
+def test_the_first_page_shows_a_failure_that_blocks_releases(project):
+    project.play(DONE)
+    [(failure, _)], http = failures.listed(project.store), client(project)
+    triage(project.store, failure.id, "lead", "P2", "billing", [])
+    assert 'id="needs"' not in http.get("/").text
+    triage(project.store, failure.id, "lead", "P0", "billing", [])
+    needs = re.search(r'id="needs".*?</section>', http.get("/").text, re.DOTALL)[0]
+    assert (badges(needs), "This P0 blocks releases" in needs) == ({"triaged": "bad"}, True)
 
 
 def test_a_release_whose_command_has_gone_needs_a_person(project, versions):
