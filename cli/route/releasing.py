@@ -11,6 +11,14 @@ from ..terminal import INTERRUPTED, err, exit_code, say, text, users_prints_asid
 from .report import show_release
 
 
+def progress_line(status: ReleaseStatus) -> str:
+    """A pipeline's log has no spinner, so a release that waits says here what it waits for."""
+    if status.state == "waiting":
+        return f"{status.id}: {status.reason}"
+    weight = f" at {status.weight}%" if status.weight else ""
+    return f"{status.id}: {status.state.replace('_', ' ')}{weight}"
+
+
 def see_through(command: ReleaseCommand, markdown: Path | None, *, as_json: bool) -> int:
     told: tuple[str, int] | None = None
     spinner = err.status("")
@@ -19,8 +27,7 @@ def see_through(command: ReleaseCommand, markdown: Path | None, *, as_json: bool
         nonlocal told
         if status.decision == "pending" and told != (status.state, status.weight):
             told = (status.state, status.weight)
-            weight = f" at {status.weight}%" if status.weight else ""
-            say(f"{status.id}: {status.state.replace('_', ' ')}{weight}", style="dim", to=err)
+            say(progress_line(status), style="dim", to=err)
         spinner.update(text(status.reason))
 
     try:

@@ -12,6 +12,7 @@ from seatrial.activities.route import status as statuses
 from seatrial.api.formats import check
 from seatrial.api.reports.markdown import release_markdown
 from seatrial.api.run.prune import prune
+from seatrial.cli.route.releasing import progress_line
 from seatrial.common.errors import BadInput, Conflict, NeedsOperator
 from seatrial.evidence.store import retention, tables
 from seatrial.scenarios.formats.production.projects import DeployedVersions
@@ -47,6 +48,8 @@ def test_a_release_waits_for_the_one_under_way_and_a_newer_one_takes_its_place(r
     first = route.begin("v2", control="v1")
     waiting = route.begin("v3")
     assert (waiting.state, waiting.reason) == ("waiting", f"it waits for {first.id} to end")
+    assert progress_line(first) == f"{first.id}: canary at 50%"
+    assert progress_line(waiting) == f"{waiting.id}: it waits for {first.id} to end"
     newest = route.begin("v4")
     assert route.states() == {"v2": "canary", "v3": "superseded", "v4": "waiting"}
     assert route.versions.played.keys() == {"v1", "v2"}
