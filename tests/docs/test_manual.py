@@ -13,6 +13,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 LEFT_OUT = "…"
 VARIES = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d|\b\d+(\.\d+)?[smh]( \d+[sm])?\b"
 """Times and durations."""
+ADVICE = "After an error, look before you book again."
 
 
 def lines_of(text):
@@ -23,6 +24,14 @@ def shows(quoted, output):
     """Whether these are all the lines of an output, but for those that a line with only an ellipsis stands for."""
     pattern = "".join(r"(.*\n)*" if line == LEFT_OUT else re.escape(line) + r"\n" for line in lines_of(quoted))
     return bool(re.fullmatch(pattern, "".join(f"{line}\n" for line in lines_of(output))))
+
+
+def set_up_the_gym(project, model, monkeypatch):
+    """Its model retries blindly, until the editor has added the README's advice to the agent's prompt."""
+    gym.set_up(project.path)
+    model.think = lambda messages: gym.careful(messages) if ADVICE in messages[0].text else gym.blind(messages)
+    project.write("edit.sed", f's/f"It is /f"{ADVICE} It is /\n')
+    monkeypatch.setenv("EDITOR", "sed -i.old -f edit.sed")
 
 
 def test_a_part_of_a_line_is_not_taken_for_the_output():
@@ -39,8 +48,7 @@ def test_a_pages_commands_do_what_it_says(project, page, monkeypatch, request):
     monkeypatch.delenv("COLUMNS", raising=False)
     text = page.read_text().replace("8400", str(free_port()))
     if "$ seatrial init --from-agent" in text:
-        gym.set_up(project.path)
-        request.getfixturevalue("model").think = gym.blind
+        set_up_the_gym(project, request.getfixturevalue("model"), monkeypatch)
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if named := re.match(r"# (\S+\.\w+)\n", block):
             project.write(named[1], block)
