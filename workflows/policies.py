@@ -8,6 +8,7 @@ from temporalio.common import RetryPolicy
 LIVENESS_TIMEOUT = timedelta(seconds=20)
 """How long a worker may be silent in an activity or a workflow task, before Temporal gives that to another."""
 STICKY_QUEUE_TIMEOUT = timedelta(seconds=5)
+RUN_ATTEMPTS = 1000
 
 
 class ActivityOptions(TypedDict):
@@ -27,7 +28,7 @@ def _options(attempts: int, *, longest: timedelta = timedelta(days=7), rest: flo
 
 def work_on(queue: str | None) -> ActivityOptions:
     """For a run or a load stage. Each kill takes one attempt, and a run must move on soon after the hundredth."""
-    return {**_options(attempts=1000, rest=2), "task_queue": queue}
+    return {**_options(attempts=RUN_ATTEMPTS, rest=2), "task_queue": queue}
 
 
 BOOKKEEPING = _options(attempts=130)

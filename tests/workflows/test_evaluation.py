@@ -102,7 +102,7 @@ def test_a_run_that_the_harness_cannot_make_becomes_an_error_after_bounded_retri
         raise OSError("the disk is full")
 
     monkeypatch.setattr(RunExecution, "play", broken)
-    monkeypatch.setattr(policies.WORK["retry_policy"], "maximum_attempts", 2)
+    monkeypatch.setattr(policies, "RUN_ATTEMPTS", 2)
     asyncio.run(running.run_evaluation(project.store, "e"))
     [run] = Evaluation(project.store, "e").runs()
     assert (len(tries), run.verdict, codes(run)) == (2, "error", {"harness_error"})
