@@ -14,7 +14,7 @@ from seatrial.api.temporal import connection
 from seatrial.evidence.store import approvals
 from seatrial.evidence.store.evaluations import RunId
 from seatrial.scenarios.formats.config import Config, Options
-from seatrial.workflows import evaluation, policies
+from seatrial.workflows import history, policies
 
 
 def planned(project, path, **options):
@@ -40,7 +40,7 @@ def test_history_stays_bounded_and_a_pause_survives_continue_as_new(project, mon
     stored = planned(project, project.scenario(script=[REFUND, DONE]), trials=30, concurrency=2)
     store = project.store
     monkeypatch.setattr(runner, "BATCH", 5)
-    monkeypatch.setattr(evaluation, "LONG_HISTORY", 10)
+    monkeypatch.setattr(history, "LONG_HISTORY", 10)
     close = RunExecution.close
 
     async def pausing(run):
