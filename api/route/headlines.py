@@ -37,7 +37,7 @@ def not_taken_back(route: StoredRoute) -> Literal["undo", "abort"] | None:
 def route_headline(route: StoredRoute, under_way: RolloutStatus | None) -> Standing:
     """The gravest of all that goes on in a route gives the words, and each part adds what it needs."""
     parts = [_of_the_candidate(route, under_way)] if under_way else []
-    parts.append(_of_the_live_version(route) or Standing("no alerts", "good"))
+    parts.append(_of_the_live_version(route) or _with_no_trouble(route))
     if evaluating := route.state.evaluating:
         stalled = is_stalled(route, evaluating)
         parts.append(_stalled(evaluating.candidate) if stalled else Standing("evaluating", "active"))
@@ -85,6 +85,12 @@ def _before_its_rollout(route: StoredRoute, release: ReleaseStatus) -> Standing:
     if release.state == "blocked" and release.decision == "inconclusive":
         return Standing("blocked", "doubt")
     return Standing(release.state.replace("_", " "), TONES_BEFORE_A_ROLLOUT.get(release.state, "active"))
+
+
+def _with_no_trouble(route: StoredRoute) -> Standing:
+    """A route that has heard nothing from production is not known to be well."""
+    has_evidence = route.row.batches or any(rollout.batches for rollout in route.rollouts)
+    return Standing("no alerts", "good") if has_evidence else Standing("no outcomes", "plain")
 
 
 def _stalled(candidate: str) -> Standing:

@@ -114,7 +114,7 @@ class Options(Declared):
     concurrency: int | None = Field(None, ge=1, le=1000)
     """How many runs are made at once. By default 32 scripted ones, or 8 others."""
     seed: int = 0
-    """Decides the faults' chances, the order and the bundled agents' slips."""
+    """Decides the faults' chances, the order and the bundled agents' mistakes."""
     tags: Many[str] = ()
     """Only the scenarios with one of these tags or ids, which can hold `*` and `?`."""
     exclude: Many[str] = added_field(())

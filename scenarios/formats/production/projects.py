@@ -17,7 +17,7 @@ from .guards import Guard
 PROJECT_NAME = r"[a-z0-9][a-z0-9_-]{0,39}"
 NAME = re.compile(r"[\w.-]+")
 """A name, as opposed to a webhook's address or a `${VARIABLE}` that holds one."""
-STAND_INS: dict[str, Any] = {
+PLACEHOLDERS: dict[str, Any] = {
     "routers": {"ofrep": {"flag": "unknown"}},
     "guards": {"prometheus": "unknown", "query": "unknown", "at_most": 0},
     "webhooks": {"url": "unknown"},
@@ -70,11 +70,11 @@ class ProjectConfig(Declared):
 
     def definitions(self, folder: Path) -> dict[str, dict[str, Any]]:
         """Returns each router, guard and webhook as a rollout's file would spell it out, with paths from `folder`."""
-        found = self.model_dump(mode="json", by_alias=True, exclude_unset=True, include=set(STAND_INS))
+        found = self.model_dump(mode="json", by_alias=True, exclude_unset=True, include=set(PLACEHOLDERS))
         for router in (router for choice in found.get("routers", {}).values() for router in choice.values()):
             if isinstance(router, dict) and "file" in router:
                 router["file"] = str(folder / router["file"])
-        return {kind: found.get(kind, {}) for kind in STAND_INS}
+        return {kind: found.get(kind, {}) for kind in PLACEHOLDERS}
 
 
 PersonsRole = Literal["viewer", "pipeline", "operator"]
@@ -125,7 +125,7 @@ class RolloutPart(NamedTuple):
     @property
     def placeholder(self) -> Any:
         """A definition with which the rest of the file can be checked, away from the service."""
-        return STAND_INS[self.kind] | ({"name": self.name} if self.kind == "guards" else {})
+        return PLACEHOLDERS[self.kind] | ({"name": self.name} if self.kind == "guards" else {})
 
 
 def parts_of(written: Mapping[str, Any]) -> Iterator[RolloutPart]:

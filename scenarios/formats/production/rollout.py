@@ -198,7 +198,7 @@ class RolloutSettings(Declared):
     on_timeout: Literal["roll_back", "hold"] = "roll_back"
     """What happens after that."""
     unweighed_timeout: Period = added_field(900.0)
-    """How long the evidence may go unweighed, as when Temporal is down, before the candidate is rolled back."""
+    """How long it may go unevaluated, as when Temporal is down, before the candidate is rolled back."""
     budgets: Budgets = added_field(Budgets())
     """What the candidate may cost, and how slow it may be."""
     expected_traffic: str | None = None

@@ -227,3 +227,10 @@ def test_every_form_of_a_token_session_names_its_project(project):
     addresses = re.findall(r'action="(/rollouts[^"]*)', http.get("/rollouts/r").text)
     http.post("/login", data={"token": second.tokens["operator"]})
     assert {http.post(address, data={"reason": "r"}).status_code for address in addresses} == {403}
+
+
+@slow
+def test_a_route_that_has_had_no_outcome_is_not_green(project, versions):
+    route = Route(project, versions)
+    route.routes.abort("support", route.submit("v2", "v1"), "not now")
+    assert (route.status.headline, route.status.tone) == ("no outcomes", "plain")
