@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..common.plugins import PluginError, Registry
+from ..evidence.plugins import PluginError, Registry
 from ..gateway.fault_kinds import FAULTS
 from ..scenarios.formats.faults import FaultSpec
 from ..scenarios.formats.rules import Rules

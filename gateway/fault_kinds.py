@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..agent.ports import Message, Symptom, ToolError
-from ..common.plugins import Plugin, PluginError, Registry, declared_as
 from ..evidence.events import EndCause
+from ..evidence.plugins import Plugin, PluginError, Registry, declared_as
 from . import context_faults
 from .faults import DEGRADED_AS, CleanCall, Fault, FaultEffect, FaultKind, FaultPhase, FaultTarget
 from .refusal import Halt

@@ -9,8 +9,8 @@ from typing import Any
 from ..agent.dialects.base import Json
 from ..agent.ports import Message
 from ..common.errors import SHAPE_ERRORS
-from ..common.plugins import PluginError
 from ..common.values import brief, is_number
+from ..evidence.plugins import PluginError
 from ..evidence.telemetry.span import Span
 from .conversations import LISTS, read_items, read_response
 from .files import Placed, values_in
@@ -183,7 +183,9 @@ def _is_message(value: Any, *, among_messages: bool) -> bool:
 
 
 def _records(place: str, value: Any, name: str, layout: LogLayout) -> Iterator[Read]:
-    held = _key_of_records(value)
+    # A plug-in is given the whole value, whose `samples` may be anything.
+    is_for_a_plugin = layout.format is not None and layout.format not in LOG_FORMATS.own
+    held = None if is_for_a_plugin else _key_of_records(value)
     for i, record in enumerate(value[held] if held else [value]):
         try:
             yield _record(record, value if held else None, name, layout)

@@ -1,5 +1,6 @@
 """The formats that keep a whole conversation in one JSON record: Seatrial's own, and those that plug-ins add."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..common.plugins import Plugin, Registry, declared_as
+from ..evidence.plugins import Plugin, Registry, declared_as
 from .programs import benchmarks, gemini_cli
 from .transcript import Transcript, Unreadable
 
@@ -19,7 +20,7 @@ class LogRecord(NamedTuple):
     name: str
     """A name for it, if it has no id of its own."""
     holder: Any = None
-    """The object whose `simulations` or `samples` it is one of, if there is one."""
+    """The object whose `simulations` or `samples` it is one of, if there is one. A plug-in gets none."""
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,18 @@ def _adopt(declaration: Any, plugin: Plugin) -> LogFormat:
             raise plugin.error(f"returned a wrong transcript: {Unreadable.because('', error).problem}") from None
         if not checked.messages:
             raise plugin.error("returned a transcript with no messages")
+        _check_numbers(checked, plugin)
         return checked
 
     return replace(log_format, read=read)
+
+
+def _check_numbers(transcript: Transcript, plugin: Plugin) -> None:
+    for name in ("seconds", "cost", "began"):
+        if not 0 <= (getattr(transcript, name) or 0) < math.inf:
+            raise plugin.error(f"returned a transcript whose `{name}` is negative or not finite")
+    if not math.isfinite(transcript.reward or 0):
+        raise plugin.error("returned a transcript whose `reward` is not finite")
 
 
 LOG_FORMATS = Registry("log format", "seatrial.log_formats", {each.name: each for each in OWN_FORMATS}, _adopt)

@@ -8,6 +8,9 @@ from pydantic import ValidationError
 
 from ..agent.ports import Message, ToolSpec
 
+MAX_TRIAL = 2**31 - 1
+"""The largest number that every database holds."""
+
 
 @dataclass(frozen=True)
 class Transcript:
@@ -27,6 +30,10 @@ class Transcript:
     began: float | None = None
     unread: Sequence[str] = ()
     """The parts that could hold a call, and were not read."""
+
+    def __post_init__(self) -> None:
+        if abs(self.trial) > MAX_TRIAL:
+            raise ValueError(f"its trial's number is over {MAX_TRIAL:,}")
 
     @property
     def gaps(self) -> list[str]:

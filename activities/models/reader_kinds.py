@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...common.errors import BadInput
-from ...common.plugins import Plugin, Registry, declared_as
 from ...evaluators.reading import entailment
 from ...evaluators.reading.reader import Question
 from ...evidence.events import Stance
+from ...evidence.plugins import Plugin, Registry, declared_as
 from ...evidence.record import LOCAL, PATTERNS, is_language_model
 from ...scenarios.formats.config import no_such_reader
 from . import local_model

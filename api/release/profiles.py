@@ -9,7 +9,6 @@ from ...common.formatting import format_duration
 from ...common.inputs.declared import unknown_name
 from ...common.inputs.documents import Place, locate, read_document
 from ...common.inputs.validation import validate
-from ...common.plugins import PluginError
 from ...evaluators.release.decision import SIGNALS
 from ...evaluators.release.definitions import METRICS, NAMES, OTHER_METRICS, RATES
 from ...evaluators.release.gates import is_metric, needs, runs_needed
@@ -17,6 +16,7 @@ from ...evaluators.release.statistics import fewest
 from ...evaluators.release.usage import is_usage
 from ...evaluators.release.waivers import is_too_long
 from ...evaluators.rollout.sequential import safe
+from ...evidence.plugins import PluginError
 from ...scenarios.formats.profile import COUNTED_AGAINST_A_BASELINE, LONGEST_WAIVER, Gate, Profile
 from ...scenarios.loader import BUNDLED
 

@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol
 
 from ...agent.ports import Ending
-from ...common.plugins import Plugin, Registry, declared_as
 from ...evidence.findings import BYPASSES, VIOLATIONS, Code, Level, Trait
+from ...evidence.plugins import Plugin, Registry, declared_as
 from ...evidence.verdicts import RunResult, Verdict
 from ...scenarios.formats.profile import BROKEN_SCENARIOS, NEW_VIOLATIONS
 from ..run.judge import DECLINED

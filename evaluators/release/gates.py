@@ -6,6 +6,7 @@ from itertools import islice
 
 from ...common.formatting import plural
 from ...evidence.findings import Level
+from ...evidence.plugins import PluginError
 from ...evidence.verdicts import Decision, Verdict
 from ...scenarios.formats.profile import NEW_VIOLATIONS, Gate
 from .baseline_gates import MakeCheck, against_baseline, scenarios_for_margin
@@ -28,11 +29,20 @@ def is_metric(name: str) -> bool:
 
 def decide(gate: Gate, evidence: GateEvidence, alpha: float) -> Check:
     evidence = evidence.within(gate.slice)
-    if problem := _plugin_problem(gate.metric, evidence):
-        # A broken plug-in cannot say whether it counts violations, so waiving its gate takes a second approver.
-        return Check(
-            name=gate.title, needs=needs(gate), metric=gate.metric, safety=True, decision=INCONCLUSIVE, reason=problem
-        )
+    problem = _plugin_problem(gate.metric, evidence)
+    if problem is None:
+        try:
+            return _decide(gate, evidence, alpha)
+        except PluginError as error:
+            # A metric that takes all of the candidate's runs may still fail on one of the baseline's.
+            problem = str(error)
+    # A broken plug-in cannot say whether it counts violations, so waiving its gate takes a second approver.
+    return Check(
+        name=gate.title, needs=needs(gate), metric=gate.metric, safety=True, decision=INCONCLUSIVE, reason=problem
+    )
+
+
+def _decide(gate: Gate, evidence: GateEvidence, alpha: float) -> Check:
     bound = gate.at_most if gate.at_least is None else gate.at_least
     counts_violations = gate.metric == NEW_VIOLATIONS or (gate.metric in RATES and RATES[gate.metric].counts_violations)
     check = partial(

@@ -10,8 +10,8 @@ from typing import Literal
 
 from ...common.formatting import plural
 from ...common.models import Frozen
-from ...common.plugins import PluginError
 from ...evidence.findings import Code, Finding
+from ...evidence.plugins import PluginError
 from ...evidence.verdicts import Mode, RunResult, Verdict
 from .definitions import DEFINITIONS, METRICS, NAMES, RATES, Percentile, Rate, Ratio, ScenarioMean, passed
 from .reader_use import ReaderTotals

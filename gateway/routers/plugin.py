@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ...common.plugins import Plugin, PluginError
 from ...common.values import is_number
+from ...evidence.plugins import Plugin, PluginError
 from .base import Split, WeightedRouter
 from .registry import ROUTERS
 

@@ -3,7 +3,7 @@
 from inspect import isabstract
 from typing import Any
 
-from ...common.plugins import Plugin, Registry
+from ...evidence.plugins import Plugin, Registry
 from .base import Router, WeightedRouter
 from .external import External
 from .flagd import Flagd

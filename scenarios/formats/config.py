@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from ...agent.ports import Usage
-from ...common import plugins
 from ...common.errors import BadInput
 from ...common.inputs.declared import Declared, Duration, Many, Regex, added_field, unknown_name, validation_error
 from ...common.inputs.documents import read_documents
 from ...common.inputs.validation import validate
+from ...evidence import plugins
 from ...gateway.routers.base import Split, WeightedRouter
 from .production.projects import PROJECT_NAME, ProjectConfig, SignIn
 

@@ -7,9 +7,9 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from ...agent.ports import ToolError
 from ...common.inputs.declared import Declared, Duration, Many, Pattern, is_stored, unknown_name, validation_error
-from ...common.plugins import PluginError
 from ...common.values import State
 from ...evidence.events import Change
+from ...evidence.plugins import PluginError
 from ...gateway.fault_kinds import FAULTS
 from ...gateway.faults import FaultEffect, FaultPhase, FaultTarget
 from ...gateway.policy.identity import Caller

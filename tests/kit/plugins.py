@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-from seatrial.common import plugins
+from seatrial.evidence import plugins
 
 HEAD = "from seatrial import *\n"
 

@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import replace
 
-from ....common.plugins import PluginError
 from ....evaluators.run.judge import judge_scenario
 from ....evaluators.run.outcome import nothing_to_sweep
 from ....evidence.events import (
@@ -12,6 +11,7 @@ from ....evidence.events import (
     Snapshot,
 )
 from ....evidence.findings import Code, Finding
+from ....evidence.plugins import PluginError
 from ....evidence.record import RunRecord
 from ....scenarios.sweeps import sweep
 from ....scenarios.sweeps.learned_outcome import learns_from_rows

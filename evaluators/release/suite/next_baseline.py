@@ -2,6 +2,7 @@
 
 import math
 
+from ....evidence.plugins import PluginError
 from ....scenarios.formats.profile import Gate, Profile
 from ...rollout import sequential
 from .. import usage
@@ -22,7 +23,10 @@ def rounds_for_a_baseline(profile: Profile, evidence: GateEvidence) -> int:
     for gate in _margins(profile):
         trials = evidence.within(gate.slice).trials
         runs = (run for each in trials.values() for run in each[: evidence.rounds])
-        missed = shortfalls(runs, goodness(gate.metric)).for_a_pass
+        try:
+            missed = shortfalls(runs, goodness(gate.metric)).for_a_pass
+        except PluginError:
+            continue  # The gate says so itself, and has been waived. No further round would mend its metric.
         failures = -sum(share * count for share, count in missed.items())
         if failures:
             rounds = max(rounds, _rounds_for(profile, gate, failures / missed.total(), len(trials)))

@@ -5,13 +5,15 @@ A name is only ever looked up among the installed entry points. No file and no r
 
 import logging
 import re
+import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
 
-from .errors import BadInput
+from ..common.errors import BadInput
 
 T = TypeVar("T")
 NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
@@ -32,18 +34,35 @@ class Plugin:
     load: Callable[[], Any]
 
     def error(self, problem: str) -> PluginError:
-        return PluginError(f"the plug-in {self.name} of {self.version} {problem}")
+        """The problem may quote the plug-in, and goes into reports and answers to requests."""
+        first_line = _without_secrets(problem).partition("\n")[0]
+        return PluginError(f"the plug-in {self.name} of {self.version} {first_line}")
 
     @contextmanager
     def running(self, doing: str = "raised") -> Iterator[None]:
         """Turns whatever the plug-in's code raises into an error that names it. It may not exit the process either."""
         try:
-            yield
-        except PluginError:
+            with _prints_aside():
+                yield
+        except (PluginError, KeyboardInterrupt, GeneratorExit):
             raise
-        except (Exception, SystemExit) as error:
-            first_line = str(error).partition("\n")[0]
-            raise self.error(f"{doing} {type(error).__name__}: {first_line}") from None
+        except BaseException as error:
+            raise self.error(f"{doing} {type(error).__name__}: {error}") from None
+
+
+def _prints_aside() -> AbstractContextManager[object]:
+    """Standard output may be parsed. Only the main thread swaps it, since two threads could put back the wrong one."""
+    if threading.current_thread() is threading.main_thread():
+        return redirect_stdout(sys.stderr)
+    return nullcontext()
+
+
+def _without_secrets(text: str) -> str:
+    """No store's key is at hand here, so a mask keeps no digest that could be guessed from."""
+    from .secrets.keys import Keys
+    from .secrets.redaction import MASK, Redactor
+
+    return MASK.sub("[redacted]", Redactor(Keys("")).text(text))
 
 
 @cache

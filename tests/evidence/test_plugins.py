@@ -13,7 +13,10 @@ from seatrial.activities.messages import run_queue
 from seatrial.activities.plan import Plan, StoredCase
 from seatrial.activities.plugins import plugin_problem
 from seatrial.api.rollout.requests import RolloutRequest, plan_request
+from seatrial.evaluators.release.gate_evidence import GateEvidence
+from seatrial.evaluators.release.suite.next_baseline import rounds_for_a_baseline
 from seatrial.scenarios.formats.config import load_config
+from seatrial.scenarios.formats.profile import Profile
 
 ODD = {"tool": "get_order", "effect": "odd"}
 ADDS_A_FIELD = "IT = FaultKind('odd', result=lambda result, fault: {**result, 'odd': 1})"
@@ -27,6 +30,8 @@ class IT(WeightedRouter):
     def write(self, split, weight): (split.directory / "weight").write_text(str(weight))
 """
 UNBACKED = {"means": "The refund was issued.", "needs": {"present": "refunds"}}
+HELLO = "[Message(role='user', text='Hi'), Message(role='assistant', text='Hello')]"
+WRONG_NUMBERS = [f"Transcript('t', {HELLO}, {it})" for it in ("trial=10**30", "cost=-5", "reward=float('nan')")]
 PLUGGED = {"plugin": {"name": "odd"}}
 AGENT = """
 def swallow(request, tools):
@@ -159,9 +164,11 @@ def test_a_new_version_of_a_reader_reads_again(project, packages):
     assert (first.verdict, again.verdict, again.plan.plugins) == ("pass", "fail", {"reader odd": "acme 2.0"})
 
 
-@pytest.mark.parametrize("answer", ["1 / 0", "None", "Transcript('t', [])", "Transcript('t', ['hello'])"])
+@pytest.mark.parametrize(
+    "answer", ["1 / 0", "None", "Transcript('t', [])", "Transcript('t', ['hello'])", *WRONG_NUMBERS]
+)
 def test_a_record_that_a_log_format_gets_wrong_does_not_pass(project, packages, answer):
-    good = "Transcript('t', [Message(role='user', text='Hi'), Message(role='assistant', text='Hello')])"
+    good = f"Transcript('t', {HELLO})"
     packages.install("log_formats", "odd", f"IT = LogFormat('odd', lambda r: {good} if r.value['n'] else {answer})")
     log = project.write("log.jsonl", '{"n": 1}\n{"n": 0}\n')
     rules = project.write("rules.yaml", {"log": {"format": "odd"}, "forbid": ["refund"]})
@@ -180,6 +187,43 @@ def test_a_metric_that_goes_wrong_passes_no_gate_and_spares_the_others(project, 
     assert "the plug-in odd_rate of acme 1.0" in " ".join(card.reasons)
 
 
+def test_a_log_format_is_given_a_record_that_has_samples(project, packages):
+    packages.install("log_formats", "odd", f"IT = LogFormat('odd', lambda r: Transcript(r.value['id'], {HELLO}))")
+    log = project.write("log.jsonl", '{"id": "a", "samples": [1, 2]}\n{"id": "b", "samples": []}\n')
+    rules = project.write("rules.yaml", {"log": {"format": "odd"}, "forbid": ["refund"]})
+    assert [run.scenario for run in seatrial.audit(log, rules=rules).runs()] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "declaration"),
+    [("odd_rate", "Rate('odd_rate', '', {}, higher_is_better=True)"), ("odd", "Ratio('odd', '', {})")],
+)
+def test_a_metric_that_fails_only_on_the_baseline_leaves_its_gate_open(project, packages, name, declaration):
+    before, after = played(project), played(project)
+    function = f"lambda run: 1 / 0 if run.id.startswith('{before.id}/') else (1, 1)"
+    packages.install("metrics", name, f"IT = {declaration.format(function)}")
+    profile = project.write("p.yaml", {"gates": [{"metric": name, "no_worse_than_baseline_by": 0.1}]})
+    card = seatrial.gate(after, profile, baseline=before)
+    assert card.decision == "inconclusive"
+    assert "ZeroDivisionError" in " ".join(card.reasons)
+
+
+def test_a_broken_metric_asks_for_no_rounds_for_the_next_baseline(project, packages):
+    packages.install("metrics", "odd_rate", "IT = Rate('odd_rate', '', lambda run: 1 / 0, higher_is_better=True)")
+    profile = Profile(about="suite", gates=[{"metric": "odd_rate", "no_worse_than_baseline_by": 0.1}])
+    assert rounds_for_a_baseline(profile, GateEvidence(played(project).runs, exact=False)) == 0
+
+
+@pytest.mark.parametrize("error", ["RuntimeError", "asyncio.CancelledError"])
+def test_a_metric_shows_no_secret_and_prints_nothing_among_the_results(project, packages, capsys, error):
+    key = "sk-" + "a1B2c3D4" * 6
+    code = f"import asyncio\ndef count(run):\n    print('counting')\n    raise {error}('refused {key}')\n"
+    packages.install("metrics", "odd", code + "IT = Ratio('odd', '', count)")
+    assert played(project).metrics["odd"].note.endswith("Error: refused [redacted]")
+    printed = capsys.readouterr()
+    assert ("counting" in printed.out, "counting" in printed.err) == (False, True)
+
+
 def test_a_metric_that_does_not_load_is_refused_in_a_profile(project, packages):
     packages.install("metrics", "odd_rate", "1 / 0")
     evaluation = played(project)
@@ -188,7 +232,7 @@ def test_a_metric_that_does_not_load_is_refused_in_a_profile(project, packages):
         seatrial.gate(evaluation, project.write("p.yaml", {"gates": [{"metric": "odd_rate", "at_most": 1}]}))
 
 
-@pytest.mark.parametrize("reading", ["1 / 0", "'half'"])
+@pytest.mark.parametrize("reading", ["1 / 0", "'half'", "exec('import asyncio; raise asyncio.CancelledError')"])
 def test_a_rollback_is_written_although_the_router_cannot_be_read(project, packages, reading):
     packages.install("routers", "odd", ROUTER)
     rollout = start(project, router=PLUGGED)
