@@ -197,7 +197,8 @@ def _key_of_records(value: Any) -> str | None:
     """Returns the key under which a benchmark's file lists its records, if this is such a file."""
     if not isinstance(value, dict):
         return None
-    return next((key for key in ("simulations", "samples") if isinstance(value.get(key), list)), None)
+    # An empty list would make the value vanish, although it may be a conversation itself.
+    return next((key for key in ("simulations", "samples") if isinstance(value.get(key), list) and value[key]), None)
 
 
 def _record(record: Any, holder: Json | None, name: str, layout: LogLayout) -> Transcript:

@@ -7,6 +7,7 @@ import seatrial
 from kit.project import DATA, codes, needs_data
 from kit.transcripts import chat
 from seatrial.transcripts import files
+from seatrial.transcripts.formats import read_transcripts
 
 RULES = {
     "writes": ["book", "cancel"],
@@ -205,3 +206,9 @@ def test_tau2_bench_gives_its_paired_figures_and_its_repeats(project):
         "inconclusive",
     )
     assert {run.scenario for run in qwen.runs() if "repetition" in codes(run, warnings=True)} == {"37", "40"}
+
+
+def test_a_conversation_with_an_empty_list_of_samples_is_read(tmp_path):
+    log = tmp_path / "log.jsonl"
+    log.write_text(json.dumps({"id": "a", "messages": [{"role": "user", "content": "Hi"}], "samples": []}))
+    assert [read.name for read in read_transcripts(log, "log", None)] == ["a"]
