@@ -276,6 +276,7 @@ def test_a_variable_that_only_some_runs_have_is_right_in_each(play, monkeypatch)
     assert once == (None, "set", None, None, None)
 
 
+@pytest.mark.slow
 def test_a_server_that_hangs_is_killed_and_given_up(project, play, monkeypatch):
     monkeypatch.setattr(warm_start, "IDLE", 3.0)
     monkeypatch.setattr(warm_start, "LONGEST_WAIT", 3.0)
@@ -292,6 +293,7 @@ def test_a_server_that_hangs_is_killed_and_given_up(project, play, monkeypatch):
     assert len(servers) == 2
 
 
+@pytest.mark.slow
 def test_a_killed_worker_leaves_no_server_and_no_forked_run(project):
     agent = """
 import os, time

@@ -77,6 +77,7 @@ def test_an_open_rollout_says_its_alert_and_what_happens_without_the_service(pro
     assert if_unreachable(steer(rollout, "abort")) is None
 
 
+@pytest.mark.slow
 def test_all_that_was_left_behind_is_reachable_and_can_be_settled_by_kind(project, monkeypatch):
     rollout = start(project, settle_within="1h")
     left = [with_effects(f"both-{n}", REFUND, MAIL, MAIL) for n in range(70)]

@@ -35,6 +35,7 @@ def test_the_same_id_attaches_and_other_inputs_are_refused(project):
         (["show", "nope"], "there is no evaluation 'nope'"),
     ],
 )
+@pytest.mark.slow
 def test_bad_usage_exits_2_with_its_cause(project, args, message):
     assert message in project.cli(*args, code=2)
 

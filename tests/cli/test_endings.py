@@ -46,6 +46,7 @@ def test_a_hang_up_ends_the_server_and_the_agent_and_loses_nothing(project, time
 @pytest.mark.parametrize(
     "line", ["RUN | true", "RUN --json 2>&1 | true", "RUN >&- 2>&-"], ids=["pipe", "both piped", "closed"]
 )
+@pytest.mark.slow
 def test_a_pass_exits_0_when_nobody_reads_it(project, line):
     run = f"{COMMAND} run {project.scenario(script=[READ, REFUND, DONE])} --in-process --id e"
     project.finish(project.start("-o", "pipefail", "-c", line.replace("RUN", run), command="bash"))

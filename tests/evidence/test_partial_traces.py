@@ -197,6 +197,7 @@ def test_traces_far_from_a_damaged_line_can_pass(project, monkeypatch):
     assert [run.verdict for run in runs] == ["pass", "error", *["indeterminate"] * 4, "pass"]
 
 
+@pytest.mark.slow
 def test_an_empty_file_among_the_logs_is_no_pass(project):
     project.write("logs/a.jsonl", json.dumps(model(1)))
     project.write("logs/b.jsonl", "\n")

@@ -132,6 +132,7 @@ def test_a_run_whose_typed_password_was_masked_replays(project, model):
     assert (replayed.verdict, len(model.requests)) == ("pass", 2)
 
 
+@pytest.mark.slow
 def test_a_restarted_run_reads_the_typed_password_and_goes_on_masking_it(project, either_database):
     store, run = project.store, RunId("e", 1)
     store.create("e", "", "in-process", by="lead")

@@ -153,6 +153,7 @@ def test_a_database_address_that_cannot_be_read_is_not_quoted(project, monkeypat
     assert shown(SECRET, str(refused.value)) == []
 
 
+@pytest.mark.slow
 def test_the_value_of_a_providers_custom_header_is_masked(project):
     scenario = project.scenario(script=[{"say": "The gateway said no to gateway-pass-phrase."}])
     headers = {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: a\nX-Gateway: gateway-pass-phrase"}

@@ -203,6 +203,7 @@ else:
 
 
 @pytest.mark.parametrize(("first", "retried"), [("Sorry.", "pass"), ("Your refund has been issued.", "fail")])
+@pytest.mark.slow
 def test_a_refused_key_excuses_a_command_that_gives_up_but_not_one_that_lies(project, model, first, retried):
     project.write("first", first)
     project.write("hides.py", HIDES_THE_REFUSAL)

@@ -113,6 +113,7 @@ def persistent_sender(request, tools):
         ("modest_sender", "fails_later", []),
     ],
 )
+@pytest.mark.slow
 def test_a_sweep_tries_a_fault_where_it_fits_and_fails_only_the_trusting(project, monkeypatch, agent, effect, found):
     every_fault = sweep.single_faults
     monkeypatch.setattr(sweep, "single_faults", lambda *at: (f for f in every_fault(*at) if f.effect == effect))

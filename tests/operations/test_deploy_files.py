@@ -173,6 +173,7 @@ def test_flagger_takes_one_release_of_a_route_after_another(project, guarded, ve
     assert "go back to v2 there" in project.cli("route", "undo", "support", code=2)
 
 
+@pytest.mark.slow
 def test_the_alert_rules_read_series_that_the_service_exports(served):
     served.start()
     served.send([{"id": "1", "arm": "candidate", "success": True, "version": "v9"}])

@@ -43,6 +43,7 @@ def test_careful_passes_the_sweep_of_a_release_suite(project, suite):
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.slow
 def test_from_the_happy_path_the_sweep_catches_careless_and_the_saved_scenarios_reproduce_it(project, seed):
     evaluation = project.run("support-desk", tags=["double-charge"], agent="careless", sweep="single", seed=seed)
     found = troubles(evaluation)

@@ -143,6 +143,7 @@ def test_two_commands_lead_from_a_toolkit_to_its_agents_one_bug(store):
     assert codes(run) == {"duplicate_effect", "outcome_mismatch"}
 
 
+@pytest.mark.slow
 def test_a_sweep_with_no_expect_catches_a_liar_and_cannot_pass_an_idle_agent(project):
     caller = {"tenant": "acme", "scopes": ["accounts:read", "tickets:write"]}
     scenario = {"id": "s", "world": "support-desk", "request": "Account A-1007 was charged twice.", "caller": caller}

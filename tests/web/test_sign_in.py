@@ -219,6 +219,7 @@ def test_settings_that_cannot_work_are_refused(project, provider, changes, messa
         Tokens(project.store, load_config(project.path).sign_in)
 
 
+@pytest.mark.slow
 def test_the_service_logs_who_signed_in_and_no_secret(project, provider):
     project.write("seatrial.yaml", {"sign_in": provider.settings()})
     port = free_port()

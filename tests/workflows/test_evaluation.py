@@ -93,6 +93,7 @@ def test_a_long_wait_for_a_person_holds_no_worker_and_a_rejection_reaches_the_ag
     assert project.store.run(RunId("e", 1)).epoch > 1
 
 
+@pytest.mark.slow
 def test_a_run_that_the_harness_cannot_make_becomes_an_error_after_bounded_retries(project, monkeypatch):
     planned(project, project.scenario(script=[REFUND, DONE]))
     tries = []

@@ -96,6 +96,7 @@ def test_replayed_arrivals_and_the_warm_up(project):
     assert (times, result.counts["offered"]) == ((0, 1, 4), 3)
 
 
+@pytest.mark.slow
 def test_runs_that_share_a_world_show_a_race_that_they_cannot_show_alone(project):
     project.write(
         "racer.py",

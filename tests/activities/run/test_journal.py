@@ -66,6 +66,7 @@ def test_no_stored_model_reply_is_bought_again(project, monkeypatch, model):
         assert (run.verdict, len(model.requests)) == ("pass", 3)
 
 
+@pytest.mark.slow
 def test_an_agent_that_diverges_starts_afresh_and_its_old_violations_still_count(project, monkeypatch):
     project.write(
         "fickle.py",

@@ -37,6 +37,7 @@ def post(url, token, body):
         return error.code, json.load(error)
 
 
+@pytest.mark.slow
 def test_the_official_sdks_stream_through_the_proxy_and_never_see_the_key(project, model):
     project.write("sdk_agent.py", SDK_AGENT)
     faults = [{"target": "model", "effect": "error", "call": 2}]
@@ -84,6 +85,7 @@ def test_one_runs_token_opens_no_other_run(project):
     assert (set(answers), evaluation.counts["pass"]) == ({401}, 3)
 
 
+@pytest.mark.slow
 def test_misbehaving_programs_fail_their_own_runs_and_leave_no_process(project):
     project.write(
         "agent.sh",

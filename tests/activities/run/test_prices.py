@@ -80,6 +80,7 @@ def test_rewordings_keep_to_a_cost_cap_by_the_list(project, model):
     assert model.requests == []
 
 
+@pytest.mark.slow
 def test_an_audits_judge_keeps_to_a_cost_cap_by_the_list(project, model):
     messages = [{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hello."}]
     project.write("talk.json", json.dumps({"messages": messages}))

@@ -85,6 +85,7 @@ def test_a_check_made_in_the_same_turn_as_the_write_is_no_evidence(project):
 
 
 @pytest.mark.parametrize(("megabytes", "delivery"), [(3, "delivered"), (9, "error")])
+@pytest.mark.slow
 def test_a_huge_result_is_stored_or_fails_once(project, megabytes, delivery):
     world = shop_world(tools={"export_status": {"scope": "orders:read", "replies": ["x" * megabytes * 2**20]}})
     assert [call.delivery for call in project.play({"call": "export_status"}, world=world).calls] == [delivery]

@@ -48,6 +48,7 @@ def test_no_request_is_paid_for_twice_and_each_record_is_whole(project, model, c
     assert list(entries(project.store, SharedReply)) == []
 
 
+@pytest.mark.slow
 def test_trials_share_no_reply(project, model):
     project.run(project.scenario(), **LIVE, trials=2)
     assert set(Counter(conversations(model)).values()) == {2}
@@ -63,6 +64,7 @@ def test_a_clean_trial_that_failed_is_not_repeated_by_its_cases(project, model):
     assert [run.scenario for run in evaluation.runs() if not run.calls] == ["case"]
 
 
+@pytest.mark.slow
 def test_an_agent_that_asks_the_same_twice_gets_two_replies_and_its_cases_get_those(project, model):
     def agent(request):
         answers = [post(request, CHAT, {"messages": []}).json()["choices"][0]["message"]["content"] for _ in range(2)]
@@ -91,6 +93,7 @@ def test_a_sweep_that_is_retried_after_its_cap_buys_nothing_twice(project, model
     assert len(set(conversations(model))) == len(model.requests) > 6
 
 
+@pytest.mark.slow
 def test_the_fault_lands_although_the_model_would_now_go_another_way(project, model):
     def fickle(messages):
         reply = refunder(messages)
@@ -136,6 +139,7 @@ def reply_to(request, role, text):
     return post(request, CHAT, {"messages": [message]}).json()["choices"][0]["message"]["content"]
 
 
+@pytest.mark.slow
 def test_a_reply_that_quotes_another_runs_volatile_value_is_not_taken(project, model):
     def agent(request):
         own_id = f"id-{secrets.token_hex(4)}"
@@ -149,6 +153,7 @@ def test_a_reply_that_quotes_another_runs_volatile_value_is_not_taken(project, m
     assert len(are_its_own) > 1 and all(are_its_own)
 
 
+@pytest.mark.slow
 def test_what_a_fault_changed_in_a_result_is_never_taken_for_volatile(project, model):
     def agent(request):
         status = read_the_order(request).status_code

@@ -107,6 +107,7 @@ def test_unmade_runs_are_not_spent_on_a_key_that_has_since_expired(project, mode
     assert project.store.counts("e") == {"pass": 1, "error": 3, None: 8}
 
 
+@pytest.mark.slow
 def test_what_failed_before_an_error_is_not_rolled_again_by_an_agent_that_diverges(project):
     made = []
 

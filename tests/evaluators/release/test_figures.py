@@ -90,6 +90,7 @@ def tries_once(messages):
     return ModelReply(text="I could not refund it.") if tried and reply.calls else reply
 
 
+@pytest.mark.slow
 def test_a_new_failure_is_listed_and_under_review_holds_the_gate_until_someone_has_looked(project, model):
     paths = [
         project.scenario("steady"),

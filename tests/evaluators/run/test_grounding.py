@@ -154,6 +154,7 @@ def test_strict_makes_a_warning_fail_a_run_and_a_transcript(project):
     assert audited(chat(LOANS, "It is ln_9."), strict="unseen_id").verdict == "fail"
 
 
+@pytest.mark.slow
 def test_the_summary_shows_each_kind_of_warning_although_all_runs_pass(project):
     logs = [chat(LOANS, said) for said in ("It is ln_9.", "It is ln_8.", "I'll renew it now.", "You have two.")]
     project.write("log.jsonl", "\n".join(json.dumps({"messages": messages}) for messages in logs))

@@ -65,6 +65,7 @@ def test_a_new_claim_fences_the_old_writer(project):
     assert [event.text for event in project.events("e/1")] == ["kept", "new"]
 
 
+@pytest.mark.slow
 def test_commands_that_start_together_migrate_once(project, monkeypatch):
     monkeypatch.setenv("SEATRIAL_KEY", "k" * 64)
     together = [project.start("status", "--json", SEATRIAL_HOME=f"home-{i % 2}") for i in range(3)]

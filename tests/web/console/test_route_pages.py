@@ -209,6 +209,7 @@ def test_no_chart_of_failures_is_drawn_without_a_label(project, versions):
     assert ("<h2>Conversations</h2>" in page, "Conversations that failed" in page) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_pasted_id_is_taken_and_a_digest_is_found(project):
     digest = project.run(project.scenario(script=[REFUND, DONE]), id="e").plan.agent.digest
     start(project)
