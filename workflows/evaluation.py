@@ -91,14 +91,15 @@ class EvaluationWorkflow(DurableEngine):
         self._open[run] = child = await self._start_child(run)
         self._show()
         try:
-            return await child
+            progress = await child
         except ChildWorkflowError:
             # A run whose workflow was terminated stays unjudged, and a later batch takes it up.
-            return RunProgress.DONE
-        finally:
-            del self._open[run]
-            self._done += 1
-            self._show()
+            progress = RunProgress.DONE
+        # A `finally` would also run when a stopped worker's workflows are collected, outside any workflow.
+        del self._open[run]
+        self._done += 1
+        self._show()
+        return progress
 
     async def _start_child(self, run: RunRef) -> workflow.ChildWorkflowHandle[RunWorkflow, RunProgress]:
         side = "" if run.evaluation == self._evaluation else "baseline/"

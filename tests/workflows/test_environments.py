@@ -6,7 +6,7 @@ import time
 import pytest
 from sqlalchemy import event
 
-from kit.project import DONE, LIVE, until
+from kit.project import LIVE, until
 from seatrial.api.run.status import status_of
 from seatrial.api.temporal import connection
 from seatrial.api.temporal.shared_workers import shared_workers
@@ -55,10 +55,13 @@ def test_an_idle_worker_does_not_look_for_evaluations_until_the_watchdog_sees_on
             event.listen(store.engine, "before_cursor_execute", note)
             await asyncio.sleep(7)
             assert looks == []
-            await asyncio.to_thread(project.cli, "run", path, "--id", "e", "--detach")
-            await asyncio.to_thread(until, lambda: looks and store.evaluation("e").finished, 20)
+            await asyncio.to_thread(project.cli, "run", path, "--agent", waits, "--id", "e", "--detach")
+            await asyncio.to_thread(until, lambda: looks)
+            (project.path / "go").touch()
+            await asyncio.to_thread(until, lambda: store.evaluation("e").finished)
 
-    store, path = project.store, project.scenario(script=[DONE])
+    store, path = project.store, project.scenario()
+    waits = "cmd:until test -e go; do sleep 0.1; done; echo Hi"
     asyncio.run(work())
 
 
