@@ -143,5 +143,7 @@ def damage(project, table):
 def test_a_damaged_page_of_the_database_is_an_error_that_says_so(project, command):
     project.run(project.scenario(script=[READ, REFUND, DONE]), id="e")
     damage(project, "events")
-    project.finish(process := project.start(*command), 2)
-    assert "database disk image is malformed; restore it from a copy" in process.errors()
+    printed = project.finish(process := project.start(*command), None) + process.errors()
+    assert "database disk image is malformed; restore it from a copy" in printed
+    # An evaluation that has stopped itself is inconclusive, unless its summary needs the damaged page too.
+    assert process.returncode == (3 if "it has stopped" in printed else 2)
