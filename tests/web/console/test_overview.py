@@ -76,8 +76,10 @@ def test_the_first_page_leads_to_a_route_and_its_releases_and_says_what_an_outag
     (project.path / "flags.json").rmdir()
     (project.path / "kept.json").rename(project.path / "flags.json")
     begin(page, "Abort", by="on-call", reason="the router is back").click()
-    page.locator("h1 .good").wait_for()
+    page.locator("#now strong").wait_for(state="detached")
     assert flag_weight(project) == 0
+    page.goto(f"{served.url}/routes/support")
+    page.locator("h1 .good").wait_for()
 
     start(project, id=LONG, control=f"{LONG}1", candidate=f"{LONG}2", router={"ofrep": {"flag": LONG}})
     project.run(project.scenario(LONG, script=[REFUND, DONE]), id=LONG)
