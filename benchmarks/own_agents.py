@@ -41,7 +41,7 @@ def rate_of(name, runs):
         return runs / timed(WITH_FRAMEWORKS, "run", "case.yaml", "--agent", agent, "--trials", runs).seconds
 
 
-def pydantic_ai(runs=PEER_RUNS):
+def pydantic_ai(runs=500):
     rate = rate_of("pydantic_ai", runs)
     for name, what in (("inspect", "Inspect"), ("inspect_bridge", "itself under Inspect's bridge")):
         theirs = runs / peer(name, runs).seconds

@@ -20,9 +20,17 @@ def has_patched(own_modules: Container[str]) -> bool:
         names = object.__getattribute__(module, "__dict__")
         if _stands_in(name, names.get("__name__", name)):
             return True
-        if any(_is_a_mock(value) or _home(value) in own_modules for value in list(names.values())):
+        if _holds_a_patch(list(names.values()), own_modules):
             return True
     return False
+
+
+def _holds_a_patch(values: list[object], own_modules: Container[str]) -> bool:
+    """A library that has imported the means to make mocks, as `logfire_api` has, may hold its own."""
+    homes = {_home(value) for value in values}
+    if any(home in own_modules for home in homes):
+        return True
+    return MOCKS not in homes and any(map(_is_a_mock, values))
 
 
 def _stands_in(name: str, real_name: str) -> bool:

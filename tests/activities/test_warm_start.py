@@ -9,12 +9,14 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from unittest.mock import MagicMock
 
 import psutil
 import pytest
 
 from seatrial.activities.agents import warm_start
 from seatrial.activities.agents.external import ExternalAgent
+from seatrial.agent.warm import patches
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each run starts cold")
 
@@ -260,6 +262,12 @@ def test_a_library_sees_what_the_agent_patched_before_importing_it(play, patch):
     libraries = {"taking": "from wave import open as value", "newer": "open = lambda: 'patched'"}
     agent = f"{patch}\nimport taking\ndef answer(request):\n    return [taking.value()]"
     assert play(agent, libraries, trials=2) == [["patched"]] * 2
+
+
+def test_a_mock_that_a_library_made_itself_is_no_patch():
+    """Pydantic AI imports such a library, and all its runs would start cold."""
+    made = MagicMock()
+    assert (patches._holds_a_patch([MagicMock, made], ()), patches._holds_a_patch([made], ())) == (False, True)
 
 
 def test_a_variable_that_only_some_runs_have_is_right_in_each(play, monkeypatch):
