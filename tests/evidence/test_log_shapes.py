@@ -290,3 +290,18 @@ def test_rules_make_calls_of_fenced_commands_in_an_audit(project):
     log = project.write("log.json", json.dumps([USER, *fenced("<exit>1</exit>")[1:] * 6]))
     [run] = seatrial.audit(log, rules=project.write("rules.yaml", {"log": {"fenced": "sh"}})).runs()
     assert ([call.tool for call in run.calls], run.verdict) == (["sh"] * 6, "fail")
+
+
+@pytest.mark.parametrize(
+    ("status", "verdict"), [("awaiting_approval", "indeterminate"), ("running", "indeterminate"), ("SUCCESS", "pass")]
+)
+def test_a_call_whose_status_is_not_known_to_be_final_is_no_pass(project, status, verdict):
+    call = {"id": "c1", "name": "refund", "args": {"order_id": "o1"}, "status": status, "result": {"ok": True}}
+    messages = [
+        {"role": "user", "content": "Refund o1."},
+        {"role": "assistant", "content": "", "toolCalls": [call]},
+        {"role": "assistant", "content": "Your refund has been issued."},
+    ]
+    log = project.write("log.json", json.dumps({"messages": messages}))
+    [run] = seatrial.audit(log, rules=project.write("rules.yaml", {"writes": ["refund"]})).runs()
+    assert run.verdict == verdict

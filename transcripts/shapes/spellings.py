@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...agent.dialects.base import Json, arguments_of, text_of
-from ...evidence.fate.jobs import STOPPED, UNDER_WAY, status_of
+from ...evidence.fate.jobs import STOPPED, status_of
 from ...evidence.fate.results import ERROR_FIELDS, STATUS_FIELDS, SUCCESS_FIELDS, fields_of, read_result
 
 SPEAKERS = ("user", "assistant", "system", "tool")
@@ -20,6 +20,7 @@ CALL_IDS = ("toolCallId", "callId", "id")
 NAMES = ("name", "toolName", "tool")
 ARGUMENTS = ("arguments", "args", "input", "parameters", "params")
 RESULTS = ("result", "output")
+FINISHED = ("success", "succeeded", "complete", "completed", "done", "finished", "ok", "result", "output-available")
 
 
 def is_wrapped(item: Any) -> bool:
@@ -136,10 +137,11 @@ def _asked(call: Json, call_id: str) -> Json:
 
 
 def _has_result(call: Json) -> bool:
-    """What a call holds while it is under way is not yet its result."""
+    """What a call holds is its result only if its status, where it has one, says that it has finished."""
     if is_marked_failed(call):
         return True
-    return _first(call, RESULTS) is not None and not UNDER_WAY.search(status_of(call))
+    status = status_of(call).lower()
+    return _first(call, RESULTS) is not None and (not status or status in FINISHED)
 
 
 def _result(call: Json, call_id: str) -> Json:
