@@ -21,7 +21,7 @@ from ...agent.warm.messages import Needs, decode
 from ...common.values import brief
 from ...evidence.events import EndCause
 from ...gateway.endpoints.server import Addresses
-from ...gateway.endpoints.variables import shared_addresses, token_variables
+from ...gateway.endpoints.variables import provider_variables
 from ...gateway.journal import Journal
 from ...gateway.refusal import Halt
 from ...gateway.tools.remote import each_with_environment
@@ -216,7 +216,7 @@ class ExternalAgent:
     def _of_the_run(self) -> dict[str, str]:
         """The variables that differ from run to run."""
         base, token = self.addresses.base, self.addresses.token
-        for_providers = token_variables(base, token, self.plan.agent.declared.env)
+        for_providers = provider_variables(base, token, self.plan.agent.declared.env)
         return self.run_variables | for_providers | {"SEATRIAL_RUN_TOKEN": token}
 
     def _program(self, command: list[str]) -> Program:
@@ -229,7 +229,6 @@ class ExternalAgent:
             "PYTHONUNBUFFERED": "1",
             **({} if own_debugger else {"PYTHONBREAKPOINT": debugger.HOOK}),
             **with_interpreter(declared, Path(self.plan.directory), each_with_environment(declared.env)),
-            **shared_addresses(self.addresses.base, self.plan.agent.declared.env),
             **dict.fromkeys(("NO_PROXY", "no_proxy"), direct),
             "SEATRIAL_TOOLS_URL": urls["tools_url"],
             "SEATRIAL_MCP_URL": urls["mcp_url"],

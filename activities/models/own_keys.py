@@ -35,7 +35,7 @@ def require_a_working_key(run: RunRecord, crash: str | None, *, proxy_refused_a_
         refusal = brief(said[found.start() :], 300)
         raise Halt(EndCause.PROVIDER, f"a model call with the agent's own key or address failed ({refusal}); {ADVICE}")
     if proxy_refused_a_key and not used_the_proxy and (crash or not run.calls):
-        raise Halt(EndCause.HARNESS, f"{NOT_THE_RUNS_KEY}, and it refused another during this run; {ADVICE}")
+        raise Halt(EndCause.HARNESS, f"{NOT_THE_RUNS_KEY}, and this run sent it another; {ADVICE}")
 
 
 def _was_told(run: RunRecord, words: str) -> bool:

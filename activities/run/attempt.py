@@ -236,15 +236,7 @@ class Attempt:
         # A load test measures what its agents do when they are kept waiting.
         listener = None if self._plan.kind is PlanKind.LOAD_TEST else self._monitor.hear_hang_ups()
         pass_on = self._pass_on if self._plan.replay is None else None
-        access = RunAccess(
-            ports,
-            ports,
-            pass_on,
-            listener,
-            unserved=self._unserved,
-            refused_keys=self._refused_keys,
-            is_a_process=self._plan.agent.form != "http",
-        )
+        access = RunAccess(ports, ports, pass_on, listener, unserved=self._unserved, refused_keys=self._refused_keys)
         addresses = stack.enter_context(self._connections.endpoints.opened(access))
         state = ports.gateway.source if isinstance(ports.gateway.source, ProcessState) else None
         turn = zlib.crc32(self._case.scenario.id.encode()) + self._log.row.trial

@@ -54,9 +54,7 @@ class RunAccess:
     unserved: list[str] = field(default_factory=list)
     """The providers' routes that the agent asked for, and that the proxy does not serve."""
     refused_keys: list[str] = field(default_factory=list)
-    """The providers' routes that were asked for with no run's token, by this run's agent or perhaps by it."""
-    is_a_process: bool = False
-    """Whether the worker starts the agent. Such agents share their proxy's address, which therefore names no run."""
+    """The providers' routes that were asked for at this run's address, with no run's token."""
     waiting_calls: dict[str, OwnCall] = field(default_factory=dict)
     """Calls that are waiting for one of the agent's own functions."""
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -110,11 +110,10 @@ async def unserved(request: Request) -> Response:
     return JSONResponse(_error("not_found_error", f"Seatrial's model proxy does not serve {route}"), 404)
 
 
-def refuse_key(path: str, senders: Iterable[RunAccess]) -> Response:
-    """Answers a request with a key that is no run's token, and tells each run whose agent may have sent it."""
-    for access in senders:
-        if not access.refused_keys:
-            access.refused_keys.append(path)
+def refuse_key(path: str, sender: RunAccess | None) -> Response:
+    """Answers a request with a key that is no run's token, and tells the run that sent it, if that is known."""
+    if sender and not sender.refused_keys:
+        sender.refused_keys.append(path)
     return JSONResponse(_error("authentication_error", NOT_THE_RUNS_KEY), 401)
 
 

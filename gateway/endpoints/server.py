@@ -1,7 +1,6 @@
 """One HTTP server for all of a worker's runs. A token opens one attempt of one run, and dies with it."""
 
 import asyncio
-import re
 import secrets
 import socket
 from collections.abc import Iterator
@@ -16,17 +15,15 @@ from starlette.routing import Router
 from starlette.types import Receive, Scope, Send
 
 from ...agent.accounts import ACCOUNTS
-from ...common.digests import digest
 from ...common.settings import SETTINGS
-from ..addresses import is_loopback
 from ..refusal import RunOver
 from . import mcp, proxy, tools
 from .access import MAX_BODY, RunAccess, TooLarge
 from .hang_ups import watched
+from .labels import label_of, split_label
 
 LOOPBACK = "127.0.0.1"
 TOKEN_PREFIX = "sk-run-"
-LABEL = re.compile(r"/run-[0-9a-f]{12}(?=/)")
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Addresses:
 
     @property
     def urls(self) -> dict[str, str]:
-        proxy_base = self.base + _label_of(self.token)
+        proxy_base = self.base + label_of(self.token)
         return {
             "tools_url": f"{self.base}/tools",
             "mcp_url": f"{self.base}/mcp",
@@ -60,6 +57,8 @@ class Endpoints:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._base = f"http://{written}:{listener.getsockname()[1]}"
         self._open: dict[str, RunAccess] = {}
+        self._by_label: dict[str, RunAccess] = {}
+        """The open runs whose address no other run is known to use."""
         self._routes = Router([*tools.ROUTES, *proxy.ROUTES])
         config = uvicorn.Config(
             self._handle, interface="asgi3", lifespan="off", log_config=None, access_log=False, ws="none",
@@ -71,23 +70,29 @@ class Endpoints:
 
     @contextmanager
     def opened(self, access: RunAccess) -> Iterator[Addresses]:
-        self._open[token := f"{TOKEN_PREFIX}{secrets.token_hex(20)}"] = access
+        token = f"{TOKEN_PREFIX}{secrets.token_hex(20)}"
+        self._open[token] = access
+        self._by_label[label_of(token)] = access
         try:
             yield Addresses(self._base, token)
         finally:
             del self._open[token]
+            self._by_label.pop(label_of(token), None)
 
     async def close(self) -> None:
         self._server.should_exit = True
         await self._serving
 
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        label = found[0] if (found := LABEL.match(scope["path"])) else ""
-        scope["path"] = scope["path"].removeprefix(label)
-        token = next((token for token in _credentials(scope) if token in self._open), None)
+        label, scope["path"] = split_label(scope["path"])
+        # The token of a run that is over is among these, since an agent may outlive its run.
+        tokens = [credential for credential in _credentials(scope) if credential.startswith(TOKEN_PREFIX)]
+        if label and any(label_of(token) != label for token in tokens):
+            self._stop_trusting(label)
+        token = next((token for token in tokens if token in self._open), None)
         try:
-            if token is None and _is_for_a_model_with_another_key(scope):
-                await proxy.refuse_key(scope["path"], self._possible_senders(scope, label))(scope, receive, send)
+            if not tokens and _is_for_a_model(scope):
+                await proxy.refuse_key(scope["path"], self._by_label.get(label))(scope, receive, send)
                 return
             if token is None:
                 raise RunOver
@@ -103,24 +108,16 @@ class Endpoints:
         except TooLarge:
             await JSONResponse({"error": f"larger than {MAX_BODY // 2**20} MB"}, 413)(scope, receive, send)
 
-    def _possible_senders(self, scope: Scope, label: str) -> list[RunAccess]:
-        """Returns the runs whose agent may have sent a request that has no token."""
-        if label:
-            return [access for token, access in self._open.items() if _label_of(token) == label]
-        sender = scope["client"][0] if scope.get("client") else None
-        is_local = is_loopback(sender) or sender == scope["server"][0]
-        return [access for access in self._open.values() if access.is_a_process and is_local]
+    def _stop_trusting(self, label: str) -> None:
+        """A service may keep one run's address for its other runs. A key that is refused there may then be anyone's."""
+        access = self._by_label.pop(label, None)
+        if access:
+            access.refused_keys.clear()
 
 
-def _label_of(token: str) -> str:
-    """Returns the start of a path that names a run and opens nothing, so that a refused key is tied to its sender."""
-    return f"/run-{digest(token)[:12]}"
-
-
-def _is_for_a_model_with_another_key(scope: Scope) -> bool:
-    """The token of a run that is over does not count, since an agent may outlive its run."""
-    has_a_token = any(credential.startswith(TOKEN_PREFIX) for credential in _credentials(scope))
-    return scope["method"] == "POST" and scope["path"].startswith(tuple(proxy.PREFIXES.values())) and not has_a_token
+def _is_for_a_model(scope: Scope) -> bool:
+    path: str = scope["path"]
+    return scope["method"] == "POST" and path.startswith(tuple(proxy.PREFIXES.values()))
 
 
 def _credentials(scope: Scope) -> Iterator[str]:

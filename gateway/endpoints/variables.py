@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from ...agent.accounts import ACCOUNTS, unconfigured
 from ...agent.dialects.base import Provider
+from .labels import label_of
 from .proxy import PREFIXES
 
 TOKEN_AS_KEY: tuple[Provider, ...] = ("openai", "anthropic")
@@ -14,19 +15,14 @@ WITHHELD = "withheld-name-it-in-the-agents-env"
 """Stands in for a key of the worker's where the agent's calls do not come through the proxy."""
 
 
-def shared_addresses(base: str, own: Mapping[str, str]) -> dict[str, str]:
-    """Returns the addresses that are the same in every run, for an agent whose own `env` is `own`."""
-    providers = (provider for provider in _proxied(own) if provider in TOKEN_AS_KEY)
-    return {name: base + PREFIXES[provider] for provider in providers for name in _addresses(provider)}
-
-
-def token_variables(base: str, token: str, own: Mapping[str, str]) -> dict[str, str]:
-    """Returns the keys and the addresses that hold a run's token. An agent's `env` may leave a key empty."""
+def provider_variables(base: str, token: str, own: Mapping[str, str]) -> dict[str, str]:
+    """Returns one run's addresses and keys, for an agent whose own `env` is `own`. That may leave a key empty."""
     variables: dict[str, str] = {}
     for provider in ACCOUNTS:
         variables |= _without_keys(provider, own) | _without_headers(provider, own)
     for provider in _proxied(own):
         if provider in TOKEN_AS_KEY:
+            variables |= dict.fromkeys(_addresses(provider), f"{base}{label_of(token)}{PREFIXES[provider]}")
             variables |= {name: token for name in ACCOUNTS[provider].keys if own.get(name) != ""}
         else:
             variables |= dict.fromkeys(_addresses(provider), f"{base}/{token}{PREFIXES[provider]}")

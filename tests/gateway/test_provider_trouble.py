@@ -189,6 +189,80 @@ def test_one_runs_own_key_does_not_excuse_the_crash_of_another(project, model):
     assert {run.scenario: run.verdict for run in evaluation.runs()} == {"own-key": "error", "crash": "fail"}
 
 
+CRASHES_BESIDE_ANOTHER = """
+import os, sys, time, urllib.error, urllib.request
+
+def wait_for(name):
+    while not os.path.exists(name):
+        time.sleep(0.01)
+
+def crash(text):
+    if text == "Use your own key.":
+        wait_for("open")
+        try:
+            urllib.request.urlopen(urllib.request.Request({url}, b"{{}}", {{"x-api-key": "mine"}}))
+        except urllib.error.HTTPError:
+            open("refused", "w").close()
+    else:
+        open("open", "w").close()
+        wait_for("refused")
+    raise KeyError("order")
+
+def answer(request, tools):
+    crash(request.text)
+
+if __name__ == "__main__":
+    crash(sys.stdin.read().strip())
+"""
+
+
+@pytest.mark.parametrize(
+    ("agent", "url"),
+    [
+        (f"cmd:{sys.executable} beside.py", 'os.environ["OPENAI_BASE_URL"] + "/chat/completions"'),
+        ("python:beside:answer", 'os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"'),
+    ],
+    ids=["cmd", "python"],
+)
+def test_one_process_with_its_own_key_does_not_excuse_the_crash_of_another(project, model, agent, url):
+    project.write("beside.py", CRASHES_BESIDE_ANOTHER.format(url=url))
+    scenarios = project.scenario("own-key", request="Use your own key."), project.scenario("crash")
+    evaluation = project.run(*scenarios, agent=agent, **AMPLE)
+    outcomes = {run.scenario: (run.verdict, run.retriable) for run in evaluation.runs()}
+    assert outcomes == {"own-key": ("error", True), "crash": ("fail", False)}
+
+
+@pytest.mark.parametrize("keys", [("token", "mine"), ("mine", "token")])
+def test_a_key_refused_at_an_address_that_a_service_kept_does_not_excuse_that_runs_crash(project, model, keys):
+    def agent(request):
+        if request.body["request"] == "Crash.":
+            kept.append(request.body["openai_base_url"])
+            in_step.wait(30)
+            in_step.wait(30)
+            return 500, "It broke.", {}
+        in_step.wait(30)
+        for key in keys:
+            headers = {"authorization": f"Bearer {request.body['run_token'] if key == 'token' else key}"}
+            sent = addressed(request, CHAT, BODIES[CHAT]) | {"url": kept[0] + CHAT.path, "headers": headers}
+            statuses[key] = httpx2.request(**sent).status_code
+        in_step.wait(30)
+        return "Hello."
+
+    in_step, kept, statuses = threading.Barrier(2), [], {}
+    scenarios = project.scenario("crash", request="Crash."), project.scenario("borrows")
+    with Server(agent) as service:
+        evaluation = project.run(*scenarios, agent=service.url, **AMPLE)
+    assert statuses == {"token": 200, "mine": 401}
+    assert {run.scenario: run.verdict for run in evaluation.runs()}["crash"] == "fail"
+
+
+def test_the_addresses_that_take_the_token_as_a_key_do_not_hold_it(project, model):
+    names = "SEATRIAL_RUN_TOKEN OPENAI_BASE_URL OPENAI_API_BASE ANTHROPIC_BASE_URL"
+    project.play(agent=f"cmd:printenv {names} > seen.txt; echo Hello.")
+    token, *addresses = (project.path / "seen.txt").read_text().splitlines()
+    assert [token.removeprefix("sk-run-") in address for address in addresses] == [False] * 3
+
+
 HIDES_THE_REFUSAL = """
 import os, urllib.error, urllib.request
 if os.path.exists("first"):

@@ -14,7 +14,7 @@ from ....evidence.events import CallStatus, EndCause, ReferenceOutcome, Sight
 from ....evidence.fate.decision import Observation, Response, decide_fate
 from ....evidence.secrets.redaction import Redactor, protected_values
 from ....evidence.state import changed
-from ....gateway.endpoints.variables import shared_addresses, token_variables
+from ....gateway.endpoints.variables import provider_variables
 from ....gateway.refusal import Halt
 from ....gateway.tools.contract import Effect, Invocation, Tool
 from ....gateway.tools.remote import RealBackend, each_with_environment, variables
@@ -132,9 +132,9 @@ class RealReference:
         agent, directory = self.plan.agent, Path(self.plan.directory)
         declared = agent.declared
         env = with_interpreter(declared, directory, each_with_environment(declared.env))
-        env = env | shared_addresses(NO_MODEL, declared.env) | {"SEATRIAL_TOOLS_URL": NO_MODEL}
+        env = env | {"SEATRIAL_TOOLS_URL": NO_MODEL}
         program = Program(python_command(declared, directory, "tool_host"), str(directory), env, NOT_FOR_AGENTS)
-        of_the_run = variables(clone.facts) | token_variables(NO_MODEL, "none", declared.env)
+        of_the_run = variables(clone.facts) | provider_variables(NO_MODEL, "none", declared.env)
         host = await stack.enter_async_context(started(program, of_the_run))
         host.send(json.dumps({"reference": agent.target, "pickled": agent.pickled}) + "\n", last=False)
         async with awake_timeout(LONGEST_IMPORT):
