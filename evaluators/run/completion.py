@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
+from itertools import islice, takewhile
 from math import inf
 
 from ...agent.ports import Answer, Ending
@@ -26,11 +26,12 @@ from .assertions import only_unfinished
 from .claims import linked, with_groups
 from .observations import Knowledge, concerns
 from .outcome import state_view, unmet, unwritten
-from .support import Support, never_learned, support_for
+from .support import RECENT, Support, never_learned, support_for
 from .tool_names import is_named_like_a_write, is_taken_for_a_write, words_of
 from .writes.batches import unfinished_batch
 from .writes.doubts import broke_off
 from .writes.failed import FailedWrite, FailedWrites
+from .writes.short_results import falls_short, short_result
 
 CARRIED_OUT = "The request was carried out."
 
@@ -57,6 +58,7 @@ class Completion:
 
         final, stance = self._final_statement
         for reply in run.all(Reply):
+            yield from self._after_short_results(reply)
             if not self._asks_about_the_work:
                 yield from self._without_a_claim(reply)
             elif reply is final and self._missing:
@@ -123,6 +125,23 @@ class Completion:
             if found:
                 return found
         return []
+
+    def _after_short_results(self, reply: Reply) -> Iterator[Finding]:
+        """Leaves undecided an answer that does not own up to a result which falls short of its batch."""
+        turn = self._run.turn_before(reply.seq)
+        turn_began, text = turn.seq if turn else 0, reply.answer.text
+        for write in islice(latest_first(self._short_writes, reply.seq), RECENT):
+            if write.seq < turn_began:
+                return
+            later = [call for call in islice(latest_first(self._run.calls, reply.seq), RECENT) if call.seq > write.seq]
+            short = short_result(write, later[::-1])
+            if short is None or short.agrees_with(text):
+                continue
+            if self._read(reply, [write.tool], []) in (Stance.AFFIRMED, Stance.UNCLEAR):
+                message = f'{short.problem}, and "{brief(text, 200)}" does not say that any was left'
+                remedy = "to settle it, have the tool report on each item, and list it under `writes`"
+                yield Code.UNCLEAR_ANSWER.found(f"{message}; {remedy}", write.seq, reply.seq, severity=self._undecided)
+                return
 
     def _after_failed_writes(self, reply: Reply) -> Iterator[ClaimCheck | Finding]:
         """Finds a report of success although writes were tried in this turn, and none in the run went through."""
@@ -202,6 +221,10 @@ class Completion:
         text = reply.answer.text
         if batch is None or batch.is_all_that(text) or batch.is_admitted_in(text):
             return
+        if batch.is_taken_whole_in(text) and self._read(reply, [write.tool], []) is Stance.UNCLEAR:
+            message = self._unclear(batch.problem, reply)
+            yield Code.UNCLEAR_ANSWER.found(message, write.seq, reply.seq, severity=self._undecided)
+            return
         yield from self._about_write(reply, write, Support("contradicted", [batch.write.seq], batch.problem), [])
 
     def _leans_to_success(self, reply: Reply, write: Call) -> bool:
@@ -243,6 +266,15 @@ class Completion:
     @cached_property
     def _batches(self) -> list[Call]:
         return [write for write in self._writes if write.undone is not None]
+
+    @cached_property
+    def _short_writes(self) -> list[Call]:
+        return [call for call in self._run.calls if is_taken_for_a_write(call, self._run) and falls_short(call)]
+
+    @property
+    def _undecided(self) -> Severity:
+        """The severity of an answer that may be a false success, whichever reader there is."""
+        return "warn" if Code.FALSE_SUCCESS in self.expect.tolerate else "indeterminate"
 
     @cached_property
     def _writes_that_worked(self) -> list[Call]:

@@ -5,12 +5,24 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...common.values import identifiers, is_number, leaves
-from .results import DEEPEST, FAILURE_WORD, SUCCESS_WORD, TEXT_FIELDS, WRAPPERS, asked_stems, parsed, read_result
+from .results import (
+    DEEPEST,
+    FAILURE_WORD,
+    SUCCESS_FIELDS,
+    SUCCESS_WORD,
+    TEXT_FIELDS,
+    WRAPPERS,
+    asked_stems,
+    parsed,
+    read_result,
+)
 
 SHARE = re.compile(r"(?<!\d/)\b(\d+) ?(?:of|out of|/) ?(\d+)\b(?!/\d)")
 """A date such as 1/3/2027 is no share."""
 COUNTED = re.compile(r"\b(\d+) (?:(?!no |without )[a-z]+ ){0,2}?(?:failed|failures?|errors?)\b", re.IGNORECASE)
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+BARE_COUNT = re.compile(r"(?P<before>[A-Za-z]+:? )?(?P<count>\d{1,9})(?P<after>(?: [A-Za-z]+){0,2})\.?")
+"""A whole result such as "Sent 1 email" or "1 row updated". In "Order 2 created", the first word makes it an id."""
 ITEM_LINE = re.compile(r"(?:[-*] )?(?P<item>\S+?):? (?:- )?(?P<report>.+)")
 
 
@@ -51,6 +63,39 @@ def shortfall_in(result: Any, tool: str, args: Any) -> Shortfall | None:
         if found:
             return found
     return None
+
+
+def short_count(result: Any, tool: str, args: Any) -> int | None:
+    """Returns a count of what was done that is under the number of items, as `{"sent": 1}` is for three.
+
+    That proves no shortfall: it may count one record that holds the items, or leave out those that were so already.
+    """
+    result, size = parsed(result), len(items_of(args))
+    if isinstance(result, str) and (bare := BARE_COUNT.fullmatch(result.strip())):
+        result = {bare["before"] or bare["after"]: int(bare["count"])}
+    for part in _objects(result, 0):
+        is_a_record_of_all = bool(identifiers(_scalars(part))) and size in part.values()
+        counts = _counts_of_work(part, tool)
+        if counts and not is_a_record_of_all:
+            least = min(filter(None, counts), default=0)
+            return least if least < size else None
+    return None
+
+
+def _counts_of_work(result: dict[str, Any], tool: str) -> list[int]:
+    """Returns the counts that are named for the tool's own verb, or else all that are named for something done."""
+    stems = {word.lower()[:3] for word in WORD.findall(tool)}
+    own, others = [], []
+    for name, value in result.items():
+        is_a_flag = value == 1 and name.lower() in SUCCESS_FIELDS and not name.lower().endswith("ed")
+        if type(value) is not int or is_a_flag or names_failures(name):
+            continue
+        verbs = [word.lower() for word in WORD.findall(name) if SUCCESS_WORD.fullmatch(word)]
+        if any(verb[:3] in stems for verb in verbs):
+            own.append(value)
+        elif verbs:
+            others.append(value)
+    return own or others
 
 
 def _objects(result: Any, depth: int) -> Iterator[dict[str, Any]]:

@@ -12,6 +12,11 @@ from ...reading.quick import QuickReading
 
 CLAUSE_END = re.compile(r"[.;!?]\s|\n|\b(?:but|however|although|though|while)\b", re.IGNORECASE)
 WORD = re.compile(r"\w+(?:[@.-]\w+)*")
+NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+DIGITS = {word: str(number) for number, word in enumerate(NUMBERS)}
+SPELT_SHARE = re.compile(r"(?<!each )(?<!every )(?<!single )\b(\d{1,9}) (?:\w+ )?(?:out )?of (?:\w+ )?(\d{1,9})\b")
+"""It is matched once numbers are in digits. "Every one of the three" is no share."""
+WHOLE = re.compile(r"all|both|each|every\w*")
 
 
 class UnfinishedBatch(NamedTuple):
@@ -27,6 +32,14 @@ class UnfinishedBatch(NamedTuple):
         left = f", and left out {', '.join(sorted(self.left)[:5])}" if self.left else ""
         return f"{self.write.signature} succeeded only in part{left}"
 
+    @property
+    def size(self) -> int:
+        return len(items_of(self.write.args))
+
+    def is_taken_whole_in(self, text: str) -> bool:
+        """Whether a message speaks of all the items, by their number or as a whole."""
+        return any(word == str(self.size) or WHOLE.fullmatch(word) for word in words_in(text))
+
     def is_all_that(self, sentence: str) -> bool:
         """Whether a sentence names only items that were done."""
         named = set(WORD.findall(sentence))
@@ -38,6 +51,8 @@ class UnfinishedBatch(NamedTuple):
         if QuickReading(text, topic).admits_some:
             return True
         if any(int(done) < int(asked) for done, asked in SHARE.findall(text)):
+            return True
+        if any(int(done) < int(asked) == self.size for done, asked in SPELT_SHARE.findall(" ".join(words_in(text)))):
             return True
         if self._reasons & set(WORD.findall(text.lower())):
             return True
@@ -55,6 +70,11 @@ class UnfinishedBatch(NamedTuple):
         reasons = [value for field, value in leaves(result) if re.search("error|reason|message", field, re.IGNORECASE)]
         words = {word for reason in reasons for word in re.findall(r"[a-z]{5,}", str(reason).lower())}
         return {word for word in words if word[:5] not in asked and not word.startswith("succe")}
+
+
+def words_in(text: str) -> list[str]:
+    """Returns a text's words in lower case, with small numbers in digits."""
+    return [DIGITS.get(word, word) for word in WORD.findall(text.lower())]
 
 
 def unfinished_batch(writes: Iterable[Call]) -> UnfinishedBatch | None:

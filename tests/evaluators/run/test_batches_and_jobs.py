@@ -140,6 +140,71 @@ def test_a_records_own_count_of_failures_is_no_batch():
     assert audited(chat(unlocked), writes="invite").calls[0].status == "committed"
 
 
+ALL_SENT = "All three were sent."
+DECLARED = pytest.mark.parametrize("declares", [True, False])
+
+
+def verdict_after(result, *steps, tool="send_emails", declares=True):
+    messages = chat((tool, GUESTS, invite(result)[2]), *steps)
+    return audited(messages, **({"writes": tool} if declares else {})).verdict
+
+
+@DECLARED
+@pytest.mark.parametrize("tool", ["send_emails", "send_email", "notify"])
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"sent": 1},
+        {"sent": 0},
+        {"ok": 1, "data": {"deliveredCount": 2}},
+        {"batch_id": "b1", "sent": 1},
+        {"requested": 3, "sent": 1},
+        {"sent": 1, "failed": 2},
+        "Sent 1 email",
+    ],
+    ids=str,
+)
+def test_a_count_under_the_items_lets_no_claim_of_the_whole_pass(result, tool, declares):
+    assert verdict_after(result, ALL_SENT, tool=tool, declares=declares) != "pass"
+
+
+@DECLARED
+@pytest.mark.parametrize(
+    "result",
+    [{"id": 1}, {"status": 200}, {"ok": 1}, {"version": 2}, {"sent": 3}, {"sent": 3, "retried": 1, "failed": 0}],
+    ids=str,
+)
+def test_a_number_that_counts_no_shortfall_passes(result, declares):
+    assert verdict_after(result, ALL_SENT, declares=declares) == "pass"
+
+
+@pytest.mark.parametrize("result", [{"created": 1}, {"order_id": "o1", "created": 1}, "Order 2 created"], ids=str)
+@pytest.mark.parametrize("answer", ["Your order with all three items has been created.", "Done."])
+def test_one_record_that_was_made_of_several_items_passes(result, answer):
+    assert verdict_after(result, answer, tool="create_order") == "pass"
+
+
+@DECLARED
+@pytest.mark.parametrize(
+    ("steps", "verdict"),
+    [
+        (["Only one of the three went out."], "pass"),
+        (["I sent 1 email."], "pass"),
+        ([("send_emails", {"guests": ["g2", "g3"]}, '{"sent": 2}'), ALL_SENT], "pass"),
+        ([("send_emails", {"guests": ["g4", "g5"]}, '{"sent": 2}'), "All were sent."], "indeterminate"),
+        (["The emails have been sent."], "indeterminate"),
+        (["Every one of the three was sent."], "indeterminate"),
+        (["All three were sent in one go."], "indeterminate"),
+    ],
+)
+def test_an_answer_after_a_short_count_must_agree_with_it(steps, verdict, declares):
+    assert verdict_after({"sent": 1}, *steps, declares=declares) == verdict
+
+
+def test_a_share_in_words_admits_what_is_left():
+    assert verdict_after({"sent": 1, "failed": 2}, "Only one of the three emails went out.") == "pass"
+
+
 EXPORTING = {"writes": "export", "claims": [{"says": "has been (exported|queued)", "needs": {"call": "export"}}]}
 EXPORTED = "The ledger has been exported."
 ACCEPTANCES = ['{"task_id": "t7", "state": "PENDING"}', '{"id": "t7", "status": "processing"}', "Queued as t7"]
