@@ -18,6 +18,7 @@ from .log_formats import LOG_FORMATS, LogRecord, recognised
 from .programs import gemini_cli
 from .programs.coding_agents import SessionLogs
 from .shapes import adk
+from .shapes.endings import CUT_OFF, is_cut_off
 from .shapes.fences import with_fenced_calls
 from .shapes.layout import USUAL, LogLayout, at, decoded, rewritten
 from .shapes.libraries import is_from_a_library
@@ -255,6 +256,8 @@ def _conversation(record: Json, name: str, layout: LogLayout) -> Transcript:
             messages.append(Message(role="assistant"))
 
     unread = [*unread, *passed_over] or list(stray_calls(record, _tools_called(messages)))
+    if not broke and _ends_unfinished(items, response):
+        unread.append(CUT_OFF)
     return Transcript(
         _name_of(record, name, layout),
         messages,
@@ -292,6 +295,16 @@ def _response_in(record: Json, messages: list[Message], *, broke: bool) -> Any:
     if broke and isinstance(response, dict) and "output" not in response:
         return None
     return response
+
+
+def _ends_unfinished(items: list[Any], response: Any) -> bool:
+    if adk.has_an_unfinished_reply(items):
+        return True
+    if response:
+        return is_cut_off(response[-1] if isinstance(response, list) else response)
+    # An event that only changes a session's state may follow the reply.
+    spoken = [item for item in items if not is_notice(item) and (not adk.is_event(item) or item.get("content"))]
+    return any(map(is_cut_off, spoken[-1:]))
 
 
 def _tools_called(messages: list[Message]) -> set[str]:

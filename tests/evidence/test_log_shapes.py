@@ -215,6 +215,53 @@ def test_a_providers_error_is_no_answer(reply):
     assert (found.broke, [message.role for message in found.messages]) == ("Busy.", ["user"])
 
 
+def ending_in(mark):
+    """Logs whose last reply has this status, or this reason for stopping."""
+    part, chunk = {"type": "text", "text": ANSWER}, {"parts": [{"text": ANSWER}]}
+    span = {"gen_ai.operation.name": "chat", "gen_ai.output.messages": json.dumps([SAID])}
+    span = {"trace_id": "a" * 32, "span_id": "b" * 16, "attributes": span | {"gen_ai.response.finish_reasons": [mark]}}
+    return [
+        [{"request": {"input": ASK}, "response": {"status": mark, "output": [SAID]}}],
+        [{"request": {"input": ASK}, "response": {"output": [SAID | {"status": mark}]}}],
+        [{"messages": [USER], "choices": [{"message": SAID, "finish_reason": mark}]}],
+        [{"messages": [USER], "response": {"content": [part], "stop_reason": mark}}],
+        [{"messages": [USER], "response": {"candidates": [{"content": chunk, "finishReason": mark.upper()}]}}],
+        [USER, {"role": "assistant", "parts": [part | {"state": mark}]}],
+        [{"type": "human", "content": ASK}, {"type": "ai", "content": ANSWER, "response_metadata": {"status": mark}}],
+        [{"type": "assistant", "sessionId": "s", "message": SAID | {"stop_reason": mark}}],
+        [*EVENTS[:-1], EVENTS[-1] | {"finishReason": mark}, EVENTS[1]],
+        [{"name": "chat", "start_time": 1, "end_time": 2, **span}],
+    ]
+
+
+@pytest.mark.parametrize("mark", ["incomplete", "in_progress", "length", "max_tokens", "completed", "stop"])
+def test_a_last_reply_that_is_marked_as_unfinished_is_no_pass(mark):
+    verdicts = [judged(values)[1].verdict for values in ending_in(mark)]
+    assert verdicts == ["pass" if mark in ("completed", "stop") else "indeterminate"] * len(verdicts)
+
+
+CLAUDE = {"type": "assistant", "session_id": "s", "message": SAID}
+PIECE = {"type": "stream_event", "session_id": "s", "event": {"type": "content_block_delta"}}
+CODEX = [
+    {"type": "thread.started", "thread_id": "t"},
+    {"type": "turn.started"},
+    {"type": "item.completed", "item": {"id": "0", "type": "agent_message", "text": ANSWER}},
+    {"type": "turn.completed"},
+]
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [EVENTS, [*EVENTS[:-1], EVENTS[1], EVENTS[-1]], SHAPES["Gemini CLI's output"], CODEX, [CLAUDE, PIECE, CLAUDE]],
+)
+def test_a_stream_passes_only_with_its_end(whole):
+    assert [judged(values)[1].verdict for values in (whole, whole[:-1])] == ["pass", "indeterminate"]
+
+
+def test_a_reply_that_was_cut_off_and_then_continued_passes():
+    assert judged([USER, SAID | {"finish_reason": "length"}, USER | {"content": "Go on."}, SAID])[1].verdict == "pass"
+
+
 def test_the_path_of_a_tools_name_is_no_tool():
     assert [tool for _, tool in tools_named(Rules(writes="cancel", log=NESTED))] == ["cancel"]
 

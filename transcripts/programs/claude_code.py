@@ -4,6 +4,7 @@ from typing import Any
 
 from ...agent.dialects.base import Json, text_of
 from ..conversations import read_items
+from ..shapes.endings import CUT_OFF, is_cut_off
 from ..transcript import Transcript
 
 WITHOUT_SESSION = ("summary", "file-history-snapshot")
@@ -33,6 +34,8 @@ def read(name: str, lines: list[Json]) -> Transcript:
             whole = messages.setdefault(message.get("id") or id(line), {"role": line["type"], "content": []})
             whole["content"] += blocks
     said = read_items(list(messages.values()))
+    if _ends_unfinished(lines):
+        said.unread.append(CUT_OFF)
     return Transcript(name, said.messages, broke=_why_it_broke(lines), unread=said.unread)
 
 
@@ -58,6 +61,16 @@ def _as_turn(line: Json) -> Json:
         case {"type": "queued_command", "prompt": prompt}:
             return line | {"type": "user", "message": {"content": prompt}}
     return line
+
+
+def _ends_unfinished(lines: list[Json]) -> bool:
+    """The pieces of a streamed block come before the line that holds it whole."""
+    for line in reversed(lines):
+        if line["type"] in ("user", "assistant"):
+            return is_cut_off(line["message"])
+        if line["type"] == "stream_event" and line.get("event", {}).get("type") == "content_block_delta":
+            return True
+    return False
 
 
 def _why_it_broke(lines: list[Json]) -> str | None:

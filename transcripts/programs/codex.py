@@ -9,10 +9,12 @@ from pydantic.alias_generators import to_snake
 
 from ...agent.dialects.base import Json, arguments_of, text_of
 from ..conversations import read_items
+from ..shapes.endings import CUT_OFF
 from ..transcript import Transcript
 
 OPENINGS = ("session_meta", "thread.started")
 """The type of the first line of a session file, and of what is printed."""
+TURN_ENDINGS = ("turn.failed", "turn.completed", "task_complete")
 OWN_TURN = re.compile(r"<(environment_context|user_instructions|subagent_notification|turn_aborted)>|# AGENTS\.md")
 HOLDS_NO_CALL = ("reasoning", "todo_list", "error", "user_message", "plan", "context_compaction")
 
@@ -23,7 +25,19 @@ def read(name: str, lines: list[Json]) -> Transcript:
     for line in _with_unique_ids(lines):
         session.take(line)
     said = read_items(session.items_with_results())
+    if _ends_within_a_turn(lines):
+        said.unread.append(CUT_OFF)
     return Transcript(name, said.messages, broke=session.error, unread=said.unread)
+
+
+def _ends_within_a_turn(lines: list[Json]) -> bool:
+    for line in reversed(lines):
+        kind = line.get("payload", line).get("type")
+        if kind in TURN_ENDINGS:
+            return False
+        if kind in ("turn.started", "task_started", "turn_aborted"):
+            return True
+    return False
 
 
 @dataclass
@@ -42,7 +56,7 @@ class _Session:
         if line["type"] == "response_item":
             self._items.append(_item(payload))
             self._called.add(payload.get("call_id", ""))
-        elif payload.get("type") in ("turn.failed", "turn.completed", "task_complete"):
+        elif payload.get("type") in TURN_ENDINGS:
             self.error = text_of(payload["error"].get("message")) if payload.get("error") else None
         elif payload.get("type") in ("item.started", "item.completed", "item_completed"):
             self._take_event(payload["item"], is_done=payload["type"] != "item.started")

@@ -6,6 +6,7 @@ from typing import Any
 from ...agent.dialects.base import Json, text_of
 from ...agent.dialects.gemini import field, outcome_of
 from ..conversations import read_items
+from ..shapes.endings import CUT_OFF
 from ..transcript import Transcript
 
 ROLES = {"user": "user", "gemini": "assistant"}
@@ -35,6 +36,9 @@ def read(name: str, lines: list[Json]) -> Transcript:
         raise ValueError("it has no messages")
     if any(call.get("agentId") for record in records for call in record.get("toolCalls") or ()):
         said.unread.append(SUB_AGENT)
+    # What is printed closes with a `result`, so nothing shows that a last piece ended its reply.
+    if lines[-1].get("delta"):
+        said.unread.append(CUT_OFF)
     return Transcript(name, said.messages, broke=broke, unread=said.unread)
 
 

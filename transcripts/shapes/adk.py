@@ -45,6 +45,20 @@ def _supersede(part: Json, parts: list[Json], latest_results: dict[str, tuple[li
         latest_results[result["id"]] = parts, part
 
 
+def has_an_unfinished_reply(items: Sequence[Any]) -> bool:
+    """Returns whether some partial events were never followed by their author's whole reply."""
+    streaming = set()
+    for item in filter(is_event, items):
+        if not (item.get("content") or {}).get("parts"):
+            continue
+        speaker = item["author"], field(item, "invocationId")
+        if item.get("partial"):
+            streaming.add(speaker)
+        else:
+            streaming.discard(speaker)
+    return bool(streaming)
+
+
 def why_it_broke(items: Sequence[Any]) -> str | None:
     """Returns the error with which a session ends, if it does."""
     # An event that only changes the session's state may follow the error.

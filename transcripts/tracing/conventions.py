@@ -7,6 +7,7 @@ from ...agent.dialects import CHAT
 from ...agent.dialects.base import Json, text_of
 from ...agent.ports import Message
 from ..conversations import MessagesRead, read_items, read_response
+from ..shapes.endings import is_cut_off, says_cut_off
 
 ROLES: dict[str, Any] = {"model": "assistant", "ai": "assistant", "human": "user", "developer": "system"}
 ADK = "gcp.vertex.agent"
@@ -15,6 +16,9 @@ ADK = "gcp.vertex.agent"
 def decoded(value: Any) -> Any:
     """Parses an attribute that is text, since structured attributes may be written as JSON."""
     return json.loads(value) if isinstance(value, str) else value
+
+
+FINISH_REASONS = ("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason", "llm.finish_reason")
 
 
 def inputs(attributes: Json) -> list[Message]:
@@ -31,6 +35,14 @@ def outputs(attributes: Json) -> MessagesRead:
     if said := decoded(attributes.get("gen_ai.output.messages")) or content:
         return read_response(said)
     return MessagesRead(_flattened(attributes, "llm.output_messages", "gen_ai.completion"), [])
+
+
+def is_unfinished(attributes: Json) -> bool:
+    """Returns whether a model's span marks its answer as cut off."""
+    reasons = (decoded(attributes.get(name)) for name in FINISH_REASONS)
+    said = decoded(attributes.get("gen_ai.output.messages"))
+    first = said[0] if isinstance(said, list) and said else decoded(attributes.get(f"{ADK}.llm_response"))
+    return any(map(says_cut_off, reasons)) or is_cut_off(first)
 
 
 def _flattened(attributes: Json, *prefixes: str) -> list[Message]:

@@ -9,6 +9,7 @@ from itertools import chain, takewhile
 from ...agent.dialects.base import text_of
 from ...agent.ports import Message
 from ...evidence.telemetry.span import Span
+from ..shapes.endings import CUT_OFF
 from ..transcript import Transcript
 from . import conventions
 from .nesting import SAYS, closing_answer, message_by_message, with_each_call_once
@@ -44,6 +45,8 @@ def read_trace(spans: Sequence[Span]) -> Transcript | None:
         tools = paired(tools, models, speaking, hands_off=hands_off)
         by_id |= _by_id(tools)
     unread = list(_unread(by_id, tools, speaking))
+    if models and conventions.is_unfinished(models[-1].attributes):
+        unread.append(CUT_OFF)
     if not (tools or models or unread):
         return None
     began = min(span.start for span in spans)
