@@ -182,4 +182,7 @@ def test_two_workers_share_replies_and_prices_and_outlive_a_buyer(project, model
     counts = project.store.counts("e")
     assert counts["pass"] > 30 and not counts.get("error") and not counts.get(None)
     assert len(model.requests) - len(set(conversations(model))) <= 2
-    assert project.store.evaluation("e").model_calls == len(model.requests)
+    # A request counts from before it is sent, so one that the killed worker left unsettled may never have arrived.
+    stored = project.store.evaluation("e")
+    assert stored.reserved_calls <= 2
+    assert stored.model_calls - stored.reserved_calls <= len(model.requests) <= stored.model_calls
