@@ -1,8 +1,10 @@
 """What a worker's runs share. Each part starts when first needed, so a scripted run pays for none of them."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..agent.providers import Providers
@@ -57,13 +59,13 @@ class Connections(AsyncExitStack):
     def _warm_starts(self) -> "dict[tuple[str, str], WarmStarts]":
         return {}
 
-    def warm_starts(self, version: str, server: "Program") -> "WarmStarts":
+    def warm_starts(self, version: str, server: "Program", own_files: Callable[[], list[Path]]) -> "WarmStarts":
         """Each version and setting of an agent has fork servers of its own."""
         from .agents.warm_start import WarmStarts
 
         key = version, repr(server)
         if key not in self._warm_starts:
-            self._warm_starts[key] = WarmStarts(server)
+            self._warm_starts[key] = WarmStarts(server, own_files())
             self.push_async_callback(self._warm_starts[key].close)
         return self._warm_starts[key]
 

@@ -28,6 +28,7 @@ from ...gateway.tools.remote import each_with_environment
 from ...gateway.tools.services import decoded, limited_text
 from ..connections import Connections
 from ..plan import Plan
+from .files import python_files
 from .interpreter import python_command, with_interpreter
 from .private_copy import PrivateCopy
 from .process_state import ProcessState
@@ -124,7 +125,11 @@ class ExternalAgent:
         if agent.form != "python" or not agent.declared.warm_start or self.plan.debug or sys.platform != "linux":
             return None
         command = python_command(agent.declared, Path(self.plan.directory), "warm.server")
-        return self.connections.warm_starts(agent.digest, self._program(command))
+        return self.connections.warm_starts(agent.digest, self._program(command), self._own_files)
+
+    def _own_files(self) -> list[Path]:
+        agent = self.plan.agent
+        return [] if agent.pickled else python_files(agent.declared, Path(self.plan.directory))
 
     @asynccontextmanager
     async def _started(

@@ -39,6 +39,11 @@ def named_data(declared: NamedAgent, directory: Path) -> dict[str, str]:
     return data_file_digests(code, [*re.split(r"""[\s'"=<]+""", command), *declared.env.values()], directory)
 
 
+def python_files(declared: NamedAgent, directory: Path) -> list[Path]:
+    """Returns the files of an agent's own Python code."""
+    return [path for path in _files(declared, directory).values() if path.suffix == ".py"]
+
+
 def _files(declared: NamedAgent, directory: Path) -> dict[str, Path]:
     paths = {name: directory / name for name in declared.files}
     form, _, target = declared.run.partition(":")

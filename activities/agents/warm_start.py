@@ -9,15 +9,17 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ...agent.warm.messages import Exited, Fork, Needs, Started, Unfit, decode, encode
 from ...agent.warm.needs import is_within
 from ...common.runtime.timeouts import awake_timeout
 from ...evidence.events import EndCause
 from ...gateway.refusal import Halt
+from .dotted_names import dotted_names
 from .processes import MARK, Process, Program
 
 SERVERS = 6
@@ -135,8 +137,9 @@ class ForkServer:
 class WarmStarts:
     """One agent's servers, and what its runs have shown about its imports."""
 
-    def __init__(self, server: Program) -> None:
+    def __init__(self, server: Program, own_files: Iterable[Path]) -> None:
         self._program = server
+        self._dotted_names = dotted_names(own_files)
         self._libraries = {HOST: None}
         """In the order of their imports."""
         self._own_modules: set[str] = set()
@@ -151,7 +154,13 @@ class WarmStarts:
         self._starting, self._proving = asyncio.Lock(), asyncio.Lock()
 
     def learn(self, needs: Needs) -> None:
-        self._libraries.update(dict.fromkeys(name for name in needs.libraries if not is_within(name, self._unfit)))
+        for name in needs.libraries:
+            if self._would_hide_a_missing_import(name):
+                # A server refuses to import the agent's own modules, even for a library.
+                self._own_modules.add(name)
+                self._leave_out(Unfit({name: "may be used by runs that do not import it"}))
+            if not is_within(name, self._unfit):
+                self._libraries[name] = None
         self._own_modules.update(needs.own_modules)
         self._note_varying(self._set_by_the_agent, needs.variables)
         self._has_learnt = True
@@ -224,6 +233,14 @@ class WarmStarts:
             self._running.add(new)
             new.exit.add_done_callback(lambda _: self._running.discard(new))
             return new
+
+    def _would_hide_a_missing_import(self, module: str) -> bool:
+        """Whether the agent's code names `package.module`, which is there neither at its start nor with the package.
+
+        A module that comes with its package is listed before it.
+        """
+        is_late = self._has_learnt and module not in self._libraries
+        return is_late and module in self._dotted_names and module.rpartition(".")[0] in self._libraries
 
     def _needs(self) -> Needs:
         return Needs(list(self._libraries), sorted(self._own_modules), sorted(self._set_by_the_agent))

@@ -112,6 +112,36 @@ def test_a_library_that_the_agent_puts_first_on_the_search_path_is_the_one_it_ge
     assert runs == [{"plain": [False, "vendored"]}] * 2
 
 
+FORGETS_AN_IMPORT = """
+import os
+{imports}
+def answer(request):
+    if not os.path.exists("second"):
+        open("second", "w").close()
+        import {late}
+    return [len({package}.forks), {package}.late.value]
+"""
+
+
+@pytest.mark.parametrize(
+    ("imports", "late", "package"),
+    [("import shelf as s", "shelf.late", "s"), ("from shelf import inner", "bringing", "inner")],
+    ids=["itself", "through a library"],
+)
+def test_a_module_that_only_another_run_imported_is_missing(play, monkeypatch, imports, late, package):
+    monkeypatch.setattr(warm_start, "SERVERS", 1)
+    libraries = dict.fromkeys(["shelf/__init__", "shelf/late", "shelf/inner/__init__", "shelf/inner/late"], "value = 7")
+    libraries["bringing"] = "import shelf.inner.late"
+    agent = FORGETS_AN_IMPORT.format(imports=imports, late=late, package=package)
+    assert play(agent, libraries, trials=2) == [[0, 7], "fail"]
+
+
+def test_a_module_that_comes_with_its_package_is_shared_however_late(play, monkeypatch):
+    monkeypatch.setattr(warm_start, "SERVERS", 1)
+    agent = "def answer(request):\n    import shelf\n    return [len(shelf.forks), len(shelf.late.forks)]"
+    assert play(agent, {"shelf/__init__": "from . import late", "shelf/late": ""}, trials=2) == [[0, 0], [1, 1]]
+
+
 def test_warm_starts_can_be_turned_off(play):
     runs = play(REPORTS.format(names=["plain"]), SHARED, trials=2, warm_start=False)
     assert runs == [{"plain": [False, 0]}] * 2
