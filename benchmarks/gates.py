@@ -73,6 +73,7 @@ def small_suite():
         report(f"{kind}: an equal candidate passes the built-in profile", "share", shares[3], at_least=0.95)
         report(f"{kind}: and takes", "median runs of both sides", runs[3], at_most=100)
         report(f"{kind}: a broken scenario is named", "share", shares[4], at_least=0.95)
+        report(f"{kind}: one that is 20 points worse passes the built-in profile", "share", shares[6], at_most=0.05)
 
 
 def stored_baseline():
@@ -83,6 +84,8 @@ def stored_baseline():
             broken = [play_releases(profile, live, with_one_broken(live, seed)[0], seed) for seed in range(RELEASES)]
             _report_releases(f"{kind}, {name}: an equal one", equal, 1000, at_least=0.9)
             _report_releases(f"{kind}, {name}: a broken one", broken, 150, at_most=0.05)
+            worse = [play_releases(profile, live, worse_by(live, 0.2), seed) for seed in range(RELEASES)]
+            _report_releases(f"{kind}, {name}: one that is 20 points worse", worse, 1000, at_most=0.05)
 
 
 def _report_releases(label, releases, most_runs, **share):

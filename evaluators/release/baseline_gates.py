@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from statistics import fmean
 
 from ...common.formatting import plural, some_of
 from ...evidence.findings import VIOLATIONS, Code
@@ -18,7 +19,7 @@ from .scorecard import LINKED, Check
 from .statistics import alpha_at_look, fewest, paired_interval
 from .suite import rates
 from .suite.scenarios import ComparedScenario, share_of_alpha
-from .suite.trials import follow_ups
+from .suite.trials import FIRST_ROUNDS, follow_ups
 
 PASS, FAIL, INCONCLUSIVE = Decision
 MakeCheck = Callable[..., Check]
@@ -122,15 +123,26 @@ def _broken_scenarios(gate: Gate, evidence: GateEvidence, alpha: float, check: M
         return check(decision=INCONCLUSIVE, reason=f"{some_of(missing)} did not run", figures=figures)
     if not any(each.candidate.passed for each in compared):
         return check(decision=INCONCLUSIVE, reason="no run passed, on either side", figures=figures)
-    if tests_whole_suite and evidence.spread_loss.at_worst >= 1 / alpha:
+    if tests_whole_suite and _looks_worse(evidence, alpha):
         reason, runs = _spread_loss(counted, evidence)
         reason = f"the suite as a whole looks worse: {reason}"
         advice = _advice_on_a_spread_loss(evidence)
         return check(decision=INCONCLUSIVE, reason=reason, figures=figures, runs=runs, advice=advice)
-    if evidence.cut_short and (in_doubt := sorted(follow_ups(evidence, alpha).candidate)):
+    if evidence.cut_short and (in_doubt := follow_ups(evidence, alpha).scenarios):
         reason = f"{evidence.cut_short} before it had tried {some_of(in_doubt)} often enough"
         return check(decision=INCONCLUSIVE, reason=reason, figures=figures, advice=RETRY_ADVICE)
     return check(decision=PASS, reason=f"{len(broken):,} of {plural(len(compared), 'scenario')}", figures=figures)
+
+
+def _looks_worse(evidence: GateEvidence, alpha: float) -> bool:
+    """Whether a notable loss is shown, or a wide one is not ruled out and the runs are nearer to that than to none."""
+    if evidence.spread_loss.at_worst >= 1 / alpha:
+        return True
+    # In the first rounds an equal candidate often trails that far by chance.
+    if evidence.rounds <= FIRST_ROUNDS or not evidence.may_have_a_wide_loss(alpha):
+        return False
+    loss, halfway = fmean(evidence.losses), rates.WIDE_LOSS / 2
+    return loss > halfway and not math.isclose(loss, halfway)
 
 
 def _with_standing(standing: str, scenarios: list[ComparedScenario]) -> list[ComparedScenario]:
@@ -178,7 +190,7 @@ def _spread_loss(counted: list[ComparedScenario], evidence: GateEvidence) -> tup
 
 
 def _advice_on_a_spread_loss(evidence: GateEvidence) -> str:
-    if evidence.spread_loss.at_best <= 1:
+    if evidence.spread_loss.at_best <= 1 < evidence.spread_loss.at_worst:
         return "the loss is in runs that could not be judged, so see why those were unclear"
     if evidence.cut_short:
         return f"{evidence.cut_short}; {RETRY_ADVICE}"

@@ -8,7 +8,7 @@ from ...evidence.findings import VIOLATIONS
 from ...evidence.verdicts import RunResult, Verdict
 from ...scenarios.formats.profile import About
 from .metrics import Metric, Tally
-from .suite.rates import SpreadLoss, Trials, by_scenario, evidence_of_a_spread_loss, whole_rounds
+from .suite.rates import SpreadLoss, Trials, by_scenario, evidence_of_a_spread_loss, observed_losses, whole_rounds
 from .suite.scenarios import ComparedScenario, compare_scenarios
 
 Runs = Callable[[], Iterable[RunResult]]
@@ -73,8 +73,20 @@ class GateEvidence:
     @cached_property
     def spread_loss(self) -> SpreadLoss:
         """The evidence that the scenarios which are not set aside pass less often, taken together."""
-        counted = {name: runs for name, runs in self.trials.items() if name not in self.quarantined}
-        return evidence_of_a_spread_loss(self.baseline_trials, counted)
+        return evidence_of_a_spread_loss(self.baseline_trials, self._counted_trials)
+
+    @cached_property
+    def losses(self) -> list[float]:
+        """By how much the pass rate fell, in each scenario that is not set aside."""
+        return observed_losses(self.baseline_trials, self._counted_trials)
+
+    def may_have_a_wide_loss(self, alpha: float) -> bool:
+        """Whether several scenarios did worse, and a wide loss over the suite is not ruled out."""
+        return sum(loss > 0 for loss in self.losses) > 1 and self.spread_loss.against_a_wide_one < 1 / alpha
+
+    @property
+    def _counted_trials(self) -> Trials:
+        return {name: runs for name, runs in self.trials.items() if name not in self.quarantined}
 
     @cached_property
     def violating_scenarios(self) -> set[str]:

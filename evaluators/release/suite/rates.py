@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 from typing import NamedTuple
 
 from ....evidence.verdicts import Decision, RunResult, Verdict
@@ -24,6 +25,8 @@ MOST_PAIRS = 5000
 """A test that would take more than this is taken to be out of reach."""
 NOTABLE_LOSS = 0.05
 """A loss over the whole suite that is too large to put down to flaky scenarios."""
+WIDE_LOSS = 0.2
+"""A loss over the whole suite that trials go on to rule out, even where the suite does not look worse."""
 
 
 def by_scenario(runs: Iterable[RunResult]) -> Trials:
@@ -119,12 +122,14 @@ def against_floor(candidate: Trials, good: Contribution, floor: float, alpha: fl
 
 
 class SpreadLoss(NamedTuple):
-    """The evidence that the suite as a whole passes notably less often. At 1/alpha, that is shown."""
+    """The evidence on whether the suite as a whole passes less often. At 1/alpha, a claim is shown."""
 
     at_worst: float
-    """If no unclear run of the candidate was good."""
+    """That it passes notably less often, if no unclear run of the candidate was good."""
     at_best: float
-    """If all of them were."""
+    """The same, if all of them were."""
+    against_a_wide_one: float
+    """That it has lost less than `WIDE_LOSS`."""
 
 
 def evidence_of_a_spread_loss(baseline: Trials, candidate: Trials) -> SpreadLoss:
@@ -136,7 +141,42 @@ def evidence_of_a_spread_loss(baseline: Trials, candidate: Trials) -> SpreadLoss
             before = old.verdict is Verdict.PASS
             at_worst[(new.verdict is Verdict.PASS) - before] += 1
             at_best[(new.verdict is not Verdict.FAIL) - before] += 1
-    return SpreadLoss(sequential.harm(at_worst, NOTABLE_LOSS), sequential.harm(at_best, NOTABLE_LOSS))
+    # A trial that the baseline lacks is taken to have passed. That only understates the evidence that it would give.
+    with_unpaired = at_worst + Counter(_passed(run) - 1 for run in _unpaired(baseline, candidate) if not run.retriable)
+    return SpreadLoss(
+        at_worst=sequential.harm(at_worst, NOTABLE_LOSS),
+        at_best=sequential.harm(at_best, NOTABLE_LOSS),
+        against_a_wide_one=max(sequential.safe(at_worst, WIDE_LOSS), sequential.safe(with_unpaired, WIDE_LOSS)),
+    )
+
+
+def observed_losses(baseline: Trials, candidate: Trials) -> list[float]:
+    """Returns by how much each scenario's pass rate fell, in each side's whole rounds and without errors."""
+    old_rounds, new_rounds = _rounds_of_shared(baseline, candidate)
+    losses = []
+    for name, runs in candidate.items():
+        before = [_passed(run) for run in baseline.get(name, ())[:old_rounds] if not run.retriable]
+        after = [_passed(run) for run in runs[:new_rounds] if not run.retriable]
+        if before and after:
+            losses.append(fmean(before) - fmean(after))
+    return losses
+
+
+def _passed(run: RunResult) -> float:
+    return float(run.verdict is Verdict.PASS)
+
+
+def _unpaired(baseline: Trials, candidate: Trials) -> list[RunResult]:
+    """Returns the candidate's runs in the whole rounds that the baseline has not played."""
+    old_rounds, new_rounds = _rounds_of_shared(baseline, candidate)
+    return [run for name, runs in candidate.items() if name in baseline for run in runs[old_rounds:new_rounds]]
+
+
+def _rounds_of_shared(baseline: Trials, candidate: Trials) -> tuple[int, int]:
+    """Returns how many whole rounds each side has of the scenarios that both have."""
+    shared = baseline.keys() & candidate.keys()
+    old, new = ({name: side[name] for name in shared} for side in (baseline, candidate))
+    return whole_rounds(old), whole_rounds(new)
 
 
 def pairs_in_whole_rounds(baseline: Trials, candidate: Trials) -> list[tuple[RunResult, RunResult]]:

@@ -40,6 +40,10 @@ class WantedTrials:
             for name, count in theirs.items():
                 ours[name] = max(count, ours.get(name, 0))
 
+    @property
+    def scenarios(self) -> list[str]:
+        return sorted({*self.baseline, *self.candidate})
+
     def __bool__(self) -> bool:
         return bool(self.baseline or self.candidate)
 
@@ -100,6 +104,7 @@ def follow_ups(evidence: GateEvidence, alpha: float) -> WantedTrials:
         return wanted
     wanted.candidate = dict.fromkeys(evidence.trials, min(evidence.rounds + 1, FIRST_ROUNDS))
     wanted.add(_round_for_a_spread_loss(evidence, alpha))
+    wanted.add(_round_to_rule_out_a_wide_loss(evidence, alpha))
     wanted.add(_trials_of_suspects(evidence, alpha))
     return wanted.beyond(evidence.baseline_trials, evidence.trials)
 
@@ -123,6 +128,19 @@ def _round_for_a_spread_loss(evidence: GateEvidence, alpha: float) -> WantedTria
     if not (looks_worse and is_spread and can_be_paired and following <= ROUNDS_FOR_A_SPREAD_LOSS):
         return WantedTrials()
     return WantedTrials(dict.fromkeys(evidence.baseline_trials, following), dict.fromkeys(evidence.trials, following))
+
+
+def _round_to_rule_out_a_wide_loss(evidence: GateEvidence, alpha: float) -> WantedTrials:
+    """The candidate's first rounds often do that alone, so the baseline is played only after them."""
+    if evidence.rounds < FIRST_ROUNDS or not evidence.may_have_a_wide_loss(alpha):
+        return WantedTrials()
+    following = evidence.rounds + 1
+    wanted = WantedTrials()
+    if evidence.baseline_is_live:
+        following = min(following, whole_rounds(evidence.baseline_trials) + 1)
+        wanted.baseline = dict.fromkeys(evidence.baseline_trials, following)
+    wanted.candidate = dict.fromkeys(evidence.trials, following)
+    return wanted if following <= ROUNDS_FOR_A_SPREAD_LOSS else WantedTrials()
 
 
 def _trials_of_suspects(evidence: GateEvidence, alpha: float) -> WantedTrials:

@@ -64,11 +64,43 @@ def test_a_loss_in_every_scenario_is_not_put_down_to_flakiness(baseline, candida
     assert ("the suite as a whole" in check.reason) == (decision != "pass")
 
 
-@pytest.mark.parametrize("stored_trials", [None, 10])
+@pytest.mark.slow
+@pytest.mark.parametrize("stored_trials", [None, 2, 5])
 def test_the_built_in_profile_stops_an_agent_that_is_worse_everywhere(stored_trials):
-    worse = worse_by(EVENLY_FLAKY, 0.3)
-    played = [play(built_in_profile(), EVENLY_FLAKY, worse, seed, stored_trials=stored_trials) for seed in range(5)]
-    assert "pass" not in {each.decision for each in played}
+    worse = worse_by(EVENLY_FLAKY, 0.2)
+    played = [play(built_in_profile(), EVENLY_FLAKY, worse, seed, stored_trials=stored_trials) for seed in range(20)]
+    assert [each.decision for each in played].count("pass") <= 1
+
+
+def some_of_the_suite(count, trials, others):
+    """So many of 25 scenarios have these trials, and the rest have the others."""
+    return [
+        run(f"s{i}", VERDICTS[sign], trial=trial)
+        for i in range(25)
+        for trial, sign in enumerate(trials if i < count else others, 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("count", "trials", "decision"),
+    [(9, "++-", "inconclusive"), (4, "++-", "pass"), (9, "++!", "pass"), (6, "+-", "pass")],
+)
+def test_fixed_trials_that_are_nearer_to_a_wide_loss_than_to_none_do_not_pass(count, trials, decision):
+    steady = "+" * len(trials)
+    check = on_the_suite(BROKEN, some_of_the_suite(count, trials, steady), suite(steady, steady))
+    assert check.decision == decision
+
+
+@pytest.mark.parametrize(("count", "decision"), [(6, "inconclusive"), (2, "pass")])
+def test_a_cap_is_no_pass_before_a_wide_loss_is_ruled_out(count, decision):
+    candidate = some_of_the_suite(count, "-+++++++", "++")
+    assert on_the_suite(BROKEN, candidate, suite("+", "+"), cut_short="a cap was reached").decision == decision
+
+
+def test_scenarios_that_fail_on_both_sides_cost_no_further_rounds():
+    rates = [0.0] * 8 + [1.0] * 8
+    played = play(built_in_profile(), rates, rates, seed=0, stored_trials=5)
+    assert (played.decision, played.candidate_runs) == ("pass", 32)
 
 
 @pytest.mark.parametrize("stored_trials", [None, 5])
