@@ -128,7 +128,8 @@ def _on_call(frame: FrameType, event: str, function: Any) -> None:
         watch.note(act_of_method(getattr(function, "__self__", None), function.__name__))
     elif event == "call":
         code, module = frame.f_code, frame.f_globals.get("__name__") or ""
-        watch.ran.add((module, code.co_qualname))
+        # An agent may run in Python 3.10, which has no qualified name. Only the harness's own process reads these.
+        watch.ran.add((module, getattr(code, "co_qualname", code.co_name)))
         # A database driver that is written in Python, or a socket with TLS.
         is_watched = code.co_name in (METHODS if module == "ssl" else QUERYING)
         if is_watched and code.co_argcount:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 import sys
 import sysconfig
 import venv
@@ -64,6 +66,23 @@ async def answer(request, tools):
         refused(ending="done"), refused(text=1), refused(claims="a"),
     ]
 """
+KEEPS_NOTES = """
+import seatrial
+
+NOTES = []
+
+def state():
+    return {"notes": NOTES}
+
+@seatrial.tool
+def note(text):
+    NOTES.append({"id": len(NOTES), "text": text})
+    return {"status": "ok"}
+
+def answer(request):
+    note("Call back.")
+    return seatrial.Answer(text="I made a note.", ending="completed")
+"""
 
 
 @pytest.fixture
@@ -90,6 +109,21 @@ def test_the_public_objects_behave_the_same_with_and_without_pydantic(project, d
     )
     assert (answers(project, own), own.calls) == (answers(project, ours), ours.calls)
     assert [json.loads(text)[0] for text in answers(project, own)] == [1, 2]
+
+
+@pytest.mark.parametrize("python", [sys.executable, "python3.10"], ids=["this", "oldest"])
+def test_a_wrapped_tool_and_a_state_in_memory_are_watched_in_each_python(project, python):
+    if not shutil.which(python) or subprocess.run([python, "-m", "venv", "--without-pip", ".venv"]).returncode:
+        pytest.skip(f"there is no {python}")
+    project.write("mine.py", KEEPS_NOTES)
+    project.write("seatrial.yaml", {"agents": {"mine": {"run": "python:mine:answer", "python": PYTHON}}})
+    world = {
+        "name": "notes",
+        "source": {"python": "mine:state", "holds": ["notes"]},
+        "tools": {"note": {"own": True, "writes": True, "public": True}},
+    }
+    run = project.play(agent="mine", world=world, expect={"outcome": [{"count": "notes", "equals": 1}]})
+    assert (run.verdict, run.ending) == ("pass", "completed"), run.findings
 
 
 def test_an_agents_plain_values_have_the_fields_and_defaults_of_the_harnesss():
