@@ -1,11 +1,13 @@
 """Validate files without running them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from ...common.formatting import some_of
 from ...evaluators.run.judge import RunIdentity, judge
 from ...evidence.record import idle_run
 from ...evidence.verdicts import Verdict
+from ...scenarios.formats.assertions import Unchanged
 from ...scenarios.formats.scenario import Case
 from ...scenarios.loader import Loader, Source
 
@@ -39,5 +41,14 @@ def _passes_by_doing_nothing(case: Case) -> bool:
     if case.scenario.expect.same_state_as:
         # Calls of real tools are not made until the scenario is run, so their outcome is not known yet.
         return False
+    if case.world.source and _outcome_depends_on_the_rows(case):
+        # Nor is a real state read until then.
+        return False
     run = idle_run(case.setting, {name: case.state.get(name, []) for name in case.world.collections})
     return judge(run, case.scenario.expect, RunIdentity(id="", scenario="")).verdict is Verdict.PASS
+
+
+def _outcome_depends_on_the_rows(case: Case) -> bool:
+    expect = case.scenario.expect
+    assertions = chain(expect.outcome, *expect.any_outcome)
+    return not all(isinstance(assertion, Unchanged) for assertion in assertions)

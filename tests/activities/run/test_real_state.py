@@ -8,6 +8,7 @@ import pytest
 import seatrial
 from kit.model import Server
 from kit.project import codes, until
+from seatrial.api import formats
 from seatrial.common.errors import BadInput
 from seatrial.evidence.record import RunRecord
 from seatrial.evidence.store.evaluations import RunId
@@ -158,6 +159,22 @@ def test_reference_calls_are_made_once_on_a_clone_of_their_own(inn, service, roo
 
     scenario(inn, service.tool, expect={"same_state_as": [book(8)]}, script=[book(room), DONE])
     assert seatrial.rejudge(evaluation.id, path).counts["indeterminate"] == 3
+
+
+@pytest.mark.parametrize(
+    ("expect", "warns"),
+    [
+        ({"outcome": [{"absent": "rooms", "where": {"id": 7}}]}, False),
+        ({"outcome": [{"count": "rooms", "where": {"taken": 0}, "equals": 0}, {"unchanged": "stays"}]}, False),
+        ({"any_outcome": [[{"absent": "rooms", "where": {"id": 7}}], [{"present": "stays"}]]}, False),
+        ({"outcome": [{"unchanged": "rooms"}]}, True),
+        ({"same_state_as": []}, True),
+        ({"forbid": ["book"]}, True),
+    ],
+)
+def test_check_does_not_take_rows_that_it_has_not_read_to_be_absent(inn, expect, warns):
+    warnings = formats.check([str(scenario(inn, OWN, expect=expect))]).warnings
+    assert any("does nothing passes" in warning for warning in warnings) == warns
 
 
 @pytest.mark.slow
