@@ -68,29 +68,58 @@ def _route_lock(rollout: StoredRollout) -> FileLock:
 
 
 def _set_weight(rollout: StoredRollout) -> StoredRollout:
+    """Makes one attempt to give the router the state's weight, and stores what came of it."""
     router, state, began = rollout.policy.router.chosen, rollout.state, rollout.now
-    weight, found, error = state.weight(rollout.policy), None, None
+    weight = state.weight(rollout.policy)
+
     if isinstance(router, Ofrep):
         if is_restored(rollout):
             return rollout.change(partial(_with_lowered_weight, state, 0, RESTORED, began))
         rollout = _keep_stamp(rollout)
-    try:
-        if isinstance(router, WeightedRouter):
-            found = _read(router, rollout, weight)
-            # A rollback is always written, since a router may hold more than the weight, such as a default.
-            if not _is_lowered(state, weight, found) and (found != weight or state.ending):
-                _write(router, rollout, weight)
-    except Exception as failure:  # One that nobody foresaw must raise the alert, too.
-        error = str(failure) or repr(failure)
-    if isinstance(router, WeightedRouter) and not error and _is_lowered(state, weight, found):
-        lowered = int(found or 0)
-        cause = f"somebody else lowered its weight in the router from {state.routed}% to {lowered}%"
-        return rollout.change(partial(_with_lowered_weight, state, lowered, cause, began))
+    if not isinstance(router, WeightedRouter):
+        return rollout.change(partial(_with_router_result, state.stage, weight, began, None))
+
     # What was found is stored after the write, which must not wait for the database.
-    held = None if found is None else _whole_percent(found, weight)
-    if held is not None and held > weight and not (error or state.ending):
-        rollout = rollout.change(lambda now: _holding(now.state, held))
-    return rollout.change(partial(_with_router_result, state.stage, held if error else weight, began, error))
+    found, error = _read_and_correct(router, rollout, state, weight)
+    if error:
+        held = None if found is None else _whole_percent(found, weight)
+        return rollout.change(partial(_with_router_result, state.stage, held, began, error))
+    if _is_lowered(state, weight, found):
+        return _pause_at_lowered_weight(rollout, state, int(found or 0), began)
+    if found is not None and found > weight and not state.ending:
+        rollout = _note_raised_weight(rollout, _whole_percent(found, weight))
+    return rollout.change(partial(_with_router_result, state.stage, weight, began, None))
+
+
+def _read_and_correct(
+    router: WeightedRouter, rollout: StoredRollout, state: RolloutState, weight: int
+) -> tuple[float | None, str | None]:
+    """Writes the weight if the router needs it. Returns what the router held before, and any error."""
+    found = None
+    try:
+        found = _read(router, rollout, weight)
+        if _needs_writing(state, weight, found):
+            _write(router, rollout, weight)
+    except Exception as failure:  # One that nobody foresaw must raise the alert, too.
+        return found, str(failure) or repr(failure)
+    return found, None
+
+
+def _needs_writing(state: RolloutState, weight: int, found: float | None) -> bool:
+    if _is_lowered(state, weight, found):
+        return False
+    # A rollback is always written, since a router may hold more than the weight, such as a default.
+    return found != weight or bool(state.ending)
+
+
+def _pause_at_lowered_weight(rollout: StoredRollout, seen: RolloutState, lowered: int, began: float) -> StoredRollout:
+    cause = f"somebody else lowered its weight in the router from {seen.routed}% to {lowered}%"
+    return rollout.change(partial(_with_lowered_weight, seen, lowered, cause, began))
+
+
+def _note_raised_weight(rollout: StoredRollout, raised: int) -> StoredRollout:
+    """Stores the weight that somebody else had set, so that the log shows it before it shows it put back."""
+    return rollout.change(lambda now: _holding(now.state, raised))
 
 
 def _whole_percent(found: float, wanted: int) -> int:
