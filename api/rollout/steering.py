@@ -14,6 +14,8 @@ from ...activities.rollout.outage import read_or_recall_one
 from ...activities.rollout.stages import NO_ROUTER
 from ...activities.rollout.start.begin import begin
 from ...activities.rollout.stored import StoredRollout
+from ...activities.route import watching
+from ...activities.route.stored import StoredRoute
 from ...activities.threads import in_thread
 from ...common.errors import BadInput, NotFound
 from ...common.formatting import plural
@@ -89,9 +91,12 @@ def settle(store: Store, name: str, which: Sequence[str], by: str) -> int:
 
 
 def lift(store: Store, version: str, by: str, reason: str | None) -> None:
-    """Lets a banned version have traffic and pass gates again."""
+    """Lets a banned version have traffic and pass gates again, and ends its routes' alerts about it."""
     if not (by.strip() and reason and reason.strip()):
         raise BadInput("lifting a ban takes a name and a reason")
     if not bans.lift(store, version, by, reason.strip()):
         banned = ", ".join(dict.fromkeys(ban.version for ban in bans.in_force(store))) or "none"
         raise NotFound(f"{version!r} is not banned; the banned versions are: {banned}")
+    for route in StoredRoute.all(store):
+        if route.live == version:
+            watching.check(route)

@@ -109,13 +109,14 @@ def _of_the_candidate(route: StoredRoute, rollout: RolloutStatus) -> Standing:
 def _of_the_live_version(route: StoredRoute) -> Standing | None:
     """Returns what is wrong with the live version, if anything is."""
     alerts, promotion = set(route.state.alerts), route.promotion
-    if promotion and promotion.state.late_violation:
+    is_banned = promotion is not None and bool(bans.in_force(route.store, route.live))
+    if promotion and promotion.state.late_violation and is_banned:
         alerts.add("violation")
     for kind, words in HARMS.items():
         if kind in alerts:
             remedy = "Undo its release, or release a fix." if promotion else "Release a fix."
             return Standing(words, "bad", f"{route.live} does harm, and keeps its traffic. {remedy}")
-    if promotion and bans.in_force(route.store, route.live):
+    if is_banned:
         return Standing("banned", "bad", f"{route.live} is banned, and keeps its traffic. Undo its release.")
     if _is_unwatched(route):
         return Standing("not watched", "doubt", "Run `seatrial serve`, so that the route is watched again.")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, select, update
+from sqlalchemy import ColumnElement, Connection, Select, func, select, update
 
 from ..database import insert_new
 from ..evaluations import Store
@@ -58,6 +58,12 @@ def lift(store: Store, version: str, by: str, reason: str) -> bool:
             return False
         store.record(db, by, "lifted ban", version, reason)
     return True
+
+
+def lifted_violations(version: str) -> Select[tuple[str, str]]:
+    """Selects the rollout and the outcome of each violation for which an operator has lifted every ban."""
+    of_each = select(B.rollout, B.outcome).where(B.version == version).group_by(B.rollout, B.outcome)
+    return of_each.having(func.count(B.lifted) == func.count())
 
 
 def _find(store: Store, *conditions: ColumnElement[bool]) -> list[Ban]:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, case, delete, func, select
+from sqlalchemy import ColumnElement, Row, case, delete, func, select, tuple_
 
 from ...outcomes import ConversationCounts
 from ..evaluations import Store
 from ..tables import outcomes
+from .bans import lifted_violations
 from .outcomes import IDS_A_QUERY, NOT_KEPT, SHADOW_PREFIX
 
 C = outcomes.c
@@ -67,7 +68,9 @@ class VersionOutcomes(NamedTuple):
             return db.execute(query.order_by(C.started.desc()).limit(limit)).all()
 
     def first_violation(self, received_since: float) -> Row[Any] | None:
-        query = select(outcomes).where(*self._own(), C.violation.is_(True), C.received >= received_since)
+        """Leaves out those whose ban has been lifted, since the version was not at fault."""
+        stands = tuple_(C.rollout, C.id).not_in(lifted_violations(self.version))
+        query = select(outcomes).where(*self._own(), C.violation.is_(True), C.received >= received_since, stands)
         with self.store.engine.connect() as db:
             return db.execute(query.order_by(C.received).limit(1)).first()
 

@@ -9,7 +9,7 @@ from sqlalchemy import func, select, update
 from kit.model import Server
 from kit.otlp import RULES, TRACED, agent_trace, export
 from kit.outages import database_failing
-from kit.rollouts import flag_weight
+from kit.rollouts import flag_weight, lift
 from kit.routes import Route, outcome
 from kit.teams import client
 from seatrial.activities.rollout.sources import intake
@@ -142,6 +142,20 @@ def test_outside_a_watch_a_violation_pages_and_moves_no_traffic(project, version
     assert flag_weight(project) == 100
     route.routes.undo("support", None, None)
     assert route.look().alerts == ()
+
+
+def test_lifting_a_ban_ends_the_alert_for_its_violation_and_for_no_later_one(project, either_database, versions):
+    route = live(project, versions)
+    route.send(excused := violation("v2"))
+    assert route.status.tone == "bad"
+    lift(project)
+    assert (route.status.tone, route.status.alerts, route.status.needs_a_person) == ("good", (), None)
+    route.send(excused)
+    assert (route.look().alerts, route.status.tone) == ((), "good")
+    assert "bad" not in {each.tone for each in (*route.status.releases, *route.status.rollouts)}
+    route.send(later := violation("v2"))
+    assert (route.status.headline, route.status.tone) == ("safety violation", "bad")
+    assert later["id"] in route.status.alerts[0]
 
 
 def test_a_burning_budget_undoes_a_watched_release_and_an_ordinary_failure_rate_does_not(
