@@ -12,6 +12,7 @@ from ...evidence.store.register import entries
 from ..results.tones import Tone
 from ..rollout.status import RolloutStatus, rollout_status
 from .headlines import alerts_of, in_view_of, not_taken_back, release_headline, route_headline
+from .log import route_log
 
 __all__ = [
     "ListedRelease",
@@ -111,7 +112,7 @@ def route_status(route: StoredRoute, *, whole: bool = True) -> RouteStatus:
         alerts=(*alerts_of(route), *(in_progress.alerts if in_progress else ())),
         releases=tuple(_listed(route, release, rollouts.get(release.id)) for release in reversed(releases)),
         rollouts=tuple(rollouts.values()) if whole else (),
-        events=tuple(route.latest_events(EVENTS_SHOWN)) if whole else (),
+        events=tuple(route_log(route, EVENTS_SHOWN)) if whole else (),
         not_taken_back=not_taken_back(route),
         **route_headline(route, in_progress)._asdict(),
     )

@@ -87,6 +87,17 @@ def test_undo_gives_the_traffic_back_once_and_a_second_step_must_be_named(projec
     assert route.begin("v5").control == "v1"
 
 
+def test_a_routes_log_has_each_promotion_rollback_and_undo_in_its_place(project, versions):
+    route = live(project, versions)
+    route.begin("v3")
+    assert [event.what for event in route.status.events].count("promoted") == 1
+    route.routes.undo("support", "customers complain", None)
+    events = route.status.events
+    begun = ["evaluating", "rolling_out"]
+    assert [event.what for event in events] == [*begun, "promoted", *begun, "rolled_back", "undone"]
+    assert (events[-1].by, events[-1].reason.partition(" of ")[2]) == ("operator", "v2: customers complain")
+
+
 def test_an_undo_that_the_router_failed_is_finished_by_the_same_command(project, versions, monkeypatch):
     def refuse(*_):
         raise OSError("the disk is read-only")
