@@ -1,17 +1,34 @@
 """Compares two stored evaluations, scenario by scenario."""
 
+from typing import NamedTuple
+
 from ...activities.plan import Plan
+from ...activities.release import why_outdated
 from ...activities.versions import overlap_of
-from ...common.errors import BadInput
+from ...common.errors import BadInput, NotFound
 from ...common.inputs.declared import unknown_name
 from ...evaluators.release import comparison
 from ...evaluators.release.definitions import RATES, Contribution, at_level
+from ...evaluators.release.scorecard import Check, Scorecard, decision_of
 from ...evaluators.release.suite.rates import Trials, against_baseline, by_scenario
 from ...evaluators.release.suite.scenarios import compare_scenarios
 from ...evidence.findings import Level
-from ...evidence.verdicts import Mode
+from ...evidence.verdicts import Decision, Mode
 from ...scenarios.formats.profile import About
-from ..run.evaluation import Evaluation
+from ..run.evaluation import GRAVEST_FIRST, Evaluation
+
+
+class GateComparison(NamedTuple):
+    """Two evaluations as a gate compared them."""
+
+    card: Scorecard
+    verdict: Decision | None
+    """What its gates against the baseline come to, if it has any."""
+    check: Check | None
+    """The gate whose figures these are. Without one they are of whole runs, and decided nothing."""
+    figures: comparison.Comparison
+    outdated: str | None
+    """Why the decision no longer stands."""
 
 
 def compare(
@@ -45,6 +62,32 @@ def compare(
     ]
     warnings = (*result.warnings, *broken, *(caution for caution, holds in cautions.items() if holds))
     return result.model_copy(update={"warnings": warnings})
+
+
+def as_gated(baseline: Evaluation, candidate: Evaluation, profile: str) -> GateComparison:
+    """Returns what the gate with this profile's digest found.
+
+    It is read from the scorecard, since a margin alone would miss a gate's metric, slice, minimums and waivers.
+    """
+    cards = (card for card in candidate.latest_scorecards() if card.baseline == baseline.id)
+    card = next((card for card in cards if card.versions["profile"] == profile), None)
+    if card is None:
+        raise NotFound(f"no gate with the profile {profile!r} has held {candidate.id} against {baseline.id}")
+
+    checks = card.paired_checks
+    with_figures = [check for check in checks if check.comparison]
+    check = min(with_figures, key=lambda each: (not each.blocks, GRAVEST_FIRST.index(each.decision)), default=None)
+    if check and check.comparison:
+        figures = check.comparison
+    else:
+        figures = compare(baseline, candidate, "run", margin=0.05, alpha=0.05, about=card.about)
+    return GateComparison(
+        card=card,
+        verdict=decision_of(checks) if checks else None,
+        check=check,
+        figures=figures.model_copy(update={"broken": card.broken, "flaky": card.flaky}),
+        outdated=why_outdated(candidate.store, card),
+    )
 
 
 def of_two_agents(baseline: Evaluation, candidate: Evaluation) -> comparison.Comparison:

@@ -224,7 +224,7 @@ class Evaluation:
     @property
     def scorecards(self) -> list[Scorecard]:
         """The decision that stands for each profile and baseline, the newest first."""
-        return [card for card in self._latest_scorecards() if not why_outdated(self.store, card)]
+        return [card for card in self.latest_scorecards() if not why_outdated(self.store, card)]
 
     @property
     def gravest_scorecard(self) -> Scorecard | None:
@@ -233,7 +233,7 @@ class Evaluation:
     @property
     def outdated_scorecards(self) -> list[tuple[Scorecard, str]]:
         """Each decision that no longer stands and has not been made again, with the reason."""
-        reasons = [(card, why_outdated(self.store, card)) for card in self._latest_scorecards()]
+        reasons = [(card, why_outdated(self.store, card)) for card in self.latest_scorecards()]
         return [(card, reason) for card, reason in reasons if reason]
 
     @property
@@ -243,7 +243,8 @@ class Evaluation:
         found = [blocker for card in passed for blocker in blockers_since(self.store, card, self.plan.agent)]
         return list(dict.fromkeys(found))
 
-    def _latest_scorecards(self) -> list[Scorecard]:
+    def latest_scorecards(self) -> list[Scorecard]:
+        """The last decision for each profile and baseline, whether it still stands or not."""
         latest: dict[object, Scorecard] = {}
         for card in entries(self.store, Scorecard, self.id):
             latest.setdefault((card.versions["profile"], card.baseline), card)

@@ -102,6 +102,11 @@ class Scorecard(RegisterEntry):
         return f"It is about {QUESTIONS[self.about]}."
 
     @property
+    def paired_checks(self) -> tuple[Check, ...]:
+        """The gates that hold the candidate against the baseline. An older scorecard does not mark them."""
+        return tuple(check for check in self.gates if check.is_paired or check.comparison)
+
+    @property
     def unexplained_failures(self) -> tuple[str, ...]:
         """The new failures that it lists neither as broken nor as flaky."""
         listed = {each.scenario for each in (*self.broken, *self.flaky)}

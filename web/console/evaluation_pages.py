@@ -11,7 +11,7 @@ from ...evaluators.release.figures import figure
 from ...evidence.events import CallStatus
 from ...evidence.verdicts import RunResult, Verdict
 from ...scenarios.formats.profile import About
-from .pages import LISTED_A_PAGE, Page, Pages, url
+from .pages import LISTED_A_PAGE, Page, Pages, gate_comparison_url, url
 from .plots import load_charts
 
 RUNS_A_PAGE = 100
@@ -65,8 +65,7 @@ def evaluation_page(pages: Pages, evaluation: Evaluation, verdict: str | None = 
         notes=evaluation.notes if summed else [],
         warnings=evaluation.tally.warnings if summed else [],
         grids=evaluation.grids if summed else [],
-        baselines=comparisons.likely_baselines(evaluation) if can_be_compared else [],
-        about="suite" if evaluation.plan.until_decided else None,
+        baselines=_comparison_links(evaluation) if can_be_compared else {},
         report=report,
         charts=load_charts(report) if report and report.stages else [],
         approvals=waiting_approvals(store, evaluation.id),
@@ -79,6 +78,16 @@ def evaluation_page(pages: Pages, evaluation: Evaluation, verdict: str | None = 
     )
     address = url("evaluations", evaluation.id, verdict=verdict, after=after)
     return Page(evaluation.id, content, address, 10 if status.finished else 2)
+
+
+def _comparison_links(evaluation: Evaluation) -> dict[str, str]:
+    """Returns an address for each likely baseline. One that it was gated against is compared by the gate's rules."""
+    about = "suite" if evaluation.plan.until_decided else None
+    gated = {card.baseline: gate_comparison_url(card) for card in reversed(evaluation.scorecards)}
+    return {
+        baseline: gated.get(baseline) or url("compare", baseline=baseline, candidate=evaluation.id, about=about)
+        for baseline in comparisons.likely_baselines(evaluation)
+    }
 
 
 def _listed_runs(
@@ -142,7 +151,14 @@ def comparison_page(pages: Pages, baseline: str, candidate: str, level: str, mar
     if unfinished := [each for name in sides.values() if not (each := status_of(pages.store, name)).finished]:
         return Page(title, pages.section("unfinished", title=title, unfinished=unfinished), address, 5)
     paired = comparisons.compare(pages.stored(baseline), pages.stored(candidate), level or None, margin, 0.05, about)
-    return Page(title, pages.section("comparison", paired=paired, title=title, sides=sides), address)
+    return Page(title, pages.section("comparison", paired=paired, gate=None, title=title, sides=sides), address)
+
+
+def gate_comparison_page(pages: Pages, baseline: str, candidate: str, profile: str) -> Page:
+    title, sides = f"{candidate} against {baseline}", {"baseline": baseline, "candidate": candidate}
+    gate = comparisons.as_gated(pages.stored(baseline), pages.stored(candidate), profile)
+    content = pages.section("comparison", paired=gate.figures, gate=gate, title=title, sides=sides)
+    return Page(title, content, gate_comparison_url(gate.card))
 
 
 def side_by_side_page(pages: Pages, baseline: str, candidate: str, scenario: str) -> Page:

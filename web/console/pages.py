@@ -18,6 +18,7 @@ from ...api.run.evaluation import Evaluation
 from ...api.tokens import Identity, Permission
 from ...common.formatting import clock_time, plural
 from ...evaluators.release import figures
+from ...evaluators.release.scorecard import Scorecard
 
 LISTED_A_PAGE = 25
 LONGEST_IN_A_FILE = 20_000
@@ -28,6 +29,10 @@ UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\u202a-\u202e\u2066-\u2069\ud800
 def url(*path: object, **query: object) -> str:
     given = urlencode({name: value for name, value in query.items() if value})
     return "/" + "/".join(quote(str(part), safe="") for part in path) + (f"?{given}" if given else "")
+
+
+def gate_comparison_url(card: Scorecard) -> str:
+    return url("compare", baseline=card.baseline, candidate=card.evaluation, gate=card.versions["profile"])
 
 
 def as_sentence(clause: str) -> str:
@@ -52,7 +57,8 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=_as_seen,
     )
-    helpers = (figures.figure, figures.interval, clock_time, plural, url, as_sentence, by_outcome, repairing.next_step)
+    formatters = (figures.figure, figures.interval, clock_time, plural, as_sentence)
+    helpers = (*formatters, url, gate_comparison_url, by_outcome, repairing.next_step)
     templates.globals |= {each.__name__: each for each in helpers} | {"Permission": Permission}
     return templates
 

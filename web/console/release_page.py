@@ -6,7 +6,7 @@ from ...api.results.tones import Tone
 from ...api.route.status import ReleaseReport, RouteStatus, StoredRoute, release_report, route_status
 from ...api.run.status import VERDICT_TONES, status_of
 from ...common.formatting import clock_time, format_duration
-from .pages import Page, Pages, as_sentence, url
+from .pages import Page, Pages, as_sentence, gate_comparison_url, url
 from .route_pages import advice_for_an_outage, offers_on
 
 
@@ -60,7 +60,9 @@ def _evaluation(pages: Pages, release: ReleaseReport) -> ShownStep | None:
     links = [Link("Its runs", url("evaluations", status.id))]
     if release.baseline and pages.store.has(release.baseline):
         links.append(Link(f"The runs of {release.control}", url("evaluations", release.baseline)))
-        links.append(Link("Compare the two", url("compare", baseline=release.baseline, candidate=status.id)))
+        # Until its gate has decided, a comparison by other rules could promise what the gate then refuses.
+        if release.scorecard:
+            links.append(Link("Compare the two", gate_comparison_url(release.scorecard)))
     if release.rollout_status and status.verdict:
         # What has come up since its gate belongs to the later steps.
         return ShownStep(status.verdict.value, VERDICT_TONES[status.verdict], (sentence,), tuple(links))

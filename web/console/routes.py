@@ -13,7 +13,7 @@ from ...common.errors import BadInput, NotFound
 from ...evidence.verdicts import Verdict
 from ...scenarios.formats.profile import About
 from ..requesters import Requester, Viewer
-from .evaluation_pages import comparison_page, evaluation_page, run_page, side_by_side_page
+from .evaluation_pages import comparison_page, evaluation_page, gate_comparison_page, run_page, side_by_side_page
 from .failure_pages import failure_page, failures_page
 from .home_page import home_page
 from .pages import Page, Pages, RefusedForm
@@ -91,10 +91,13 @@ def compare(
     margin: float = 0.05,
     scenario: str = "",
     about: About = "requests",
+    gate: str = "",
 ) -> Response:
     if scenario:
         return respond(pages, side_by_side_page(pages, baseline, candidate, scenario))
     try:
+        if gate:
+            return respond(pages, gate_comparison_page(pages, baseline, candidate, gate))
         return respond(pages, comparison_page(pages, baseline, candidate, level, margin, about))
     except (BadInput, NotFound) as refusal:
         typed = {"baseline": [baseline], "candidate": [candidate], "level": [level]}

@@ -16,6 +16,6 @@ RUNS = 300
 def one_file(evaluation: Evaluation, comparison: Comparison | None = None) -> Iterator[str]:
     kept = [run.id for run in heapq.nsmallest(RUNS, evaluation.runs(), key=lambda run: run.verdict is Verdict.PASS)]
     pages = Pages(evaluation.store, embedded=frozenset(kept))
-    shown = {"paired": comparison, "title": "Against the baseline", "sides": None}
+    shown = {"paired": comparison, "gate": None, "title": "Against the baseline", "sides": None}
     compared = [pages.section("comparison", **shown)] if comparison else []
     yield pages.whole(evaluation_page(pages, evaluation), *compared, *(run_page(pages, run).content for run in kept))
