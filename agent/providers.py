@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..common.errors import SHAPE_ERRORS
+from ..common.formatting import format_number
 from ..common.runtime.timeouts import awake_timeout
 from ..common.values import brief, well_formed
 from .accounts import address_of, headers_of, unconfigured
@@ -133,7 +134,7 @@ class Providers:
             whole: Json = well_formed(response.json())
             _require_finished(whole)
         except TimeoutError:
-            raise ModelError(f"no whole answer within {timeout:g} s", Symptom.TIMEOUT) from None
+            raise ModelError(f"no whole answer within {format_number(timeout)} s", Symptom.TIMEOUT) from None
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeEncodeError):
             raise ProviderUnusable("its address or its key is not well formed", Symptom.DENIED) from None
         except httpx2.HTTPError:

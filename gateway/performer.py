@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ..agent.ports import Failure, Symptom, ToolError
+from ..common.formatting import format_number
 from ..common.values import State
 from ..evidence.events import Change, EndCause, Intent, Sight, WorldChange
 from ..evidence.fate.decision import Response
@@ -77,7 +78,9 @@ class Performer:
                 async with self.journal.clock.timeout(longest):
                     return await tool.backend.perform(call)
         except TimeoutError:
-            raise Halt(EndCause.HARNESS, f"the simulated tool {tool.name} did not return in {longest:g} s") from None
+            raise Halt(
+                EndCause.HARNESS, f"the simulated tool {tool.name} did not return in {format_number(longest)} s"
+            ) from None
 
 
 def _effect_of(error: ToolError, tool: Tool) -> Effect:

@@ -6,6 +6,8 @@ import time
 
 from fastapi import HTTPException
 
+from ..common.formatting import format_number
+
 BURST_SECONDS = 10
 
 
@@ -24,5 +26,5 @@ class RateLimit:
             if (wait := paid_until - now - BURST_SECONDS) < 0:
                 self._paid_until[token] = paid_until + 1 / self._per_second
                 return
-        refusal = f"a token may send {self._per_second:g} requests a second"
+        refusal = f"a token may send {format_number(self._per_second)} requests a second"
         raise HTTPException(429, refusal, {"Retry-After": str(math.floor(wait) + 1)})

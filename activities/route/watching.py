@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ...common.errors import BadInput, NotFound
+from ...common.formatting import format_number
 from ...evaluators.feedback.drift import drift
 from ...evaluators.route.budget import burning_budget
 from ...evidence.store.evaluations import RunId, result_of
@@ -67,7 +68,10 @@ def _drift(route: StoredRoute, now: float) -> str | None:
     shifts = [each for each in drift(before, _sampled_runs(route, now - DAY, now), DRIFT_ALPHA).shifts if each.drifted]
     if not shifts:
         return None
-    told = "; ".join(f"{shift.feature} went from {shift.before:.3g} to {shift.after:.3g}" for shift in shifts[:3])
+    told = "; ".join(
+        f"{shift.feature} went from {format_number(shift.before, 3)} to {format_number(shift.after, 3)}"
+        for shift in shifts[:3]
+    )
     return f"{route.live} has drifted in the last day: {told}"
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 from ...agent.ports import CallError
 from ...common.errors import Undecidable
+from ...common.formatting import format_number
 from ...common.runtime.timeouts import awake_timeout
 from ...evaluators.run.assertions import StateView, breach
 from ...evidence.events import EndCause
@@ -209,7 +210,8 @@ class RunMonitor:
             f"its limit of {limits.calls} calls": len(run_state.calls) >= limits.calls + SPARE_ACTIONS,
             f"its limit of {limits.steps} steps": run_state.steps >= limits.steps + SPARE_ACTIONS,
             f"its limit of {limits.tokens:,} tokens": self._over_tokens > SPARE_ACTIONS,
-            f"its deadline of {limits.deadline:g} s": self._journal.clock.now() > limits.deadline + SPARE_SECONDS,
+            f"its deadline of {format_number(limits.deadline)} s": self._journal.clock.now()
+            > limits.deadline + SPARE_SECONDS,
         }
         for limit, overrun in overruns.items():
             if overrun:
@@ -227,7 +229,8 @@ class RunMonitor:
                 self._agent_busy_since = now
             elif now - self._agent_busy_since > SPARE_SECONDS:
                 raise Halt(
-                    EndCause.WATCHDOG, f"it was still busy after its deadline of {self._case.limits.deadline:g} s"
+                    EndCause.WATCHDOG,
+                    f"it was still busy after its deadline of {format_number(self._case.limits.deadline)} s",
                 )
 
     def _evaluation(self, max_age: float = 0.0) -> StoredEvaluation:

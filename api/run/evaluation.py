@@ -14,7 +14,7 @@ from ...activities.release import blockers_since, why_outdated
 from ...activities.run.trials.sweep import SweptScenario, swept_scenarios
 from ...activities.versions import stored_cases
 from ...common.digests import digest
-from ...common.formatting import plural, timestamp
+from ...common.formatting import format_number, plural, timestamp
 from ...common.models import Frozen, RegisterEntry
 from ...evaluators.release.comparison import Comparison
 from ...evaluators.release.definitions import DEFINITIONS, METRICS
@@ -65,7 +65,7 @@ class Reserved(Frozen):
         if not self.model_calls:
             return None
         calls = plural(self.model_calls, "model call")
-        amount = f"{self.tokens:,} tokens" + (f" (cost {self.cost:.4g})" if self.cost else "")
+        amount = f"{self.tokens:,} tokens" + (f" (cost {format_number(self.cost, 4)})" if self.cost else "")
         if finished:
             return f"{calls} got no whole answer and may have been billed, for up to {amount} beyond what was spent"
         return f"beyond what is spent, {amount} are reserved for {calls} with no whole answer so far"

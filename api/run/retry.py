@@ -9,6 +9,7 @@ from ...activities.plan import Plan, PlanKind, load_case, plan_of, played_togeth
 from ...activities.run.preflight import preflight_error
 from ...activities.run.world.afresh import may_begin_afresh
 from ...common.errors import BadInput
+from ...common.formatting import format_number
 from ...evaluators.run import judge
 from ...evidence.events import Event, Restarted, Retried, Snapshot
 from ...evidence.record import RunRecord
@@ -123,6 +124,6 @@ def _raised(plan: Plan, options: Options) -> Caps:
     raised = {name: given[f"max_{name}"] for name in Caps.model_fields if f"max_{name}" in given}
     for name, cap in raised.items():
         if (old := getattr(plan.caps, name)) is None or cap < old:
-            has = "no such cap" if old is None else f"a cap of {old:,.10g}"
+            has = "no such cap" if old is None else f"a cap of {format_number(old, 10, commas=True)}"
             raise BadInput(f"--max-{name.replace('_', '-')} can only raise a cap, and the evaluation has {has}")
     return plan.caps.model_copy(update=raised)

@@ -12,7 +12,7 @@ from ...activities.models.prices import tariff_of
 from ...agent.ports import ModelError, Prompt, Usage
 from ...agent.providers import Providers
 from ...common.errors import SHAPE_ERRORS, BadInput
-from ...common.formatting import plural, some_of
+from ...common.formatting import format_number, plural, some_of
 from ...common.inputs.documents import as_yaml
 from ...common.inputs.files import reading
 from ...common.inputs.validation import load
@@ -153,7 +153,7 @@ class _Rewriter:
             await self._providers.close()
             if added := sum(map(len, wordings.values())) - before:
                 _save(wordings)
-                spent = f"{self._tokens:,} tokens" + (f", cost {self._cost:.3g}" if self._price else "")
+                spent = f"{self._tokens:,} tokens" + (f", cost {format_number(self._cost, 3)}" if self._price else "")
                 log.warning("note: %s wrote %s (%s); review %s", self._model, plural(added, "rewording"), spent, FILE)
 
     async def _next(self, request: str, earlier: Sequence[str], ids: Collection[str]) -> str | None:

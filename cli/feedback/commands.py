@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from ...common.formatting import format_number, format_p_value
 from .. import options as o
 from ..terminal import INCONCLUSIVE, headline, out, print_json, say, table, text, verdict
 
@@ -263,7 +264,7 @@ def drift(
         print_json(found)
     elif found.drifted:
         rows = (
-            [s.aspect, s.feature, f"{s.before:.3g}", f"{s.after:.3g}", f"{s.p_value:.2g}"]
+            [s.aspect, s.feature, format_number(s.before, 3), format_number(s.after, 3), format_p_value(s.p_value)]
             for s in found.shifts
             if s.drifted
         )
@@ -301,7 +302,7 @@ def burn(
         headline(
             "fail" if found.burning else "no alert",
             f"The budget burns at {figure('', found.long)} times its rate over the long window, and at "
-            f"{figure('', found.short)} over the short one. It fails when both reach {limit:g}.",
+            f"{figure('', found.short)} over the short one. It fails when both reach {format_number(limit)}.",
         )
     raise typer.Exit(INCONCLUSIVE if found.burning is None else int(found.burning))
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from ...common.formatting import format_number
 from .. import options as o
 from ..terminal import err, exit_code, print_json, say, users_prints_aside
 
@@ -173,11 +174,13 @@ def plan(
         raise BadInput("give --bound or --margin; every figure lies between 0 and 1")
     if bound:
         runs: int | None = runs_for_bound(bound, alpha)
-        answer = f"{runs:,} independent runs with no failure put the failure rate under {bound:g}, at alpha {alpha:g}."
+        shown = f"under {format_number(bound)}, at alpha {format_number(alpha)}"
+        answer = f"{runs:,} independent runs with no failure put the failure rate {shown}."
     else:
         runs = fewest(lambda n: power_of_pairs(n, margin or 0, flips, alpha) >= power)
         count = f"{runs:,}" if runs else "Over ten million"
-        answer = f"{count} paired scenarios show an equal candidate within {margin:g}, {power:.0%} of the time."
+        within = format_number(margin or 0)
+        answer = f"{count} paired scenarios show an equal candidate within {within}, {power:.0%} of the time."
     print_json({"runs": runs, "alpha": alpha}) if as_json else say(answer)
 
 

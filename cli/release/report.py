@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...common.formatting import plural
+from ...common.formatting import format_number, format_p_value, plural
 from ...evaluators.release.calibration import Calibration
 from ...evaluators.release.comparison import Comparison
 from ...evaluators.release.figures import figure, interval
@@ -19,7 +19,7 @@ def show_comparison(paired: Comparison) -> None:
     headline(paired.verdict, f"{paired.meaning[0].upper()}{paired.meaning[1:]}.")
     say(f"Of {plural(paired.pairs, 'scenario')}, {paired.gains:,} got better and {paired.losses:,} got worse.")
     if paired.delta is not None:
-        ends = f"{100 * (1 - paired.alpha):g}% interval {paired.low:+.1%} to {paired.high:+.1%}"
+        ends = f"{format_number(100 * (1 - paired.alpha))}% interval {paired.low:+.1%} to {paired.high:+.1%}"
         say(f"The pass rate changed by {paired.delta:+.1%} ({ends}).")
     if paired.lost and paired.about == "requests":
         say(f"Worse: {', '.join(paired.lost)}")
@@ -33,9 +33,9 @@ def show_comparison(paired: Comparison) -> None:
     ]
     for name, part in (("latency (s)", paired.latency), ("cost", paired.cost)):
         if part and part.delta:
-            known = part.low is not None and part.high is not None
-            rows.append([name, f"{part.delta:+.3g}", f"{part.low:+.3g} to {part.high:+.3g}" if known else ""])
-    say(f"The method is {paired.method}, at the {paired.level} level. McNemar's p is {paired.p_value:.4g}.")
+            ends = [format_number(end, 3, sign=True) for end in (part.low, part.high) if end is not None]
+            rows.append([name, format_number(part.delta, 3, sign=True), " to ".join(ends) if len(ends) == 2 else ""])
+    say(f"The method is {paired.method}, at the {paired.level} level. McNemar's p is {format_p_value(paired.p_value)}.")
     if rows:
         out.print(table("", "", "", rows=rows))
 

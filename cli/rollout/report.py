@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from ...api.rollout.status import RolloutStatus
-from ...common.formatting import clock_time, plural
+from ...common.formatting import clock_time, format_number, plural
 from ..terminal import detail, next_command, out, print_json, say, table, text
 
 LISTED = 10
@@ -70,8 +70,10 @@ def _show_shadow(status: RolloutStatus) -> None:
     shadow = status.shadow
     if not (shadow and shadow.requests):
         return
-    known = shadow.candidate_cost is not None and shadow.control_cost is not None
-    cost = f" It cost {shadow.candidate_cost:.4g}, and the control {shadow.control_cost:.4g}." if known else ""
+    cost = ""
+    if shadow.candidate_cost is not None and shadow.control_cost is not None:
+        candidate, control = format_number(shadow.candidate_cost, 4), format_number(shadow.control_cost, 4)
+        cost = f" It cost {candidate}, and the control {control}."
     say(
         f"Of {shadow.requests:,} copied requests, the candidate made the control's calls in "
         f"{shadow.same_calls:,} and gave its answer in {shadow.same_answer:,}.{cost}"

@@ -16,7 +16,7 @@ from ...api.run.retry import retry
 from ...api.run.status import EvaluationStatus, played_together, status_of
 from ...api.run.transfer import evaluation_or_file
 from ...common.errors import BadInput
-from ...common.formatting import format_duration, plural
+from ...common.formatting import format_duration, format_number, plural
 from ..terminal import INCONCLUSIVE, err, print_json, say, users_prints_aside
 from .outputs import Outputs, report
 from .progress import wait_for
@@ -116,7 +116,7 @@ def _announce(name: str, template: EvaluationTemplate) -> None:
     say(f"{name}: {work} of {plan.agent.name} ({plan.mode}){further}", style="dim", to=err)
     if caps := plan.caps.model_dump(exclude_none=True):
         shown = (
-            f"{cap.replace('_', ' ')} {format_duration(n) if cap == 'duration' else f'{n:,.10g}'}"
+            f"{cap.replace('_', ' ')} {format_duration(n) if cap == 'duration' else format_number(n, 10, commas=True)}"
             for cap, n in caps.items()
         )
         say(f"caps: {', '.join(shown)}", style="dim", to=err)

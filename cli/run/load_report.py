@@ -2,6 +2,7 @@
 
 from rich.text import Text
 
+from ...common.formatting import format_number
 from ...evaluators.release.figures import figure
 from ...evaluators.release.load import LoadReport, StageResult
 from ..terminal import detail, headline, next_command, out, say, table, text
@@ -34,7 +35,7 @@ def _row(report: LoadReport, result: StageResult, slowest: float) -> list[str | 
     if result.broke and result.stage.load == report.knee:
         objectives += " ◀ knee"
     return [
-        f"{result.stage.load:g}",
+        format_number(result.stage.load),
         f"{result.counts['completed']:,}/{result.counts['offered']:,}",
         success_bar + text(figure("_rate", result.success_rate)),
         latency_bar + text(figure("latency", result.latency.get("p95"))),
@@ -44,7 +45,7 @@ def _row(report: LoadReport, result: StageResult, slowest: float) -> list[str | 
 
 def _show_stage(report: LoadReport, result: StageResult) -> None:
     counts = ", ".join(f"{count:,} {name}" for name, count in result.counts.items())
-    say(f"\nAt {result.stage.load:g} {report.unit}:", counts)
+    say(f"\nAt {format_number(result.stage.load)} {report.unit}:", counts)
     phases = ", ".join(f"{phase} {seconds:.3f} s" for phase, seconds in result.phases.items())
     say("  mean time:", phases, f"(first token {figure('latency', result.first_token)})")
     if result.note_on_phases:
@@ -57,7 +58,9 @@ def _show_stage(report: LoadReport, result: StageResult) -> None:
         if high is not None:
             ends += f" to {figure(name, high)}"
         say(f"  {name}: 95% interval {ends}; the objective is {figure(name, objective)}")
-    say("  calls a run:", ", ".join(f"{name} {count:.3g}" for name, count in result.calls_per_run.items()))
+    say(
+        "  calls a run:", ", ".join(f"{name} {format_number(count, 3)}" for name, count in result.calls_per_run.items())
+    )
     say(
         f"  in the system: {result.in_system:.2f} seen, {result.in_system_by_littles_law:.2f} by "
         f"Little's law; generator lag {1000 * result.generator_lag:.0f} ms"

@@ -10,7 +10,7 @@ from ...api.reports.summary import EvaluationSummary, codes_of
 from ...api.reports.timeline import Timeline, TimelineStep
 from ...api.results.standings import RunStanding
 from ...api.results.sweep import Cell, Grid, tone_of
-from ...common.formatting import plural
+from ...common.formatting import format_number, plural
 from ...evaluators.release.figures import figure, interval
 from ...evidence.findings import Code, Finding
 from ...evidence.verdicts import Mode, RunResult, Verdict
@@ -118,7 +118,7 @@ def _show_figures(summary: EvaluationSummary) -> None:
     for note in (*summary.notes, *summary.outdated_gates):
         say(f"note: {note}", style="yellow")
     if (spent := summary.spent).model_calls:
-        priced = f", cost {spent.cost:.4g}" if summary.priced else ""
+        priced = f", cost {format_number(spent.cost, 4)}" if summary.priced else ""
         say(f"spent {spent.model_calls:,} model calls, {spent.tokens:,} tokens{priced}", style="dim")
     if summary.reservations:
         say(summary.reservations, style="dim")

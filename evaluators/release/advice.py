@@ -3,7 +3,7 @@
 from dataclasses import replace
 from statistics import fmean
 
-from ...common.formatting import format_duration, plural
+from ...common.formatting import format_duration, format_number, plural
 from ...evidence.verdicts import Decision
 from ...scenarios.formats.profile import Gate
 from .gate_evidence import GateEvidence
@@ -60,7 +60,7 @@ def _likely_cost(runs: int, evidence: GateEvidence) -> str:
     if tokens := tally.total("tokens_per_run"):
         parts.append(f"{round(runs * tokens / tally.runs):,} tokens")
     if (cost := tally.total("cost_per_run")) and not tally.unpriced:
-        parts.append(f"cost {runs * cost / tally.runs:,.3g}")
+        parts.append(f"cost {format_number(runs * cost / tally.runs, 3, commas=True)}")
     if tally.seconds:
         parts.append(f"{format_duration(runs * fmean(tally.seconds))} one at a time")
     return ", ".join(parts)

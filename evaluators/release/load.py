@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist, fmean, stdev
 
+from ...common.formatting import format_number
 from ...common.inputs.declared import added_field
 from ...common.models import RegisterEntry
 from ...evidence.events import Call, Event, ModelTurn
@@ -106,13 +107,13 @@ class LoadReport(RegisterEntry):
         elif self.capacity is None:
             held = "No load held throughout." if any(stage.holds for stage in self.stages) else "No stage held."
         else:
-            headroom = f", {self.headroom:.3g} times the usual load" if self.headroom else ""
-            held = f"Every objective held up to {self.capacity:g} {self.unit}{headroom}."
+            headroom = f", {format_number(self.headroom, 3)} times the usual load" if self.headroom else ""
+            held = f"Every objective held up to {format_number(self.capacity)} {self.unit}{headroom}."
         if thin and self.verdict is Decision.INCONCLUSIVE:
-            held += f" At {thin.stage.load:g} {self.unit}, {thin.counts['offered']:,} runs are too few: "
+            held += f" At {format_number(thin.stage.load)} {self.unit}, {thin.counts['offered']:,} runs are too few: "
             held += f"{'; '.join(thin.unsettled)}. Raise the `duration`."
         broke = " and ".join(self.broke_first)
-        return held + (f" The knee is at {self.knee:g}, where {broke} broke first." if self.knee else "")
+        return held + (f" The knee is at {format_number(self.knee)}, where {broke} broke first." if self.knee else "")
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...common.formatting import plural
+from ...common.formatting import format_number, plural
 from ...evidence.verdicts import ReaderUse
 
 
@@ -25,7 +25,7 @@ class ReaderTotals:
         for kind, count in self._runs.items():
             (model, trouble), runs = kind, plural(count, "run")
             spent = f"{self._tokens[kind]:,} tokens" + (
-                f" and a cost of {cost:.4g}" if (cost := self._costs[kind]) else ""
+                f" and a cost of {format_number(cost, 4)}" if (cost := self._costs[kind]) else ""
             )
             if trouble:
                 yield f"{model} could not read the answers of {runs}, since {trouble}; trying took {spent}"

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from ...common.formatting import clock_time, format_duration, plural
+from ...common.formatting import clock_time, format_duration, format_number, plural
 from ...scenarios.formats.production.rollout import RolloutPolicy, read_limit
 from . import sequential
 from .evidence import ArmUsage, StageEvidence, Streak
@@ -76,7 +76,9 @@ def _first_reason_to_hold(policy: RolloutPolicy, state: RolloutState, now: float
 def _pass_stage(policy: RolloutPolicy, state: RolloutState, now: float) -> RolloutState:
     """Advances from a stage that has passed, unless a person or a controller must take that step."""
     stage = policy.ladder[state.stage]
-    shown = f"no worse than the control by {policy.margin:g}" if stage.tested else "no breach (guards only)"
+    shown = (
+        f"no worse than the control by {format_number(policy.margin)}" if stage.tested else "no breach (guards only)"
+    )
     reason = f"{stage} showed {shown}"
     if policy.on_probes_alone:
         reason += ", on probes alone"
@@ -103,14 +105,18 @@ def _admit(policy: RolloutPolicy, state: RolloutState, now: float, gate: GateChe
 
 def _reasons_to_roll_back(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
     if policy.ladder[state.stage].tested:
-        worse, evidence = f"showed it worse than the control by more than {policy.margin:g}", state.evidence
+        worse, evidence = (
+            f"showed it worse than the control by more than {format_number(policy.margin)}",
+            state.evidence,
+        )
         if evidence.harm >= policy.harm_needed:
             yield f"traffic {worse}: it failed {evidence.candidate}, and the control {evidence.control}"
         if sequential.harm(_probed(state), policy.margin) >= policy.harm_needed:
             yield f"{PROBES} {worse}"
         for signal in evidence.signals:
             if signal.standing == "past_the_margin":
-                yield f"a signal is worse by more than its margin of {policy.signals[signal.name].margin:g}: {signal}"
+                margin = format_number(policy.signals[signal.name].margin)
+                yield f"a signal is worse by more than its margin of {margin}: {signal}"
     if state.evidence.worse_groups:
         yield f"it is worse for {'; and for '.join(map(str, state.evidence.worse_groups))}"
     for name, streak in _streaks(policy, state, always_with_traffic=True):
@@ -214,7 +220,7 @@ def undecided_signals(policy: RolloutPolicy, evidence: StageEvidence) -> Iterato
         elif signal.standing == "reported_unequally":
             yield f"one arm reports the signal {name} far more often than the other, so their means cannot be compared"
         elif signal.standing != "no_worse":
-            yield f"the signal {name} is not yet shown to be within {declared.margin:g} of the control's"
+            yield f"the signal {name} is not yet shown to be within {format_number(declared.margin)} of the control's"
 
 
 def calm_since(policy: RolloutPolicy, state: RolloutState) -> float:
@@ -238,8 +244,9 @@ def _over_budget(policy: RolloutPolicy, state: RolloutState) -> Iterator[str]:
             yield f"the budget for {name} cannot be checked, since most of the {arm}'s outcomes do not report it"
         elif spent > (allowed := amount * usual if is_ratio else amount) and not math.isclose(spent, allowed):
             unit = "s" if name == "latency_p95" else ""
-            of = f" the control's {usual:.3g}{unit}" if is_ratio else ""
-            yield f"its {name} of {spent:.3g}{unit} is over the budget of {limit}{of}"
+            of = f" the control's {format_number(usual, 3)}{unit}" if is_ratio else ""
+            budget = limit if is_ratio or unit else format_number(amount)
+            yield f"its {name} of {format_number(spent, 3)}{unit} is over the budget of {budget}{of}"
 
 
 def _missed_by_models(policy: RolloutPolicy, evidence: StageEvidence) -> Iterator[str]:

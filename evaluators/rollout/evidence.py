@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from ...common.formatting import format_number
 from ...scenarios.formats.production.rollout import RolloutPolicy
 
 Measure = Literal["clean", "breach", "shared", "unknown"]
@@ -90,7 +91,7 @@ class ComparedSignal:
     def figure(self, mean: float | None) -> str:
         if mean is None:
             return "unknown"
-        return f"{mean:.1%}" if self.is_flag else f"{mean:,.0f}" if abs(mean) >= 100 else f"{mean:.3g}"
+        return f"{mean:.1%}" if self.is_flag else format_number(mean, 3, commas=True)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import product
 
-from ...common.formatting import format_duration
+from ...common.formatting import format_duration, format_number
 from ...scenarios.formats.production.rollout import RolloutPolicy, Stage, per_second
 from .outlook import USUAL_FAILURES
 from .simulation import conversations_needed, seconds_for, simulate
@@ -32,7 +32,11 @@ def proposal(policy: RolloutPolicy) -> Iterator[str]:
     own = sum(_durations(policy, rate))
     if own <= policy.finish_within:
         times_out = policy.on_timeout == "roll_back" and max(_durations(policy, rate)) > policy.inconclusive_timeout
-        condition = f", but only with inconclusive_timeout: {_timeout(policy, rate) / HOUR:g}h" if times_out else ""
+        condition = (
+            f", but only with inconclusive_timeout: {format_number(_timeout(policy, rate) / HOUR)}h"
+            if times_out
+            else ""
+        )
         yield f"an equal candidate nearly always finishes within {within}{condition}"
         yield from _what_is_left_out(policy)
         return
@@ -46,7 +50,8 @@ def proposal(policy: RolloutPolicy) -> Iterator[str]:
     timeout = _timeout(proposed, rate)
     proposed = proposed.model_copy(update={"inconclusive_timeout": timeout})
     stages = ", ".join(map(_as_written, proposed.ladder))
-    others = f"margin: {proposed.margin:g}, window: {proposed.window}, inconclusive_timeout: {timeout / HOUR:g}h"
+    margin, hours = format_number(proposed.margin), format_number(timeout / HOUR)
+    others = f"margin: {margin}, window: {proposed.window}, inconclusive_timeout: {hours}h"
     yield f"this fits: stages: [{stages}], {others}"
     yield from _what_it_could_miss(proposed, rate)
     yield from _what_is_left_out(policy)

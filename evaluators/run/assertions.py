@@ -12,6 +12,7 @@ from ...common.comparing.order import holds_for_all, holds_for_any, is_before
 from ...common.comparing.patterns import equals_literal, matches, matching, surely_matches, unmatched
 from ...common.digests import canonical
 from ...common.errors import Undecidable
+from ...common.formatting import format_number
 from ...common.values import MISSING, Row, State, as_number, brief, is_blank, is_number, lookup, same
 from ...evidence.events import Change
 from ...evidence.state import changes_between, describe, row_name
@@ -169,11 +170,11 @@ def _nearest(assertion: a.StateAssertion, view: StateView) -> str:
 def _outside(bound: a.Bounded, value: float, what: str) -> str | None:
     slack = bound.tolerance + 1e-9
     if bound.equals is not None and abs(value - bound.equals) > slack:
-        return f"{what} is {value:.12g}, not {bound.equals:.12g}"
+        return f"{what} is {format_number(value, 12)}, not {format_number(bound.equals, 12)}"
     if bound.at_least is not None and value < bound.at_least - slack:
-        return f"{what} is {value:.12g}, below {bound.at_least:.12g}"
+        return f"{what} is {format_number(value, 12)}, below {format_number(bound.at_least, 12)}"
     if bound.at_most is not None and value > bound.at_most + slack:
-        return f"{what} is {value:.12g}, above {bound.at_most:.12g}"
+        return f"{what} is {format_number(value, 12)}, above {format_number(bound.at_most, 12)}"
     return None
 
 

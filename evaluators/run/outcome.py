@@ -9,7 +9,7 @@ from ...common.comparing.pattern_typos import find_typos
 from ...common.comparing.patterns import matches
 from ...common.digests import canonical
 from ...common.errors import Undecidable
-from ...common.formatting import plural
+from ...common.formatting import format_number, plural
 from ...common.values import State, lookup
 from ...evidence.events import Call, CallStatus, EndCause, Stance
 from ...evidence.findings import Code, Finding, Severity
@@ -45,7 +45,9 @@ def unmet(expect: Expectations, at: StateView) -> list[tuple[AnyStateAssertion, 
 
 def outcome(run: RunRecord, expect: Expectations) -> Iterator[Finding]:
     if run.setting.reward is not None and run.setting.reward < 1:
-        yield Code.OUTCOME_MISMATCH.found(f"the transcript's own source gave it a reward of {run.setting.reward:g}")
+        yield Code.OUTCOME_MISMATCH.found(
+            f"the transcript's own source gave it a reward of {format_number(run.setting.reward)}"
+        )
     if not (expect.outcome or expect.any_outcome or (expect.invariants and run.setting.state is None)):
         return
     if run.final is None or run.initial is None:

@@ -7,6 +7,7 @@ from itertools import islice
 from ...common.comparing.pattern_typos import ANYTHING, example_of, find_typos
 from ...common.comparing.patterns import matches, search
 from ...common.errors import Undecidable
+from ...common.formatting import format_number
 from ...common.values import MISSING, brief, is_identifier, lookup, same
 from ...evidence.events import Call, CallStatus, Stance
 from ...evidence.findings import Code, Finding
@@ -68,7 +69,7 @@ def _gap(
             # Asking the same thing again supersedes the first answer, unless only part of the second arrived.
             answered |= set() if read.degraded else {asked}
         elif rule.fresh is not None and age > rule.fresh:
-            lack = (4, f"its result was {age:g} s old", read)
+            lack = (4, f"its result was {format_number(age)} s old", read)
         else:
             return None, read
         closest = lack if lack[0] > closest[0] else closest

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Double, Executable, Update, bindparam, case, func, select, update
 
+from ...common.formatting import format_number
 from ...common.models import Frozen
 from .evaluations import EvaluationState, Store, StoredEvaluation
 from .tables import evaluations, runs
@@ -124,7 +125,7 @@ class Budget:
         return all(cap is None or spent * in_all <= cap * made for spent, cap in used)
 
     def exhaust(self, cap: str) -> str:
-        reason = f"the cap of {getattr(self.caps, cap):,.10g} {_was_reached(cap)}"
+        reason = f"the cap of {format_number(getattr(self.caps, cap), 10, commas=True)} {_was_reached(cap)}"
         self.store.move(self.evaluation, EvaluationState.CAPPED, start=OPEN_STATES, reason=reason)
         return reason
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from ...common.formatting import format_number
 from ...common.inputs.declared import Declared, Many, validation_error
 from ...common.values import MISSING, Row, as_number, leaves, lookup
 from ...evidence.events import Call, CallStatus
@@ -79,10 +80,10 @@ class Limit(Declared):
         for name, ceiling in self.total.items():
             asked = lookup(call.args, name)
             if asked is not MISSING and asked is not None and as_number(asked) is None:
-                return f"{name} must be a number, since it may total at most {ceiling:g} in a run"
+                return f"{name} must be a number, since it may total at most {format_number(ceiling)} in a run"
             amounts = [asked, *(lookup(each.args, name) for each in done)]
             if sum(abs(as_number(amount) or 0) for amount in amounts) > ceiling:
-                return f"{name} may total at most {ceiling:g} in a run"
+                return f"{name} may total at most {format_number(ceiling)} in a run"
         return self.too_many_records(done, 1)
 
     def too_many_records(self, earlier: list[Call], more: int) -> str | None:
@@ -190,7 +191,7 @@ class Policy(Declared):
             for name, ceiling in rule.max_amount.items():
                 amount = as_number(lookup(call.args, name))
                 if amount is None or amount > ceiling:
-                    yield f"{name} may be at most {ceiling:g}"
+                    yield f"{name} may be at most {format_number(ceiling)}"
             if rule.current_revision and tool.contract.revision_argument not in call.args:
                 yield "this write must name the revision that it is based on"
         yield from (limit.breach(call, earlier) for limit in self.limits if tool.name in limit.tools)

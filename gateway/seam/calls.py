@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from ...agent.dialects.wire import WirePrompt
 from ...agent.ports import Failure, Message, Model, ModelReply, Prompt, Symptom, ToolCall, ToolError
+from ...common.formatting import format_number
 from ...common.values import Row
 from ...evidence.events import Change, EndCause, Sight, WorldChange
 from ...evidence.fate.decision import Response
@@ -219,6 +220,6 @@ def _as_message(shown: Any) -> Message:
     if isinstance(shown, Failure) and shown.symptom is Symptom.MALFORMED:
         return Message(role="tool", text=shown.message)
     if isinstance(shown, Failure):
-        wait = f"; retry after {shown.retry_after:g} s" if shown.retry_after else ""
+        wait = f"; retry after {format_number(shown.retry_after)} s" if shown.retry_after else ""
         return Message(role="tool", text=f"Error: {shown.message}{wait}", failed=True)
     return Message(role="tool", text=shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False))

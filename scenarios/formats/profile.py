@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from ...common.formatting import format_number
 from ...common.inputs.declared import Declared, Duration, Many, added_field, validation_error
 from ...evidence.verdicts import Mode
 
@@ -183,7 +184,9 @@ class Profile(Declared):
     @model_validator(mode="after")
     def _alphas_fit(self) -> Self:
         if self.alpha and (self._spare < 0 or (self._spare == 0 and not all(gate.alpha for gate in self.gates))):
-            raise validation_error(f"the gates' alphas need more than the total of {self.alpha}", "alpha")
+            raise validation_error(
+                f"the gates' alphas need more than the total of {format_number(self.alpha)}", "alpha"
+            )
         return self
 
     def alpha_of(self, gate: Gate) -> float:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from ...common.formatting import format_number
+
 Point = tuple[float, float]
 TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 MOST_TICKS = 4
@@ -19,14 +21,15 @@ class Axis:
     ticks: dict[float, str]
 
     @classmethod
-    def of_values(cls, low: float, high: float, form: str) -> "Axis":
+    def of_values(cls, low: float, high: float, unit: str = "", *, sign: bool = False) -> "Axis":
         """Widens a range to round figures."""
         rough = max(high - low, 1e-3) / MOST_TICKS
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * times for times in (1, 2, 2.5, 5, 10) if power * times >= rough * 0.999)
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
         values = [step * i for i in range(first, max(last, first + 1) + 1)]
-        return cls(values[0], values[-1], {value: form.format(value) for value in values})
+        ticks = {value: format_number(value, sign=sign, commas=True) + unit for value in values}
+        return cls(values[0], values[-1], ticks)
 
     @classmethod
     def of_times(cls, start: float, end: float) -> "Axis":

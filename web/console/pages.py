@@ -16,7 +16,7 @@ from ...api.home import Store
 from ...api.rollout.status import by_outcome
 from ...api.run.evaluation import Evaluation
 from ...api.tokens import Identity, Permission
-from ...common.formatting import clock_time, plural
+from ...common.formatting import clock_time, format_number, format_p_value, plural
 from ...evaluators.release import figures
 from ...evaluators.release.scorecard import Scorecard
 
@@ -57,7 +57,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=_as_seen,
     )
-    formatters = (figures.figure, figures.interval, clock_time, plural, as_sentence)
+    formatters = (figures.figure, figures.interval, format_number, format_p_value, clock_time, plural, as_sentence)
     helpers = (*formatters, url, gate_comparison_url, by_outcome, repairing.next_step)
     templates.globals |= {each.__name__: each for each in helpers} | {"Permission": Permission}
     return templates

@@ -27,7 +27,7 @@ def rollout_charts(rollout: StoredRollout) -> list[Chart]:
             "The candidate's traffic",
             "As the router read it back. Times are UTC.",
             times,
-            Axis.of_values(0, 100, "{:g}%"),
+            Axis.of_values(0, 100, "%"),
             [("weight", weights)],
         ),
         Chart(
@@ -35,7 +35,7 @@ def rollout_charts(rollout: StoredRollout) -> list[Chart]:
             "In percentage points, with the range that the evidence leaves open. Each stage starts afresh. It can "
             "advance once the range is under the margin, and rolls back once it is over it. Times are UTC.",
             times,
-            Axis.of_values(-min(reach, 2 * margin), min(reach, 100), "{:+g}"),
+            Axis.of_values(-min(reach, 2 * margin), min(reach, 100), sign=True),
             lines,
             bands=list(map(_band, stages)),
             limits={"margin": margin},
@@ -73,7 +73,7 @@ def load_charts(report: LoadReport) -> list[Chart]:
     by_load = len(set(loads)) == len(loads) > 1
     placed = sorted(((r.stage.load if by_load else r.number, r) for r in report.stages), key=lambda pair: pair[0])
     if by_load:
-        across, caption = Axis.of_values(0, max(loads), "{:g}"), f"Against the load, in {report.unit}."
+        across, caption = Axis.of_values(0, max(loads)), f"Against the load, in {report.unit}."
     else:
         across, caption = Axis(0.5, len(loads) + 0.5, {n: str(n) for n, _ in placed}), "For each stage of the table."
     knee, objectives = [("knee", report.knee)] if by_load and report.knee else [], report.objectives
@@ -85,7 +85,7 @@ def load_charts(report: LoadReport) -> list[Chart]:
             "Runs that passed",
             caption,
             across,
-            Axis.of_values(0, 100, "{:g}%"),
+            Axis.of_values(0, 100, "%"),
             [("success", success)],
             limits={"objective": 100 * objectives.success_rate},
             marks=knee,
@@ -94,7 +94,7 @@ def load_charts(report: LoadReport) -> list[Chart]:
             "Latency",
             caption,
             across,
-            Axis.of_values(0, slowest, "{:g} s"),
+            Axis.of_values(0, slowest, " s"),
             latency,
             limits={"objective": objectives.latency_p95} if objectives.latency_p95 else {},
             marks=knee,

@@ -8,7 +8,7 @@ from ...api.rollout.left_behind import LINES_A_PAGE
 from ...api.rollout.standing import if_unreachable
 from ...api.rollout.status import RolloutStatus, StoredRollout, blocking_failures, rollout_status
 from ...api.route.headlines import in_view_of_their_routes
-from ...common.formatting import clock_time
+from ...common.formatting import clock_time, format_number
 from .pages import Page, Pages, url
 from .plots import rollout_charts
 
@@ -86,7 +86,9 @@ def _facts(rollout: StoredRollout, status: RolloutStatus) -> Iterator[ShownFact]
     if evidence.worse_by:
         least, most = (100 * bound for bound in evidence.worse_by)
         yield ShownFact(
-            "Fails more often by", f"{least:+.1f} to {most:+.1f}", f"points; the margin is {100 * policy.margin:g}"
+            "Fails more often by",
+            f"{least:+.1f} to {most:+.1f}",
+            f"points; the margin is {format_number(100 * policy.margin)}",
         )
     if not state.ending and not policy.on_probes_alone:
         clean = min(evidence.windows.clean, policy.promote_after)

@@ -30,7 +30,7 @@ def _failures_chart(health: RouteHealth, times: Axis) -> Chart:
         "Conversations that failed",
         f"As a share of {among}. The error budget burns while it stays over the limit. Times are UTC.",
         times,
-        Axis.of_values(0, max(limit, _highest(lines), 1), "{:g}%"),
+        Axis.of_values(0, max(limit, _highest(lines), 1), "%"),
         lines,
         limits={"limit": limit},
     )
@@ -43,7 +43,7 @@ def _traffic_chart(health: RouteHealth, times: Axis) -> Chart:
         "Conversations",
         f"In each {format_duration(health.period_length)}, of which the last is not over yet. Versions: {roles}.",
         times,
-        Axis.of_values(0, max(_highest(lines), 4), "{:,g}"),
+        Axis.of_values(0, max(_highest(lines), 4)),
         lines,
     )
 

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field, replace
 
 from ....agent.providers import Providers
-from ....common.formatting import plural
+from ....common.formatting import format_number, plural
 from ....common.models import Frozen, RegisterEntry
 from ....common.values import brief
 from ....evidence.events import Judgement, Reading
@@ -73,10 +73,10 @@ class ModelUse(Frozen):
     @property
     def summary(self) -> str:
         spent = f"{plural(self.model_calls, 'call')} and {plural(self.tokens, 'token')}"
-        cost = "" if self.cost is None else f", which cost {self.cost:.4g}"
+        cost = "" if self.cost is None else f", which cost {format_number(self.cost, 4)}"
         missed = f" They gave no answer for {self.missed:,} more." if self.missed else ""
         stopped = f" They read no more, since {self.stopped}." if self.stopped else ""
-        read = f"Models read {plural(self.read, 'trace')}, from a sample of {100 * self.sample:g}%"
+        read = f"Models read {plural(self.read, 'trace')}, from a sample of {format_number(100 * self.sample)}%"
         return f"{read}, with {spent}{cost}.{missed}{stopped}"
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from ....common.formatting import plural
+from ....common.formatting import format_number, plural
 from ....evidence.events import Event, ModelTurn, Reply, Restarted
 from ....evidence.record import RunRecord
 from ....evidence.store.evaluations import Assignment, RunId, Store, result_of
@@ -163,7 +163,7 @@ def _expected_spend(runs: int, turns: Sequence[ModelTurn]) -> str:
         sum(turn.reply.usage.tokens for turn in turns if turn.reply),
         [turn.cost for turn in turns if turn.reply],
     )
-    cost = "" if None in costs else f", cost {sum(filter(None, costs)):.3g}"
+    cost = "" if None in costs else f", cost {format_number(sum(filter(None, costs)), 3)}"
     spend = f"{plural(len(turns), 'model call')}, {tokens:,} tokens{cost}"
     return f"sweeping {plural(runs, 'run')}; expect up to about {spend}"
 
