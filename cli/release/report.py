@@ -33,8 +33,8 @@ def show_comparison(paired: Comparison) -> None:
     ]
     for name, part in (("latency (s)", paired.latency), ("cost", paired.cost)):
         if part and part.delta:
-            ends = [format_number(end, 3, sign=True) for end in (part.low, part.high) if end is not None]
-            rows.append([name, format_number(part.delta, 3, sign=True), " to ".join(ends) if len(ends) == 2 else ""])
+            known = [format_number(end, 3, sign=True) for end in (part.low, part.high) if end is not None]
+            rows.append([name, format_number(part.delta, 3, sign=True), " to ".join(known) if len(known) == 2 else ""])
     say(f"The method is {paired.method}, at the {paired.level} level. McNemar's p is {format_p_value(paired.p_value)}.")
     if rows:
         out.print(table("", "", "", rows=rows))

@@ -7,6 +7,7 @@ import pytest
 
 import seatrial
 from kit.project import DONE, REFUND
+from kit.routes import Route
 from kit.teams import client
 
 
@@ -44,3 +45,12 @@ def test_every_link_from_a_gated_evaluation_leads_to_the_gates_own_verdict(proje
 
 def test_a_gate_that_was_never_decided_is_not_replaced_by_other_rules(http):
     assert http.get("/compare?baseline=old&candidate=new&gate=none").status_code == 404
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("candidate", "verdict"), [("v2", "pass"), ("broken", "fail")])
+def test_a_release_links_to_its_gates_comparison(project, versions, candidate, verdict):
+    release, http = Route(project, versions).begin(candidate, control="v1"), client(project)
+    link = re.search(r'href="([^"]*)">Compare the two', http.get(f"/routes/support/releases/{release.id}").text)[1]
+    page = http.get(html.unescape(link)).text
+    assert (verdict_on(page).split()[-1], "By the rules of" in page) == (verdict, True)
