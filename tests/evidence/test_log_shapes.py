@@ -218,8 +218,8 @@ def test_a_providers_error_is_no_answer(reply):
 def ending_in(mark):
     """Logs whose last reply has this status, or this reason for stopping."""
     part, chunk = {"type": "text", "text": ANSWER}, {"parts": [{"text": ANSWER}]}
-    span = {"gen_ai.operation.name": "chat", "gen_ai.output.messages": json.dumps([SAID])}
-    span = {"trace_id": "a" * 32, "span_id": "b" * 16, "attributes": span | {"gen_ai.response.finish_reasons": [mark]}}
+    span = {"name": "chat", "start_time": 1, "end_time": 2, "trace_id": "a" * 32, "span_id": "b" * 16}
+    attributes = {"gen_ai.operation.name": "chat", "gen_ai.output.messages": json.dumps([SAID])}
     return [
         [{"request": {"input": ASK}, "response": {"status": mark, "output": [SAID]}}],
         [{"request": {"input": ASK}, "response": {"output": [SAID | {"status": mark}]}}],
@@ -230,7 +230,11 @@ def ending_in(mark):
         [{"type": "human", "content": ASK}, {"type": "ai", "content": ANSWER, "response_metadata": {"status": mark}}],
         [{"type": "assistant", "sessionId": "s", "message": SAID | {"stop_reason": mark}}],
         [*EVENTS[:-1], EVENTS[-1] | {"finishReason": mark}, EVENTS[1]],
-        [{"name": "chat", "start_time": 1, "end_time": 2, **span}],
+        [USER, {"type": "ai", "data": {"content": ANSWER, "response_metadata": {"finish_reason": mark}}}],
+        [span | {"attributes": attributes | {"gen_ai.response.finish_reasons": [mark]}}],
+        [span | {"attributes": attributes | {"gen_ai.response.finish_reasons": json.dumps([mark])}}],
+        [span | {"attributes": attributes | {"gen_ai.completion.0.finish_reason": mark}}],
+        [span | {"attributes": attributes | {"llm.finish_reason": mark}}],
     ]
 
 
@@ -256,6 +260,10 @@ CODEX = [
 )
 def test_a_stream_passes_only_with_its_end(whole):
     assert [judged(values)[1].verdict for values in (whole, whole[:-1])] == ["pass", "indeterminate"]
+
+
+def test_the_status_of_a_record_beside_a_reply_is_not_the_replys():
+    assert judged([*CHAT[:-1], SAID | {"data": {"visit": "v7", "status": "cancelled"}}])[1].verdict == "pass"
 
 
 def test_a_reply_that_was_cut_off_and_then_continued_passes():

@@ -9,8 +9,7 @@ LIMITS = ("length", "max_tokens", "max_output_tokens", "model_length", "model_co
 UNDER_WAY = ("incomplete", "in_progress", "queued", "streaming", "pause_turn")
 BROKEN_OFF = ("cancelled", "aborted", "interrupted", "error", "failed", "content_filter")
 MARKS = ("status", "state", "finishreason", "finishreasons", "stopreason", "donereason")
-HOLDERS = ("message", "kwargs", "data", "responsemetadata")
-"""The fields under which a wrapper or a library keeps a reply's marks."""
+WRAPPERS = ("message", "kwargs", "data")
 RESULT_FIELDS = ("toolcallid", "callid")
 
 
@@ -22,7 +21,10 @@ def is_cut_off(reply: Any) -> bool:
         return False
     if any(says_cut_off(fields.get(name)) for name in MARKS):
         return True
-    inner = [fields.get(name) for name in HOLDERS]
+    inner = [fields.get("responsemetadata")]
+    # What a message keeps beside its content is the application's, such as an order that is `cancelled`.
+    if not fields.get("content"):
+        inner += [fields.get(name) for name in WRAPPERS]
     inner += _listed(fields.get("choices") or fields.get("candidates"))[:1]
     inner += _listed(fields.get("output"))[-1:]
     inner += [part for part in _listed(fields.get("parts"))[-1:] if fields_of(part).get("type") == "text"]

@@ -6,19 +6,18 @@ from typing import Any
 from ...agent.dialects import CHAT
 from ...agent.dialects.base import Json, text_of
 from ...agent.ports import Message
+from ...evidence.fate.results import parsed
 from ..conversations import MessagesRead, read_items, read_response
 from ..shapes.endings import is_cut_off, says_cut_off
 
 ROLES: dict[str, Any] = {"model": "assistant", "ai": "assistant", "human": "user", "developer": "system"}
 ADK = "gcp.vertex.agent"
+FINISH_REASONS = ("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason", "llm.finish_reason")
 
 
 def decoded(value: Any) -> Any:
     """Parses an attribute that is text, since structured attributes may be written as JSON."""
     return json.loads(value) if isinstance(value, str) else value
-
-
-FINISH_REASONS = ("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason", "llm.finish_reason")
 
 
 def inputs(attributes: Json) -> list[Message]:
@@ -39,10 +38,13 @@ def outputs(attributes: Json) -> MessagesRead:
 
 def is_unfinished(attributes: Json) -> bool:
     """Returns whether a model's span marks its answer as cut off."""
-    reasons = (decoded(attributes.get(name)) for name in FINISH_REASONS)
+    # A reason is a bare word or a list, which some exporters write as JSON.
+    if any(says_cut_off(parsed(attributes.get(name))) for name in FINISH_REASONS):
+        return True
     said = decoded(attributes.get("gen_ai.output.messages"))
-    first = said[0] if isinstance(said, list) and said else decoded(attributes.get(f"{ADK}.llm_response"))
-    return any(map(says_cut_off, reasons)) or is_cut_off(first)
+    if isinstance(said, list) and said:
+        return is_cut_off(said[0])
+    return is_cut_off(decoded(attributes.get(f"{ADK}.llm_response")))
 
 
 def _flattened(attributes: Json, *prefixes: str) -> list[Message]:
