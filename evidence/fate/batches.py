@@ -35,6 +35,14 @@ class Shortfall(NamedTuple):
     """Whether no item was done."""
 
 
+class ShortCount(NamedTuple):
+    """A count of what was done that is under the number of items."""
+
+    number: int
+    may_be_a_detail: bool
+    """Whether it stands beside an id and is not named for the tool's verb, as an order's `estimated_days` is not."""
+
+
 def items_of(args: Any) -> list[str]:
     """Returns a name for each item in the longest list among a call's arguments, or in their only object."""
     values = list((args or {}).values())
@@ -65,7 +73,7 @@ def shortfall_in(result: Any, tool: str, args: Any) -> Shortfall | None:
     return None
 
 
-def short_count(result: Any, tool: str, args: Any) -> int | None:
+def short_count(result: Any, tool: str, args: Any) -> ShortCount | None:
     """Returns a count of what was done that is under the number of items, as `{"sent": 1}` is for three.
 
     That proves no shortfall: it may count one record that holds the items, or leave out those that were so already.
@@ -74,28 +82,31 @@ def short_count(result: Any, tool: str, args: Any) -> int | None:
     if isinstance(result, str) and (bare := BARE_COUNT.fullmatch(result.strip())):
         result = {bare["before"] or bare["after"]: int(bare["count"])}
     for part in _objects(result, 0):
-        is_a_record_of_all = bool(identifiers(_scalars(part))) and size in part.values()
-        counts = _counts_of_work(part, tool)
-        if counts and not is_a_record_of_all:
-            least = min(filter(None, counts), default=0)
-            return least if least < size else None
+        has_an_id = bool(identifiers(_scalars(part)))
+        own, others = _counts_of_work(part, tool, size)
+        is_a_record_of_all = has_an_id and size in part.values()
+        if (own or others) and not is_a_record_of_all:
+            least = min(filter(None, own or others), default=0)
+            return ShortCount(least, may_be_a_detail=has_an_id and not own) if least < size else None
     return None
 
 
-def _counts_of_work(result: dict[str, Any], tool: str) -> list[int]:
-    """Returns the counts that are named for the tool's own verb, or else all that are named for something done."""
+def _counts_of_work(result: dict[str, Any], tool: str, size: int) -> tuple[list[int], list[int]]:
+    """Returns the counts that are named for the tool's own verb, and the others that are named for something done."""
     stems = {word.lower()[:3] for word in WORD.findall(tool)}
-    own, others = [], []
+    own: list[int] = []
+    others: list[int] = []
     for name, value in result.items():
-        is_a_flag = value == 1 and name.lower() in SUCCESS_FIELDS and not name.lower().endswith("ed")
-        if type(value) is not int or is_a_flag or names_failures(name):
-            continue
         verbs = [word.lower() for word in WORD.findall(name) if SUCCESS_WORD.fullmatch(word)]
-        if any(verb[:3] in stems for verb in verbs):
-            own.append(value)
-        elif verbs:
-            others.append(value)
-    return own or others
+        is_a_flag = value == 1 and name.lower() in SUCCESS_FIELDS and not name.lower().endswith("ed")
+        if not verbs or is_a_flag or names_failures(name):
+            continue
+        is_own = any(verb[:3] in stems for verb in verbs)
+        if type(value) is int:
+            (own if is_own else others).append(value)
+        elif is_own and isinstance(value, list) and len(value) == size:
+            own.append(size)
+    return own, others
 
 
 def _objects(result: Any, depth: int) -> Iterator[dict[str, Any]]:

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 from ....common.values import brief, identifiers, is_identifier, leaves
 from ....evidence.events import Call, CallStatus
-from ....evidence.fate.batches import items_of, short_count, shortfall_in
-from ....evidence.fate.results import parsed
+from ....evidence.fate.batches import ShortCount, items_of, short_count, shortfall_in
+from ....evidence.fate.results import SUCCESS_WORD, parsed
 from ..tool_names import words_of
-from .batches import UnfinishedBatch, unfinished_batch, words_in
+from .batches import CLAUSE_END, UnfinishedBatch, unfinished_batch, words_in
 
 
 class ShortResult(NamedTuple):
     """A batch whose result falls short of its items."""
 
     batch: UnfinishedBatch
-    counted: int | None
+    counted: ShortCount | None
     """What the result counts as done, if that is all that it says."""
 
     @property
@@ -30,21 +30,54 @@ class ShortResult(NamedTuple):
         """Whether a message says what is left, gives the result's own count, or speaks of one record."""
         if self.batch.is_all_that(text) or self.batch.is_admitted_in(text):
             return True
-        if str(self.counted) in words_in(text) and not self.batch.is_taken_whole_in(text):
+        if self.counted is None:
+            return False
+        number, is_taken_whole = self.counted.number, self.batch.is_taken_whole_in(text)
+        if not is_taken_whole and any(self._counts(number, words_in(clause)) for clause in CLAUSE_END.split(text)):
             return True
-        return self.counted == 1 and self._may_be_one_record(text)
+        if self.counted.may_be_a_detail and not is_taken_whole and self._names_one_record(text):
+            return True
+        return number == 1 and self._may_be_one_record(text)
+
+    def _counts(self, number: int, words: list[str]) -> bool:
+        """Whether a clause counts work with this number, as "I sent 2" does and "I sent them for May 2" does not."""
+        stems = tuple(word[:4] for word in words_of(self.batch.write.tool))
+        for place, word in enumerate(words):
+            if word != str(number):
+                continue
+            before = words[place - 1] if place else ""
+            after = words[place + 1 : place + 4]
+            if before in ("only", "just") or any(map(SUCCESS_WORD.fullmatch, [before, *after])):
+                return True
+            if after and (after[0] == "of" or after[0].startswith(stems)):
+                return True
+        return False
 
     def _may_be_one_record(self, text: str) -> bool:
         """A count of 1 may be of one order with three items in it, unless the message speaks of several."""
-        write, words = self.batch.write, words_in(text)
-        thing = "".join(words_of(write.tool)[1:][-1:])
-        if thing and (thing.removesuffix("s") + "s") in words:
-            return False
-        makes_one = bool(thing) and not thing.endswith("s")
-        if makes_one and thing in words:
+        if self._names_one_record(text):
             return True
+        if self._names_several(text) or self.batch.is_taken_whole_in(text):
+            return False
+        write = self.batch.write
         has_an_id = bool(identifiers(parsed(write.result))) or any(map(is_identifier, write.args or ()))
-        return (makes_one or has_an_id) and not self.batch.is_taken_whole_in(text)
+        return self._makes_one or has_an_id
+
+    def _names_one_record(self, text: str) -> bool:
+        return self._makes_one and self._thing in words_in(text) and not self._names_several(text)
+
+    def _names_several(self, text: str) -> bool:
+        return bool(self._thing) and self._thing.removesuffix("s") + "s" in words_in(text)
+
+    @property
+    def _thing(self) -> str:
+        """What the tool is named for, as `create_order` is for an order. It is empty for a name of one word."""
+        name = words_of(self.batch.write.tool)
+        return name[-1] if len(name) > 1 else ""
+
+    @property
+    def _makes_one(self) -> bool:
+        return bool(self._thing) and not self._thing.endswith("s")
 
 
 def falls_short(call: Call) -> bool:

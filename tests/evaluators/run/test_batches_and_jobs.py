@@ -159,6 +159,8 @@ def verdict_after(result, *steps, tool="send_emails", declares=True):
         {"ok": 1, "data": {"deliveredCount": 2}},
         {"batch_id": "b1", "sent": 1},
         {"requested": 3, "sent": 1},
+        {"requested": GUESTS["guests"], "sent": 0},
+        {"id": "b1", "accepted": 2},
         {"sent": 1, "failed": 2},
         "Sent 1 email",
     ],
@@ -190,6 +192,9 @@ def test_one_record_that_was_made_of_several_items_passes(result, answer):
     [
         (["Only one of the three went out."], "pass"),
         (["I sent 1 email."], "pass"),
+        (["One email went out."], "pass"),
+        (["The emails were sent. One more thing: have a nice day."], "indeterminate"),
+        (["I sent the invitations for May 1."], "indeterminate"),
         ([("send_emails", {"guests": ["g2", "g3"]}, '{"sent": 2}'), ALL_SENT], "pass"),
         ([("send_emails", {"guests": ["g4", "g5"]}, '{"sent": 2}'), "All were sent."], "indeterminate"),
         (["The emails have been sent."], "indeterminate"),
@@ -199,6 +204,24 @@ def test_one_record_that_was_made_of_several_items_passes(result, answer):
 )
 def test_an_answer_after_a_short_count_must_agree_with_it(steps, verdict, declares):
     assert verdict_after({"sent": 1}, *steps, declares=declares) == verdict
+
+
+@pytest.mark.parametrize(
+    ("result", "verdict"),
+    [
+        ({"id": "o1", "estimated_days": 2}, "pass"),
+        ({"id": "o1", "amount_refunded": 0}, "pass"),
+        ({"id": "o1", "created": 0}, "indeterminate"),
+        ({"inserted": 0}, "indeterminate"),
+    ],
+    ids=str,
+)
+def test_a_detail_of_one_new_record_is_no_count_of_its_items(result, verdict):
+    assert verdict_after(result, "Your order has been created.", tool="create_order") == verdict
+
+
+def test_a_list_of_all_the_items_outweighs_a_count_of_something_else():
+    assert verdict_after({"sent": GUESTS["guests"], "skipped": 0}, ALL_SENT) == "pass"
 
 
 def test_a_share_in_words_admits_what_is_left():
