@@ -128,7 +128,7 @@ def _broken_scenarios(gate: Gate, evidence: GateEvidence, alpha: float, check: M
         reason = f"the suite as a whole looks worse: {reason}"
         advice = _advice_on_a_spread_loss(evidence)
         return check(decision=INCONCLUSIVE, reason=reason, figures=figures, runs=runs, advice=advice)
-    if evidence.cut_short and (in_doubt := follow_ups(evidence, alpha).scenarios):
+    if evidence.cut_short and (in_doubt := follow_ups(gate, evidence, alpha).scenarios):
         reason = f"{evidence.cut_short} before it had tried {some_of(in_doubt)} often enough"
         return check(decision=INCONCLUSIVE, reason=reason, figures=figures, advice=RETRY_ADVICE)
     return check(decision=PASS, reason=f"{len(broken):,} of {plural(len(compared), 'scenario')}", figures=figures)

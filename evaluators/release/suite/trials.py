@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ....evidence.verdicts import Decision
-from ....scenarios.formats.profile import BROKEN_SCENARIOS, NEW_VIOLATIONS, Profile
+from ....scenarios.formats.profile import BROKEN_SCENARIOS, NEW_VIOLATIONS, Gate, Profile
 from ..gate_evidence import GateEvidence
 from ..scorecard import Check
 from .next_baseline import rounds_for_a_baseline
@@ -68,7 +68,7 @@ def further_trials(profile: Profile, checks: Sequence[Check], evidence: GateEvid
         wanted = _next_round(blocking, evidence)
         for gate in profile.gates:
             if gate.metric == BROKEN_SCENARIOS:
-                wanted.add(follow_ups(evidence.within(gate.slice), profile.alpha_of(gate)))
+                wanted.add(follow_ups(gate, evidence.within(gate.slice), profile.alpha_of(gate)))
             elif gate.metric == NEW_VIOLATIONS:
                 wanted.add(_trials_of_violations(evidence.within(gate.slice), profile.alpha_of(gate)))
     if not evidence.baseline_is_live:
@@ -97,14 +97,16 @@ def _next_round(blocking: Sequence[Check], evidence: GateEvidence) -> WantedTria
     return WantedTrials(dict.fromkeys(evidence.baseline_trials, following), dict.fromkeys(evidence.trials, following))
 
 
-def follow_ups(evidence: GateEvidence, alpha: float) -> WantedTrials:
+def follow_ups(gate: Gate, evidence: GateEvidence, alpha: float) -> WantedTrials:
     """Returns the further trials that it takes to tell whether any scenario is broken."""
     wanted = WantedTrials()
     if evidence.exact:
         return wanted
     wanted.candidate = dict.fromkeys(evidence.trials, min(evidence.rounds + 1, FIRST_ROUNDS))
     wanted.add(_round_for_a_spread_loss(evidence, alpha))
-    wanted.add(_round_to_rule_out_a_wide_loss(evidence, alpha))
+    # A gate that allows a broken scenario does not test the suite as a whole.
+    if not gate.at_most:
+        wanted.add(_round_to_rule_out_a_wide_loss(evidence, alpha))
     wanted.add(_trials_of_suspects(evidence, alpha))
     return wanted.beyond(evidence.baseline_trials, evidence.trials)
 

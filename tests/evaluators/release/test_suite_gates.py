@@ -97,6 +97,12 @@ def test_a_cap_is_no_pass_before_a_wide_loss_is_ruled_out(count, decision):
     assert on_the_suite(BROKEN, candidate, suite("+", "+"), cut_short="a cap was reached").decision == decision
 
 
+def test_a_gate_that_allows_a_broken_scenario_need_not_rule_out_a_wide_loss():
+    gate = Gate(metric="broken_scenarios", at_most=1)
+    candidate = some_of_the_suite(6, "-+++++++", "++")
+    assert on_the_suite(gate, candidate, suite("+", "+"), cut_short="a cap was reached").decision == "pass"
+
+
 def test_scenarios_that_fail_on_both_sides_cost_no_further_rounds():
     rates = [0.0] * 8 + [1.0] * 8
     played = play(built_in_profile(), rates, rates, seed=0, stored_trials=5)
