@@ -6,6 +6,7 @@ import inspect
 import json
 import os
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from concurrent import futures
 from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -196,6 +197,9 @@ def _is_the_gateway(act: Act) -> bool:
 def _symptom(error: Exception) -> Symptom:
     if isinstance(error, ToolError):
         return error.failure.symptom
-    if isinstance(error, TimeoutError | ConnectionError):
-        return Symptom.TIMEOUT if isinstance(error, TimeoutError) else Symptom.CONNECTION_RESET
+    # These are one class from Python 3.11 on.
+    if isinstance(error, TimeoutError | asyncio.TimeoutError | futures.TimeoutError):
+        return Symptom.TIMEOUT
+    if isinstance(error, ConnectionError):
+        return Symptom.CONNECTION_RESET
     return Symptom.FAILED
