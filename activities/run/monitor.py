@@ -206,12 +206,12 @@ class RunMonitor:
     def _watchdog(self) -> None:
         run_state, limits = self._journal.run_state, self._case.limits
         self._over_tokens += run_state.tokens >= limits.tokens
+        is_late = self._journal.clock.now() > limits.deadline + SPARE_SECONDS
         overruns = {
             f"its limit of {limits.calls} calls": len(run_state.calls) >= limits.calls + SPARE_ACTIONS,
             f"its limit of {limits.steps} steps": run_state.steps >= limits.steps + SPARE_ACTIONS,
             f"its limit of {limits.tokens:,} tokens": self._over_tokens > SPARE_ACTIONS,
-            f"its deadline of {format_number(limits.deadline)} s": self._journal.clock.now()
-            > limits.deadline + SPARE_SECONDS,
+            f"its deadline of {format_number(limits.deadline)} s": is_late,
         }
         for limit, overrun in overruns.items():
             if overrun:
