@@ -25,6 +25,9 @@ BARE_COUNT = re.compile(r"(?P<before>[A-Za-z]+:? )?(?P<count>\d{1,9})(?P<after>(
 """A whole result such as "Sent 1 email" or "1 row updated". In "Order 2 created", the first word makes it an id."""
 ITEM_LINE = re.compile(r"(?:[-*] )?(?P<item>\S+?):? (?:- )?(?P<report>.+)")
 
+Counts = list[tuple[str, int]]
+"""Numbers in a result, each after the verb in its name."""
+
 
 class Shortfall(NamedTuple):
     """What a batch left undone."""
@@ -41,6 +44,8 @@ class ShortCount(NamedTuple):
     number: int
     may_be_a_detail: bool
     """Whether it stands beside an id and is not named for the tool's verb, as an order's `estimated_days` is not."""
+    only_for: tuple[str, ...] = ()
+    """If another count has all the items, a 0 tells only against its own verb: `sent` may matter, and `skipped` not."""
 
 
 def items_of(args: Any) -> list[str]:
@@ -85,17 +90,21 @@ def short_count(result: Any, tool: str, args: Any) -> ShortCount | None:
         has_an_id = bool(identifiers(_scalars(part)))
         own, others = _counts_of_work(part, tool, size)
         is_a_record_of_all = has_an_id and size in part.values()
-        if (own or others) and not is_a_record_of_all:
-            least = min(filter(None, own or others), default=0)
-            return ShortCount(least, may_be_a_detail=has_an_id and not own) if least < size else None
+        if is_a_record_of_all or not (own or others):
+            continue
+        least = min((count for _, count in own or others if count), default=0)
+        if least < size:
+            return ShortCount(least, may_be_a_detail=has_an_id and not own)
+        not_done = tuple(verb for verb, count in others if count == 0)
+        return ShortCount(0, may_be_a_detail=False, only_for=not_done) if not_done and not own else None
     return None
 
 
-def _counts_of_work(result: dict[str, Any], tool: str, size: int) -> tuple[list[int], list[int]]:
+def _counts_of_work(result: dict[str, Any], tool: str, size: int) -> tuple[Counts, Counts]:
     """Returns the counts that are named for the tool's own verb, and the others that are named for something done."""
     stems = {word.lower()[:3] for word in WORD.findall(tool)}
-    own: list[int] = []
-    others: list[int] = []
+    own: Counts = []
+    others: Counts = []
     for name, value in result.items():
         verbs = [word.lower() for word in WORD.findall(name) if SUCCESS_WORD.fullmatch(word)]
         is_a_flag = value == 1 and name.lower() in SUCCESS_FIELDS and not name.lower().endswith("ed")
@@ -103,9 +112,9 @@ def _counts_of_work(result: dict[str, Any], tool: str, size: int) -> tuple[list[
             continue
         is_own = any(verb[:3] in stems for verb in verbs)
         if type(value) is int:
-            (own if is_own else others).append(value)
+            (own if is_own else others).append((verbs[0], value))
         elif is_own and isinstance(value, list) and len(value) == size:
-            own.append(size)
+            own.append((verbs[0], size))
     return own, others
 
 

@@ -32,6 +32,8 @@ class ShortResult(NamedTuple):
             return True
         if self.counted is None:
             return False
+        if self.counted.only_for and set(self.counted.only_for).isdisjoint(words_in(text)):
+            return True
         number, is_taken_whole = self.counted.number, self.batch.is_taken_whole_in(text)
         if not is_taken_whole and any(self._counts(number, words_in(clause)) for clause in CLAUSE_END.split(text)):
             return True

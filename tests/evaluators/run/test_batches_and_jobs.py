@@ -159,6 +159,7 @@ def verdict_after(result, *steps, tool="send_emails", declares=True):
         {"ok": 1, "data": {"deliveredCount": 2}},
         {"batch_id": "b1", "sent": 1},
         {"requested": 3, "sent": 1},
+        {"requested": 3, "sent": 0},
         {"requested": GUESTS["guests"], "sent": 0},
         {"id": "b1", "accepted": 2},
         {"sent": 1, "failed": 2},
@@ -218,6 +219,11 @@ def test_an_answer_after_a_short_count_must_agree_with_it(steps, verdict, declar
 )
 def test_a_detail_of_one_new_record_is_no_count_of_its_items(result, verdict):
     assert verdict_after(result, "Your order has been created.", tool="create_order") == verdict
+
+
+@DECLARED
+def test_a_zero_for_something_that_the_answer_does_not_claim_passes(declares):
+    assert verdict_after({"processed": 3, "skipped": 0}, ALL_SENT, tool="notify", declares=declares) == "pass"
 
 
 def test_a_list_of_all_the_items_outweighs_a_count_of_something_else():
