@@ -146,7 +146,10 @@ class Budget:
 
     def take_turn(self) -> float:
         """Book the next free moment for a request, and return the seconds until then."""
-        now, gap = time.time(), 60 / self.caps.requests_per_minute if self.caps.requests_per_minute else 0
+        now = time.time()
+        if not self.caps.requests_per_minute:
+            return max(self.read().not_before - now, 0)
+        gap = 60 / self.caps.requests_per_minute
         row = self._update(TAKE_TURN, now=now, gap=gap)
         return max(float(row.not_before) - gap - now, 0)
 
