@@ -34,7 +34,7 @@ class NeedsReporter:
     def news(self) -> Needs:
         libraries, own = [], []
         for name, spec in modules_after(self._known):
-            is_found_by_servers = spec.origin is None or spec.origin.startswith(self._servers_folders)
+            is_found_by_servers = spec.origin is None or _plain(spec.origin).startswith(self._servers_folders)
             if is_library(spec) and is_found_by_servers and name.partition(".")[0] != self._own_package:
                 libraries.append(name)
             else:
@@ -71,8 +71,13 @@ def modules_after(known: int) -> list[tuple[str, ModuleSpec]]:
 def is_library(spec: ModuleSpec) -> bool:
     if spec.origin in ("built-in", "frozen"):
         return True
-    places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
+    places = [_plain(spec.origin)] if spec.origin else spec.submodule_search_locations or []
     return all(map(is_library_file, places))
+
+
+def _plain(origin: str) -> str:
+    """Behind a relative link, Python 3.10 finds its first modules by a path with `..` in it."""
+    return os.path.normpath(origin)
 
 
 def is_library_file(path: str) -> bool:
