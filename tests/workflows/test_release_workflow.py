@@ -155,7 +155,9 @@ def test_a_detached_release_has_its_evaluation_and_its_rollout_as_children_and_t
     name = project.json("release", route.file, "--candidate", "v2", "--control", "v1", "--detach")["id"]
     workflow = Workflow(project.store, route.stored.workflow_id_of(name))
     until(lambda: (workflow.query("status") or {}).get("weight") == 50, 120)
-    assert workflow.query("status")["reason"] == served.get("/v1/routes/support").json()["releases"][0]["reason"]
+    # The query is as of the workflow's last look, so its reason may be older than the service's.
+    queried, listed = workflow.query("status"), served.get("/v1/routes/support").json()["releases"][0]
+    assert [(each["id"], each["state"], each["weight"]) for each in (queried, listed)] == [(name, "canary", 50)] * 2
     assert workflow.memo()["state"] == "canary"
     for weight in (50, 100):
         until(lambda weight=weight: route.status.weight == weight)
