@@ -24,8 +24,13 @@ def started_worker(project):
     return worker
 
 
-def two_against_one(runs=60):
-    """A worker has 10 slots, and the model takes 1 s a turn."""
+def two_against_one():
+    """A worker has 10 slots, and the model takes 1 s a turn. A short evaluation also shows what starting costs."""
+    for runs in (60, 200):
+        compare_workers(runs)
+
+
+def compare_workers(runs):
     seconds = []
     for workers in (1, 2):
         with fresh_project() as project, scripted_model() as model, mock.patch.dict(os.environ, model.env):
@@ -40,7 +45,7 @@ def two_against_one(runs=60):
             seconds.append(time.perf_counter() - began)
             assert project.store.counts("e") == {"pass": runs}
     one, two = seconds
-    report("Two workers against one, with 1 s turns", f"{two:.1f} s against {one:.1f} s", one / two, at_least=1.7)
+    report(f"Two workers against one, {runs} runs", f"{two:.1f} s against {one:.1f} s", one / two, at_least=1.7)
 
 
 def killed_worker():
