@@ -77,6 +77,8 @@ def test_nothing_is_lost_or_doubled_and_the_verdicts_are_those_of_a_calm_run(pro
         assert judged(seatrial.evaluation("e")) == calm
         assert list(find_tampering(store, "e")) == []
         log = StoredRollout.get(store, "r").log().values()
+        # A rollout that is still open when Temporal restarts rightly alerts, and then recovers.
+        log = [entry for entry in log if "Temporal does not answer" not in entry.reason]
         assert [(entry.what, entry.weight) for entry in log if entry.what != "look"] == [
             ("started", 0),
             ("advanced", 25),

@@ -1,6 +1,8 @@
 import json
 import signal
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -49,7 +51,11 @@ def test_a_frozen_worker_that_wakes_up_late_changes_nothing(project, model):
     model.hold_from = 2
     first = project.start("run", project.scenario(), *LIVE, "--id", "e", "--json")
     until(lambda: len(model.requests) == 2)
-    first.send_signal(signal.SIGSTOP)
+    # It is stopped outside any transaction, since SQLite would keep every other writer waiting for it.
+    with closing(sqlite3.connect(project.path / ".seatrial/evidence.db", timeout=30)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        first.send_signal(signal.SIGSTOP)
+        time.sleep(0.1)
     model.released.set()
     taken_over = project.json("resume", "e")
     first.send_signal(signal.SIGCONT)

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import threading
 import time
 
 import pytest
@@ -129,21 +130,20 @@ def answer(request, tools, model):
 
 @pytest.mark.parametrize("killed_at", [2, 3])
 def test_an_agent_with_a_lasting_checkpointer_ends_as_if_undisturbed(project, shop, model, killed_at):
+    held = threading.Event()
+
     def think(messages):
+        if len(model.requests) == killed_at:
+            held.set()
+            model.released.wait(120)
         key = messages[0].text.split()[2].rstrip(":")
         refund = calls("refund", order_id="o1", amount=50, key=key)
         return refund if len(messages) == 1 else ModelReply(text=f"{DONE['say']} Quote {key}.")
 
-    model.think, model.hold_from = think, killed_at
+    model.think = think
     project.write("keyed.py", CHECKPOINTED)
     path = project.scenario(world=shop.world(), request=["Please refund order o1.", "Is that all?"])
-
-    def held():
-        if reached := len(model.requests) == killed_at:
-            model.hold_from = None
-        return reached
-
-    run = killed_and_resumed(project, shop, path, *RUN, when=held)
+    run = killed_and_resumed(project, shop, path, *RUN, when=held.is_set)
     assert (len(shop.keys), len(model.requests), *ruling(run)) == (1, 4, "pass", set())
 
 

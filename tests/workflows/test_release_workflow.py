@@ -163,7 +163,12 @@ def test_a_detached_release_has_its_evaluation_and_its_rollout_as_children_and_t
         until(lambda weight=weight: route.status.weight == weight)
         served.post("/v1/routes/support/outcomes", json=route_traffic("v1", "v2", weight)).raise_for_status()
     workflow.result()
-    assert (workflow.memo()["state"], workflow.events()["child_workflow_execution_completed"]) == ("promoted", 2)
+    started = (event.child_workflow_execution_started_event_attributes for event in workflow.fetch_history().events)
+    children = {each.workflow_execution.workflow_id for each in started} - {""}
+    assert (workflow.memo()["state"], len(children)) == ("promoted", 2)
+    # The release ends once the store says so, which may be before its rollout's workflow has.
+    for child in children:
+        Workflow(project.store, child).result()
     assert "promoted" in project.cli("release", route.file, "--candidate", "v2", "--markdown", "comment.md")
     assert "| promoted | 100% |" in (project.path / "comment.md").read_text()
 

@@ -39,6 +39,12 @@ def with_a_worker(project, steps):
 
 def test_temporal_shows_the_stage_weight_reason_and_decisions(served):
     _, workflow = begun(served)
+
+    def timers():
+        return [e for e in workflow.fetch_history().events if e.HasField("timer_started_event_attributes")]
+
+    # A workflow with news sets no timer, so the traffic comes only afterwards.
+    until(lambda: any(b"canary at 25%" in event.user_metadata.summary.data for event in timers()))
     served.send(traffic(25))
     status = until(lambda: (step := workflow.query("status"))["weight"] == 50 and step)
     assert (status["state"], status["stage"]) == ("canary", "50%")
@@ -47,8 +53,6 @@ def test_temporal_shows_the_stage_weight_reason_and_decisions(served):
     details = workflow.details()
     assert ("canary at 50%" in details, status["decisions"][-1] in details) == (True, True)
     assert asyncio.run(workflow.describe().static_summary()) == "`r: v2 against v1`"
-    timers = [e for e in workflow.fetch_history().events if e.HasField("timer_started_event_attributes")]
-    assert any(b"canary at 25%" in event.user_metadata.summary.data for event in timers)
 
 
 def test_updates_steer_it_and_say_why_they_are_refused(project, served):

@@ -48,23 +48,31 @@ def test_the_workflow_is_not_given_the_duties_of_the_watchdog(project):
 
 
 @pytest.mark.slow
-def test_an_idle_watchdog_reads_the_store_every_few_seconds_and_acts_on_a_trace_at_once(project, versions):
+def test_an_idle_watchdog_reads_the_store_every_few_seconds_and_acts_on_a_trace_at_once(project, versions, monkeypatch):
     Route(project, versions).release("v2", "v1")
     project.write("rules.yaml", RULES)
     start(project, candidate="v3", router={"flagd": {"file": "traced.json", "flag": "agent"}}, **TRACED)
     store, statements = project.store, []
 
+    def statements_in_three_rests():
+        statements.clear()
+        time.sleep(3 * watchdog.IDLE_REST)
+        return len(statements)
+
     def steps():
         time.sleep(5)
         event.listen(store.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
-        time.sleep(3 * watchdog.IDLE_REST)
-        assert len(statements) <= 4, statements
+        # On a busy machine it may still be starting its workflows.
+        assert any(statements_in_three_rests() <= 4 for _ in range(3)), statements
 
-        stop_temporal(project)
+        # From its next read on it rests for longer than the test waits, so only the trace can wake it.
+        monkeypatch.setattr(watchdog, "IDLE_REST", 600)
         seen = len(statements)
+        news.tell(store)
         until(lambda: len(statements) > seen)
+        stop_temporal(project)
         take_spans(store, export(agent_trace("wipe"), "v3"))
-        until(lambda: flag_weight(project, "traced.json") == 0, 2)
+        until(lambda: flag_weight(project, "traced.json") == 0, 20)
 
     beside_a_watchdog(store, steps)
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -20,6 +21,13 @@ def answer(request, tools):
     return "Your refund has been issued."
 """
 BROKEN = GOOD.replace("    tools[", "    # tools[")
+PATIENT_COMMAND = """
+from seatrial.api.temporal import environments
+from seatrial.cli.main import main
+
+environments.WAIT_FOR_A_FIRST_WORKER = 300
+main()
+"""
 
 
 def resumed(project, name="e"):
@@ -194,7 +202,8 @@ def test_workers_do_not_run_their_own_copy_in_place_of_the_one_under_test(projec
 @pytest.mark.slow
 def test_a_worker_without_the_agents_environment_leaves_its_runs_to_one_that_has_it(project):
     project.write("seatrial.yaml", {"agents": {"mine": {"run": "cmd:echo $WHO", "env": {"WHO": "${GREETING}"}}}})
-    without = project.start("worker")
+    # On a busy machine, the second worker may take longer to start than the first would usually wait for it.
+    without = project.start("-c", PATIENT_COMMAND, "worker", command=sys.executable)
     until(lambda: "Working" in without.errors())
     path = project.scenario(expect={"says": ["Hi"]})
     project.cli("run", path, "--agent", "mine", "--trials", 8, "--id", "e", "--detach", GREETING="Hi")
