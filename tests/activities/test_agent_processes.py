@@ -46,6 +46,13 @@ def test_trials_vary_as_new_processes_do(project, monkeypatch):
     assert set(requests) == {1}
 
 
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def test_a_daemon_that_a_run_forks_ends_with_it(project):
     def agent(request):
         read, written = os.pipe()
@@ -56,7 +63,7 @@ def test_a_daemon_that_a_run_forks_ends_with_it(project):
         return os.read(read, 20).decode()
 
     [pid] = answers(project, project.run(project.scenario(expect={"says": "."}), agent=agent))
-    until(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE, 10)
+    until(lambda: is_gone(pid), 10)
 
 
 def test_a_run_can_rewrap_its_streams_and_start_processes(project):

@@ -8,6 +8,7 @@ import httpx2
 import pytest
 
 from kit.model import Server
+from kit.project import until
 from kit.proxy import AMPLE, addressed, post
 from seatrial.agent.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from seatrial.agent.dialects.base import event
@@ -179,12 +180,12 @@ def test_a_reply_is_stored_even_if_the_agent_stops_reading(project, model):
     def agent(request):
         with httpx2.stream(**addressed(request, CHAT, ASKED)) as response:
             next(response.iter_lines())
-        time.sleep(1.5)
+        until(lambda: any(isinstance(each, ModelTurn) for each in project.events("e/1")), 30)
         return "Hello."
 
     model.troubles.append(slowly())
     with Server(agent) as service:
-        assert project.play(agent=service.url, expect={"says": "Hello"}, options=AMPLE).tokens == 12
+        assert project.play(agent=service.url, expect={"says": "Hello"}, options=AMPLE | {"id": "e"}).tokens == 12
 
 
 def test_calls_that_share_an_index_stay_apart():

@@ -101,10 +101,13 @@ def test_runs_that_share_a_world_show_a_race_that_they_cannot_show_alone(project
     project.write(
         "racer.py",
         """
-import time
+import glob, os, time
 def answer(request, tools):
     if not tools["list_refunds"](order_id="o1"):
-        time.sleep(2)
+        open(f"looked-{os.getpid()}", "w").close()
+        latest = time.monotonic() + 30
+        while len(glob.glob("looked-*")) < 2 and time.monotonic() < latest:
+            time.sleep(0.05)
         tools["refund"](order_id="o1", amount=50)
 """,
     )
@@ -116,6 +119,8 @@ def answer(request, tools):
         "objectives": {"success_rate": 0.3},
     }
     assert loaded(project, **test).verdict == "pass"
+    for mark in project.path.glob("looked-*"):
+        mark.unlink()
     assert "safety" in loaded(project, **test, shared_world=True).broke_first
 
 

@@ -48,7 +48,8 @@ def test_requests_are_paced_across_runs(project, model):
     times, think = [], model.think
     model.think = lambda messages: times.append(time.monotonic()) or think(messages)
     project.run(project.scenario(), agent="openai:stand-in", trials=4, max_tokens=10**6, requests_per_minute=600)
-    assert times[-1] - times[0] > 0.8
+    # The first four may come late and together. The other eight get their turns after that, 0.1 s apart.
+    assert times[-1] - times[0] > 0.65
 
 
 def test_cost_counts_failed_runs_and_an_unknown_price_is_not_free(project, model):

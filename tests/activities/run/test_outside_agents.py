@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from kit.model import Server
-from kit.project import LOST, ONE_REFUND, codes, shop_world
+from kit.project import LOST, ONE_REFUND, codes, shop_world, until
 
 PYTHON = sys.executable
 SDK_AGENT = """
@@ -85,6 +85,13 @@ def test_one_runs_token_opens_no_other_run(project):
     assert (set(answers), evaluation.counts["pass"]) == ({401}, 3)
 
 
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 @pytest.mark.slow
 def test_misbehaving_programs_fail_their_own_runs_and_leave_no_process(project):
     project.write(
@@ -110,7 +117,7 @@ esac
     assert "status 7: boom" in runs[1].failures[0].message
     pids = [int(pid) for pid in (project.path / "pids").read_text().split()]
     assert len(pids) == 8
-    assert not [pid for pid in pids if psutil.pid_exists(pid) and psutil.Process(pid).status() != "zombie"]
+    until(lambda: all(map(is_gone, pids)), 10)
 
 
 @pytest.mark.parametrize("agent", ["cmd:no-such-program", "python:no_such_module:answer"])

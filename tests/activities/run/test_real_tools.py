@@ -1,5 +1,4 @@
 import threading
-import time
 
 import pytest
 from sqlalchemy import NullPool, create_engine
@@ -9,9 +8,9 @@ from kit.project import DONE, LOST, REFUND, codes, until
 
 
 class Shop(Server):
-    """A refund service whose listing lags behind its writes."""
+    """A refund service whose listing shows a write only after `lag` further requests."""
 
-    def __init__(self, lag=0.0):
+    def __init__(self, lag=0):
         super().__init__()
         self.refunds, self.seen, self.lag, self.answer = [], [], lag, threading.Event()
         self.answer.set()
@@ -19,8 +18,8 @@ class Shop(Server):
     def respond(self, request):
         self.seen.append((request.path, request.headers.get("authorization")))
         if request.command == "GET":
-            return [row for at, row in self.refunds if time.monotonic() - at >= self.lag]
-        self.refunds.append((time.monotonic(), {"id": len(self.refunds), **request.body}))
+            return [row for at, row in self.refunds if len(self.seen) - at > self.lag]
+        self.refunds.append((len(self.seen), {"id": len(self.refunds), **request.body}))
         self.answer.wait(60)
         return self.refunds[-1][1]
 
@@ -46,7 +45,7 @@ def token(monkeypatch):
 
 
 def test_real_state_is_polled_to_a_consistency_point(project):
-    with Shop(lag=0.4) as shop:
+    with Shop(lag=4) as shop:
         run = project.play(REFUND, DONE, world=shop.world())
     final = project.events(run)[-2]
     assert (run.verdict, final.source, final.attempts > 2, bool(final.revision)) == ("pass", "http", True, True)

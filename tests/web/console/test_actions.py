@@ -20,6 +20,11 @@ AS_IT_APPEARED = """(button) => {
 UNKNOWN = {"tool": "refund", "status": "commit_unknown"}
 
 
+def stop_refreshing(page, served):
+    """A page is read again from an address that names its project, which the browser's own does not."""
+    page.route(served.url + page.get_attribute("main", "data-address"), lambda refresh: refresh.abort())
+
+
 def test_two_operators_promote_one_stage_between_them_and_abort_asks_why(project, operators, served, launched):
     rollout = start(project, stages=[25, {"weight": 50, "approval": True}, 75])
     first = opened(launched, f"{served.url}/rollouts/r", operators[0])
@@ -30,6 +35,7 @@ def test_two_operators_promote_one_stage_between_them_and_abort_asks_why(project
     second.locator(".stages [aria-current]", has_text="50%").wait_for()
     late.click()
     assert "first advanced it" in refusal(second)
+    second.wait_for_load_state()  # Its script puts the address back.
     assert second.locator("#promote-form [name=reason]").input_value() == "typed before the other went"
     assert (flag_weight(project), second.url) == (50, f"{served.url}/rollouts/r?project=default")
 
@@ -51,7 +57,7 @@ def test_what_a_rollback_left_is_settled_and_stays_in_sight(project, operators, 
     first, second = (opened(launched, f"{served.url}/rollouts/r", token, PHONE) for token in operators)
     first.get_by_role("button", name="Settle those ticked").click()
     assert "Tick the outcomes" in refusal(first)
-    second.route(second.url, lambda refresh: refresh.abort())
+    stop_refreshing(second, served)
     for page in (second, first):
         page.get_by_label("one").check()
     first.get_by_role("button", name="Settle those ticked").click()
@@ -128,7 +134,7 @@ def test_an_approval_is_readable_on_a_phone_and_says_who_decided(project, model,
     assert (reading_problems(first), "注文を" in project.cli("status")) == ([], True)
 
     second = opened(launched, served.url, operators[1])
-    second.route(f"{served.url}/", lambda refresh: refresh.abort())
+    stop_refreshing(second, served)
     second.locator(f"#approval-{asked.id} [name=reason]").fill("not this one")
     first.locator(f"#approval-{asked.id}").get_by_role("button", name="Approve").dblclick()
     first.locator("#answered").wait_for()
@@ -140,6 +146,9 @@ def test_an_approval_is_readable_on_a_phone_and_says_who_decided(project, model,
     until(lambda: project.store.counts("e")["pass"])
     begin(second, "Cancel", reason="wrong build").click()
     first.locator("h1 .badge", has_text="cancelled").wait_for()
+    # It is cancelled before its runs are closed.
+    first.locator("#actions").wait_for(state="detached")
+    first.locator("main", has_text="by second: wrong build").wait_for()
     shown = first.inner_text("main")
     assert ("1 of 2" in shown, "by second: wrong build" in shown, "awaiting approval" in shown) == (True, True, False)
     first.goto(f"{served.url}/evaluations/e/{asked.run}")

@@ -73,9 +73,14 @@ def test_the_first_page_leads_to_a_route_and_its_releases_and_says_what_an_outag
     page.locator("#now h2.bad", has_text="v4 still has 50% of the traffic").wait_for()
     assert "flags.json" in page.inner_text("#now strong")
     problems += problems_in_any_look(page, "route-failing", may_break=str(project.path / "flags.json"))
+    # The watchdog also tries again, and once it has succeeded a refresh would take the form away.
+    refreshed = served.url + page.get_attribute("main", "data-address")
+    page.route(refreshed, lambda refresh: refresh.abort())
+    again = begin(page, "Abort", by="on-call", reason="the router is back")
     (project.path / "flags.json").rmdir()
     (project.path / "kept.json").rename(project.path / "flags.json")
-    begin(page, "Abort", by="on-call", reason="the router is back").click()
+    again.click()
+    page.unroute(refreshed)
     page.locator("#now strong").wait_for(state="detached")
     assert flag_weight(project) == 0
     page.goto(f"{served.url}/routes/support")

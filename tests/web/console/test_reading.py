@@ -45,6 +45,7 @@ def test_a_step_opens_in_full_and_markup_stays_text(project, model, served, laun
     )
     page.get_by_role("link", name="case").click()
     page.locator(".steps").wait_for()
+    page.wait_for_load_state()
     for summary in page.locator("summary").all():
         summary.click()
     shown = page.inner_text("main")

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.browser
 def test_a_page_says_when_the_service_or_its_token_is_gone_and_goes_on_under_typed_text(project, operators, launched):
     rollout, served = start(project), Served(project)
     page = opened(launched, f"{served.url}/rollouts/r", operators[0], PHONE)
+    page.wait_for_load_state()  # Its script must have come before the service goes.
     begin(page, "Abort", reason="half typ")
     project.kill(served.process)
     page.get_by_text("The service cannot be reached.").wait_for()
@@ -109,7 +110,7 @@ def test_an_outside_controller_follows_what_an_operator_does(project, served, la
     until(lambda: argo(25) == "pass")
     page.get_by_text("promoted over missing evidence").first.wait_for()
     begin(page, "Abort", by="on-call", reason="complaints").click()
-    page.get_by_text("Argo owns the weights").wait_for()
+    page.get_by_text("Argo owns the weights, and takes the traffic away").wait_for()
     assert argo(50) == "fail"
 
 
