@@ -15,6 +15,7 @@ from .. import outage
 from ..outage import Rollback
 from ..safety import alert_after_promotion, check_safety
 from ..stored import StoredRollout
+from ..traffic import move_traffic
 
 
 class IgnoredOutcome(Frozen):
@@ -87,6 +88,9 @@ def _taking_traffic_away(rollout: StoredRollout, violations: Sequence[Outcome]) 
 def _enforce_bans(rollout: StoredRollout) -> StoredRollout:
     """Checks this rollout first, and then every other, since a version may be on its way on several routes."""
     rollout = check_safety(rollout.fresh())
+    # Another process may have stored the rollback and not yet written it, and the reply must not come before that.
+    if rollout.state.ending and rollout.state.weight(rollout.policy) == 0 and rollout.state.routed:
+        rollout = move_traffic(rollout)
     for other in StoredRollout.active(rollout.store):
         check_safety(other)
     return rollout

@@ -11,6 +11,7 @@ from kit.rollouts import VIOLATION, after, flag_weight, lift, promote, send, sta
 from kit.service import traffic
 from seatrial import BadInput
 from seatrial.activities import release
+from seatrial.activities.rollout.outage import Rollback
 from seatrial.api.rollout import steering
 from seatrial.api.rollout.intake import take_spans
 from seatrial.api.rollout.status import rollout_status
@@ -82,6 +83,14 @@ def test_a_late_violation_of_a_replaced_candidate_fails_the_gate_of_its_evaluati
     start(project, admission={"evaluation": "e", "profile": str(project.write("gate.yaml", GATE))})
     send(start(project, replace=True, candidate="v3"), [VIOLATION | {"version": "v2"}])
     assert release.scorecard(project.store, "e", Profile.model_validate(GATE), None).decision == "fail"
+
+
+def test_a_violation_is_answered_only_once_a_rollback_that_another_process_stored_has_taken_effect(project):
+    rollout = start(project)
+    rollout.change(Rollback(rollout, "aborted").applied_to)
+    assert flag_weight(project) == 25
+    send(rollout, [VIOLATION])
+    assert flag_weight(project) == 0
 
 
 def test_a_violation_stops_the_version_on_every_route(project):
