@@ -8,10 +8,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 
-from kit.project import until
+from kit.project import is_gone, until
 
 LIBRARY = """
 import random, uuid
@@ -44,13 +43,6 @@ def test_trials_vary_as_new_processes_do(project, monkeypatch):
     assert len(set(hashes)) == len(set(sessions)) == 3
     assert set(numbers) == {random.Random(7).random()}
     assert set(requests) == {1}
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_a_daemon_that_a_run_forks_ends_with_it(project):

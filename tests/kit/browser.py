@@ -25,6 +25,7 @@ def opened(launched, address, token=None, width=DESK, **options):
         page.get_by_label("Token").fill(token)
         page.get_by_role("button", name="Sign in").click()
         page.get_by_role("button", name="Sign out").wait_for()
+        page.wait_for_load_state()
     return page
 
 

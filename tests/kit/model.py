@@ -60,7 +60,12 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
     def do_POST(self):
-        self.raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        length = int(self.headers.get("content-length", 0))
+        self.raw = self.rfile.read(length)
+        if len(self.raw) < length:
+            # The client was killed between its headers and its body.
+            self.close_connection = True
+            return
         with suppress(ValueError):
             self.body = json.loads(self.raw or "null")
         if (answer := self.server.respond(self)) is None:

@@ -46,6 +46,13 @@ def until(condition, seconds=60):
     return value
 
 
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def codes(run, *, warnings=False):
     return {finding.code.value for finding in (run.findings if warnings else run.failures)}
 

@@ -3,11 +3,10 @@ import sys
 import urllib.error
 import urllib.request
 
-import psutil
 import pytest
 
 from kit.model import Server
-from kit.project import LOST, ONE_REFUND, codes, shop_world, until
+from kit.project import LOST, ONE_REFUND, codes, is_gone, shop_world, until
 
 PYTHON = sys.executable
 SDK_AGENT = """
@@ -83,13 +82,6 @@ def test_one_runs_token_opens_no_other_run(project):
     with Server(agent) as service:
         evaluation = project.run(project.scenario(), agent=service.url, trials=3, concurrency=1)
     assert (set(answers), evaluation.counts["pass"]) == ({401}, 3)
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.slow

@@ -23,7 +23,6 @@ pytestmark = pytest.mark.browser
 def test_a_page_says_when_the_service_or_its_token_is_gone_and_goes_on_under_typed_text(project, operators, launched):
     rollout, served = start(project), Served(project)
     page = opened(launched, f"{served.url}/rollouts/r", operators[0], PHONE)
-    page.wait_for_load_state()  # Its script must have come before the service goes.
     begin(page, "Abort", reason="half typ")
     project.kill(served.process)
     page.get_by_text("The service cannot be reached.").wait_for()
