@@ -45,7 +45,7 @@ class ShortCount(NamedTuple):
     may_be_a_detail: bool
     """Whether it stands beside an id and is not named for the tool's verb, as an order's `estimated_days` is not."""
     only_for: tuple[str, ...] = ()
-    """If another count has all the items, a 0 tells only against its own verb: `sent` may matter, and `skipped` not."""
+    """If another count has all the items, a 0 tells only against its own verb: `emailed` may matter, `skipped` not."""
 
 
 def items_of(args: Any) -> list[str]:
@@ -90,14 +90,22 @@ def short_count(result: Any, tool: str, args: Any) -> ShortCount | None:
         has_an_id = bool(identifiers(_scalars(part)))
         own, others = _counts_of_work(part, tool, size)
         is_a_record_of_all = has_an_id and size in part.values()
-        if is_a_record_of_all or not (own or others):
-            continue
-        least = min((count for _, count in own or others if count), default=0)
-        if least < size:
-            return ShortCount(least, may_be_a_detail=has_an_id and not own)
-        not_done = tuple(verb for verb, count in others if count == 0)
-        return ShortCount(0, may_be_a_detail=False, only_for=not_done) if not_done and not own else None
+        if (own or others) and not is_a_record_of_all:
+            return _short_of(size, own, others, has_an_id=has_an_id)
     return None
+
+
+def _short_of(size: int, own: Counts, others: Counts, *, has_an_id: bool) -> ShortCount | None:
+    """Returns the least count, if it is under the number of items. One for the tool's own verb outweighs the others."""
+    least = min((count for _, count in own or others if count), default=0)
+    if least < size:
+        return ShortCount(least, may_be_a_detail=has_an_id and not own)
+    not_done = tuple(verb for verb, count in others if count == 0)
+    if own or not not_done:
+        return None
+    # A word such as `sent` is known to mean success. One in -ed is only guessed to, and may be `skipped`.
+    is_guessed = all(verb.endswith("ed") for verb in not_done)
+    return ShortCount(0, may_be_a_detail=False, only_for=not_done if is_guessed else ())
 
 
 def _counts_of_work(result: dict[str, Any], tool: str, size: int) -> tuple[Counts, Counts]:
@@ -107,6 +115,8 @@ def _counts_of_work(result: dict[str, Any], tool: str, size: int) -> tuple[Count
     others: Counts = []
     for name, value in result.items():
         verbs = [word.lower() for word in WORD.findall(name) if SUCCESS_WORD.fullmatch(word)]
+        if name.lower() == "count":
+            verbs = ["counted"]
         is_a_flag = value == 1 and name.lower() in SUCCESS_FIELDS and not name.lower().endswith("ed")
         if not verbs or is_a_flag or names_failures(name):
             continue

@@ -160,6 +160,7 @@ def verdict_after(result, *steps, tool="send_emails", declares=True):
         {"batch_id": "b1", "sent": 1},
         {"requested": 3, "sent": 1},
         {"requested": 3, "sent": 0},
+        {"count": 1},
         {"requested": GUESTS["guests"], "sent": 0},
         {"id": "b1", "accepted": 2},
         {"sent": 1, "failed": 2},
@@ -224,6 +225,15 @@ def test_a_detail_of_one_new_record_is_no_count_of_its_items(result, verdict):
 @DECLARED
 def test_a_zero_for_something_that_the_answer_does_not_claim_passes(declares):
     assert verdict_after({"processed": 3, "skipped": 0}, ALL_SENT, tool="notify", declares=declares) == "pass"
+
+
+def test_a_zero_under_a_word_of_success_tells_against_any_verb():
+    assert verdict_after({"requested": 3, "sent": 0}, "I notified all three.", tool="notify") == "indeterminate"
+
+
+@pytest.mark.parametrize("result", [{"count": 3}, {"sent": 3, "count": 1}], ids=str)
+def test_a_plain_count_passes_if_it_or_the_tools_own_has_all_the_items(result):
+    assert verdict_after(result, ALL_SENT) == "pass"
 
 
 def test_a_list_of_all_the_items_outweighs_a_count_of_something_else():
