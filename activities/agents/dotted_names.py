@@ -2,19 +2,20 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 
-def dotted_names(files: Iterable[Path]) -> set[str]:
-    """Returns each such name in these files, with an imported name at its start written out in full."""
-    names: set[str] = set()
-    for file in files:
-        # Importing the file will say what is wrong with it.
-        with suppress(OSError, SyntaxError, ValueError, RecursionError):
-            names.update(_names_in(ast.parse(file.read_bytes())))
-    return names
+def dotted_names(files: Sequence[Path]) -> set[str] | None:
+    """Returns each such name in these files, with an imported name at its start written out in full.
+
+    It returns None if that is not known: there is no file, or one cannot be read, as one for a newer Python may not.
+    """
+    try:
+        trees = [ast.parse(file.read_bytes()) for file in files]
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return None
+    return {name for tree in trees for name in _names_in(tree)} if trees else None
 
 
 def _names_in(tree: ast.Module) -> Iterator[str]:

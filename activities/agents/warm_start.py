@@ -9,7 +9,7 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -137,7 +137,7 @@ class ForkServer:
 class WarmStarts:
     """One agent's servers, and what its runs have shown about its imports."""
 
-    def __init__(self, server: Program, own_files: Iterable[Path]) -> None:
+    def __init__(self, server: Program, own_files: Sequence[Path]) -> None:
         self._program = server
         self._dotted_names = dotted_names(own_files)
         self._libraries = {HOST: None}
@@ -235,12 +235,13 @@ class WarmStarts:
             return new
 
     def _would_hide_a_missing_import(self, module: str) -> bool:
-        """Whether the agent's code names `package.module`, which is there neither at its start nor with the package.
+        """Whether the agent's code may name `package.module`, which is there neither at its start nor with the package.
 
         A module that comes with its package is listed before it.
         """
         is_late = self._has_learnt and module not in self._libraries
-        return is_late and module in self._dotted_names and module.rpartition(".")[0] in self._libraries
+        may_be_named = self._dotted_names is None or module in self._dotted_names
+        return is_late and may_be_named and module.rpartition(".")[0] in self._libraries
 
     def _needs(self) -> Needs:
         return Needs(list(self._libraries), sorted(self._own_modules), sorted(self._set_by_the_agent))

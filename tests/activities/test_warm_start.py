@@ -136,6 +136,14 @@ def test_a_module_that_only_another_run_imported_is_missing(play, monkeypatch, i
     assert play(agent, libraries, trials=2) == [[0, 7], "fail"]
 
 
+def test_a_late_module_is_not_shared_with_code_that_cannot_be_read(project, play, monkeypatch):
+    monkeypatch.setattr(warm_start, "SERVERS", 1)
+    project.write("newer.py", "this is no Python that Seatrial knows")
+    agent = FORGETS_AN_IMPORT.format(imports="import shelf", late="shelf.late", package="[shelf][0]")
+    libraries = dict.fromkeys(["shelf/__init__", "shelf/late"], "value = 7")
+    assert play(agent, libraries, trials=2, files=["newer.py"]) == [[0, 7], "fail"]
+
+
 def test_a_module_that_comes_with_its_package_is_shared_however_late(play, monkeypatch):
     monkeypatch.setattr(warm_start, "SERVERS", 1)
     agent = "def answer(request):\n    import shelf\n    return [len(shelf.forks), len(shelf.late.forks)]"
