@@ -11,19 +11,12 @@ import psutil
 import pytest
 
 from kit.model import Server
-from kit.project import COMMAND, DONE, READ, REFUND, ruled, until
+from kit.project import COMMAND, DONE, READ, REFUND, is_gone, ruled, until
 from seatrial.agent.dialects import CHAT
 from seatrial.agent.ports import ModelReply
 
 HALF_AN_EMOJI = "Hello \ud83d"
 GREETS = {"says": ["Hello"]}
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.slow
@@ -39,7 +32,7 @@ def test_a_hang_up_ends_the_server_and_the_agent_and_loses_nothing(project, time
         time.sleep(0.002)
     project.finish(command, 130)
     assert len(started) >= 2
-    until(lambda: all(map(is_gone, started)), 10)
+    until(lambda: all(is_gone(process.pid) for process in started), 10)
     assert project.json("resume", "e")["verdict"] == "pass"
 
 
